@@ -1,0 +1,63 @@
+"""Lower memref IR to the LLVM dialect, for a JIT that has no runtime library."""
+
+from typing import Any
+
+from ir_bridge import mlir
+from ir_bridge.execute.errors import CannotRun
+from ir_bridge.execute.reader import first_diagnostic, parse
+from ir_bridge.mlir import ir
+
+_TO_LLVM = """
+    scf-forall-to-for, convert-linalg-to-loops,
+    func.func(lower-vector-mask, lower-vector-multi-reduction), convert-vector-to-scf{full-unroll=true},
+    expand-strided-metadata, lower-affine, convert-scf-to-cf, convert-complex-to-standard,
+    arith-expand{include-bf16=true}, convert-vector-to-llvm, convert-math-to-llvm, convert-math-to-libm,
+    convert-to-llvm, reconcile-unrealized-casts"""
+_COPY_BEFORE_WRITE = """
+    convert-elementwise-to-linalg,
+    one-shot-bufferize{copy-before-write bufferize-function-boundaries allow-return-allocs-from-loops
+        function-boundary-type-conversion=identity-layout-map}"""
+
+
+def lower(module: Any) -> None:
+    _run(module, "convert-bufferization-to-memref, expand-realloc")
+    for op in mlir.walk(module):
+        if op.name == "memref.copy" and any(map(_is_strided, op.operands)):
+            _replace_by_linalg_copy(op)
+    _run(module, _TO_LLVM)
+    for op in mlir.walk(module):
+        if not op.name.startswith("llvm."):
+            raise CannotRun(f"'{op.name}' cannot be compiled")
+
+
+def copy_before_write(text: str) -> str:
+    """MLIR's own bufferization that needs no analysis: a reference for programs that cannot be interpreted."""
+    module = parse(text)
+    _run(module, _COPY_BEFORE_WRITE)
+    return str(module)
+
+
+def _run(module: Any, pipeline: str) -> None:
+    try:
+        mlir.run_passes(module, pipeline)
+    except ir.MLIRError as error:
+        raise CannotRun(first_diagnostic(error)) from None
+
+
+def _is_strided(buffer: Any) -> bool:
+    """MLIR lowers a copy of such a buffer, as of an empty one, to a call into its runtime library."""
+    if not isinstance(buffer.type, ir.MemRefType):
+        raise CannotRun("a copy of an unranked memref cannot be compiled")
+    layout = buffer.type.layout
+    identity = ir.AffineMap.get_identity(buffer.type.rank, buffer.context)
+    return 0 in buffer.type.shape or layout != ir.AffineMapAttr.get(identity)
+
+
+def _replace_by_linalg_copy(copy: Any) -> None:
+    operands = list(copy.operands)
+    with copy.context, copy.location:
+        attributes = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 1])}
+        loops = ir.Operation.create("linalg.copy", [], operands, attributes, regions=1, ip=ir.InsertionPoint(copy))
+        body = loops.regions[0].blocks.append(*(operand.type.element_type for operand in operands))
+        ir.Operation.create("linalg.yield", [], [body.arguments[0]], ip=ir.InsertionPoint(body))
+    copy.erase()

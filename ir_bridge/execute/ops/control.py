@@ -1,0 +1,126 @@
+"""Loops, branches and calls. Parallel loops run in sequence, while the memory watches for races."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ir_bridge.execute.errors import CannotRun, Halt
+from ir_bridge.execute.interpreter import Interpreter, Semantics
+from ir_bridge.execute.memory import ParallelLoop
+from ir_bridge.execute.program import Op
+
+semantics = Semantics()
+
+
+def _steps(lower: Any, upper: Any, step: Any) -> range:
+    if int(step) <= 0:
+        raise Halt("abort", f"a loop has the step {step}")
+    return range(int(lower), int(upper), int(step))
+
+
+def _parallel_points(machine: Interpreter, *bounds: Sequence[Any]) -> Iterator[list[np.int64]]:
+    loop = ParallelLoop()
+    machine.memory.parallel_loops.append(loop)
+    for point in itertools.product(*map(_steps, *bounds)):
+        loop.iteration += 1
+        yield [np.int64(position) for position in point]
+    machine.memory.parallel_loops.pop()
+
+
+def forall_points(machine: Interpreter, op: Op, operands: list[Any]) -> Iterator[list[np.int64]]:
+    names = ("staticLowerBound", "staticUpperBound", "staticStep")
+    return _parallel_points(machine, *map(op.mixed, names, op.segments(operands)))
+
+
+@semantics.of("scf.for")
+def _for(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    lower, upper, step, *carried = operands
+    for position in _steps(lower, upper, step):
+        carried = machine.run_block(op.body, [lower.dtype.type(position), *carried])
+    return carried
+
+
+@semantics.of("affine.for")
+def _affine_for(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    lower_operands, upper_operands, carried = op.segments(operands)
+    lower = max(op.attributes["lowerBoundMap"](lower_operands))
+    upper = min(op.attributes["upperBoundMap"](upper_operands))
+    for position in _steps(lower, upper, op.attributes["step"]):
+        carried = machine.run_block(op.body, [np.int64(position), *carried])
+    return carried
+
+
+@semantics.of("scf.while")
+def _while(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    while True:
+        proceed, *forwarded = machine.run_region(op.regions[0], operands)
+        if not proceed:
+            return forwarded
+        operands = machine.run_region(op.regions[1], forwarded)
+
+
+@semantics.of("scf.forall")
+def _forall(machine: Interpreter, op: Op, operands: list[Any]) -> None:
+    for point in forall_points(machine, op, operands):
+        machine.run_block(op.body, point)
+
+
+@semantics.of("scf.parallel")
+def _parallel(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    *bounds, totals = op.segments(operands)
+    reducers = op.body.ops[-1].regions
+    for point in _parallel_points(machine, *bounds):
+        terms = zip(reducers, totals, machine.run_block(op.body, point), strict=True)
+        totals = [machine.run_region(reducer, [total, term])[0] for reducer, total, term in terms]
+    return totals
+
+
+@semantics.of("scf.if")
+def _if(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    region = op.regions[0 if operands[0] else 1]
+    return machine.run_region(region) if region else None
+
+
+@semantics.of("affine.if")
+def _affine_if(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    constraints, equalities = op.attributes["condition"]
+    values = zip(constraints(operands), equalities, strict=True)
+    return _if(machine, op, [all(value == 0 if is_equality else value >= 0 for value, is_equality in values)])
+
+
+@semantics.of("scf.index_switch")
+def _index_switch(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    cases, chosen = op.attributes["cases"], int(operands[0])
+    return machine.run_region(op.regions[cases.index(chosen) + 1 if chosen in cases else 0])
+
+
+@semantics.of("scf.execute_region")
+def _execute_region(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    return machine.run_region(op.regions[0])
+
+
+@semantics.of("cf.br")
+def _branch(machine: Interpreter, op: Op, operands: list[Any]) -> tuple[int, list[Any]]:
+    return 0, operands
+
+
+@semantics.of("cf.cond_br")
+def _conditional_branch(machine: Interpreter, op: Op, operands: list[Any]) -> tuple[int, list[Any]]:
+    (condition,), if_true, if_false = op.segments(operands)
+    return (0, if_true) if condition else (1, if_false)
+
+
+@semantics.of("cf.assert")
+def _assert(machine: Interpreter, op: Op, operands: list[Any]) -> None:
+    if not operands[0]:
+        raise Halt("abort", f"an assertion fails: {op.attributes['msg']}")
+
+
+@semantics.of("func.call")
+def _call(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    callee = machine.module.functions[op.attributes["callee"]]
+    if not callee.op.regions[0]:
+        raise CannotRun(f"@{callee.name} is an external function")
+    return machine.call(callee, operands)

@@ -1,0 +1,226 @@
+"""Read MLIR text into the plain data of `program`."""
+
+import functools
+import operator
+import re
+from typing import Any
+
+import numpy as np
+
+from ir_bridge import mlir
+from ir_bridge.execute.errors import CannotRun, InvalidIR
+from ir_bridge.execute.program import DTYPES, AffineExpression, AffineMap, Block, Function, Module, Op, Type
+from ir_bridge.mlir import ir
+
+_shared_context = functools.cache(mlir.new_context)
+
+
+def _ceiling_division(left: Any, right: Any) -> Any:
+    return -(-left // right)
+
+
+_AFFINE_OPERATORS = {
+    ir.AffineAddExpr: operator.add,
+    ir.AffineMulExpr: operator.mul,
+    ir.AffineModExpr: operator.mod,
+    ir.AffineFloorDivExpr: operator.floordiv,
+    ir.AffineCeilDivExpr: _ceiling_division,
+}
+
+
+def parse(text: str) -> Any:
+    # A new context costs more than running a small program, but a shared one would keep large constants for good.
+    context = mlir.new_context() if "dense_resource" in text or len(text) > 100_000 else _shared_context()
+    try:
+        return ir.Module.parse(text, context)
+    except ir.MLIRError as error:
+        raise InvalidIR(first_diagnostic(error)) from None
+
+
+def first_diagnostic(error: Any) -> str:
+    for diagnostic in error.error_diagnostics:
+        line = _line(diagnostic.location)
+        return str(diagnostic.message).splitlines()[0] + (f" (line {line})" if line else "")
+    return str(error).splitlines()[0]
+
+
+def read_module(text: str) -> Module:
+    return describe(parse(text), text)
+
+
+def describe(module: Any, text: str) -> Module:
+    reader = _Reader(text)
+    ops = reader.block(module.body, []).ops
+    functions = {op.attributes["sym_name"]: _function(op) for op in ops if op.name == "func.func"}
+    globals_ = {op.attributes["sym_name"]: op for op in ops if op.name == "memref.global"}
+    return Module(functions, globals_, has_tensors=any(t.kind == "tensor" for t in reader.types.values()))
+
+
+def _function(op: Op) -> Function:
+    inputs, outputs = op.attributes["function_type"]
+    return Function(op.attributes["sym_name"], inputs, outputs, op)
+
+
+def _line(location: Any) -> int | None:
+    found = re.match(r'loc\("-":(\d+)', str(location))
+    return int(found[1]) if found else None
+
+
+def _expression(expression: Any, dimensions: int) -> AffineExpression:
+    if isinstance(expression, ir.AffineDimExpr):
+        return ("input", expression.position)
+    if isinstance(expression, ir.AffineSymbolExpr):
+        return ("input", dimensions + expression.position)
+    if isinstance(expression, ir.AffineConstantExpr):
+        return ("constant", expression.value)
+    sides = (_expression(side, dimensions) for side in (expression.lhs, expression.rhs))
+    return (_AFFINE_OPERATORS[type(expression)], *sides)
+
+
+def _affine_map(value: Any) -> AffineMap:
+    return AffineMap(value.n_inputs, tuple(_expression(result, value.n_dims) for result in value.results))
+
+
+def _type(value: Any) -> Type:
+    text = str(value)
+    if not isinstance(value, ir.ShapedType):
+        return Type(text, "scalar", text)
+    element, shape = str(value.element_type), tuple(value.shape) if value.has_rank else None
+    if isinstance(value, ir.VectorType):
+        return Type(text, "vector", element, shape)
+    if not isinstance(value, ir.MemRefType | ir.UnrankedMemRefType):
+        return Type(text, "tensor", element, shape)
+    if shape is None or value.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(len(shape), value.context)):
+        return Type(text, "memref", element, shape)
+    try:
+        strides, offset = value.get_strides_and_offset()
+    except RuntimeError:
+        raise CannotRun(f"the layout of {text} is not strided") from None
+    return Type(text, "memref", element, shape, (tuple(strides), offset))
+
+
+def _implied_maps(op: Any, attributes: dict[str, Any]) -> list[AffineMap]:
+    """The indexing maps of a structured op that does not spell them out."""
+    if op.name not in ("linalg.map", "linalg.reduce", "linalg.broadcast", "linalg.transpose"):
+        types = tuple(_any_buffer_like(operand.type) for operand in op.operands)
+        spelled = ", ".join(
+            f"{name} = {op.attributes[name]}" for name in ("strides", "dilations") if name in attributes
+        )
+        return _generalized_maps(op.name, types, spelled)
+    ranks = [operand.type.rank for operand in op.operands]
+    loops = list(range(max(ranks)))
+    kept = [loop for loop in loops if loop not in attributes.get("dimensions", [])]
+    axes = [loops if rank == len(loops) else kept for rank in ranks]
+    if op.name == "linalg.transpose":
+        axes[0] = [attributes["permutation"].index(axis) for axis in loops]
+    return [AffineMap(len(loops), tuple(("input", loop) for loop in used)) for used in axes]
+
+
+def _any_buffer_like(value: Any) -> str:
+    if not isinstance(value, ir.MemRefType | ir.RankedTensorType):
+        return str(value)
+    return f"memref<{'?x' * value.rank}{value.element_type}>"
+
+
+@functools.cache
+def _generalized_maps(name: str, types: tuple[str, ...], attributes: str) -> list[AffineMap]:
+    """The maps that MLIR spells out when it turns a lone op of this kind into a `linalg.generic`."""
+    arguments = [f"%a{number}: {text}" for number, text in enumerate(types)]
+    operands = [f"%a{number}" for number in range(len(types))]
+    signature = f"ins({', '.join(operands[:-1])} : {', '.join(types[:-1])}) outs({operands[-1]} : {types[-1]})"
+    module = parse(f"func.func @lone({', '.join(arguments)}) {{ {name} {{{attributes}}} {signature} return }}")
+    mlir.run_passes(module, "linalg-generalize-named-ops")
+    generic = next(op for op in mlir.walk(module) if op.name == "linalg.generic")
+    return [_affine_map(entry.value) for entry in generic.attributes["indexing_maps"]]
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.numbers: dict[Any, int] = {}
+        self.types: dict[Any, Type] = {}
+        self.attributes: dict[Any, Any] = {}
+
+    def values(self, values: Any) -> list[int]:
+        return [self.numbers.setdefault(value, len(self.numbers)) for value in _listed(values)]
+
+    def type(self, value: Any) -> Type:
+        if value not in self.types:
+            self.types[value] = _type(value)
+        return self.types[value]
+
+    def block(self, block: Any, siblings: list[Any]) -> Block:
+        return Block(self.values(block.arguments), [self.op(op.operation, siblings) for op in block.operations])
+
+    def region(self, region: Any) -> list[Block]:
+        blocks = list(region.blocks)
+        return [self.block(block, blocks) for block in blocks]
+
+    def op(self, op: Any, siblings: list[Any]) -> Op:
+        name, results = op.name, _listed(op.results)
+        attributes = {named.name: self.attribute(named.attr) for named in _listed(op.attributes)}
+        regions = [self.region(region) for region in _listed(op.regions)]
+        if regions and name.startswith("linalg."):
+            attributes["indexing_maps"] = attributes.get("indexing_maps") or _implied_maps(op, attributes)
+        return Op(
+            name,
+            self.values(op.operands),
+            self.values(results),
+            [self.type(result.type) for result in results],
+            attributes,
+            regions,
+            [siblings.index(block) for block in _listed(op.successors)] if len(siblings) > 1 else [],
+            _line(op.location),
+        )
+
+    def attribute(self, attribute: Any) -> Any:
+        if attribute not in self.attributes:
+            self.attributes[attribute] = self.convert(attribute)
+        return self.attributes[attribute]
+
+    def convert(self, attribute: Any) -> Any:
+        match attribute:
+            case ir.BoolAttr() | ir.IntegerAttr() | ir.FloatAttr() | ir.StringAttr() | ir.FlatSymbolRefAttr():
+                return attribute.value
+            case ir.DenseI32ArrayAttr() | ir.DenseI64ArrayAttr():
+                return _listed(attribute)
+            case ir.ArrayAttr():
+                return [self.attribute(entry) for entry in _listed(attribute)]
+            case ir.DictAttr():
+                return {named.name: self.attribute(named.attr) for named in _listed(attribute)}
+            case ir.AffineMapAttr():
+                return _affine_map(attribute.value)
+            case ir.IntegerSetAttr():
+                return self.constraints(attribute)
+            case ir.TypeAttr() if isinstance(attribute.value, ir.FunctionType):
+                return [[self.type(t) for t in side] for side in (attribute.value.inputs, attribute.value.results)]
+            case ir.TypeAttr():
+                return self.type(attribute.value)
+            case ir.DenseElementsAttr():
+                element = str(attribute.type.element_type)
+                readable = element in DTYPES and element != "bf16" and not element.startswith("complex")
+                return np.array(attribute).reshape(attribute.type.shape) if readable else None
+        text = str(attribute)
+        return self.resource(attribute, text) if text.startswith("dense_resource<") else text
+
+    def constraints(self, attribute: Any) -> tuple[AffineMap, list[bool]]:
+        """An integer set as a map, and for each of its results whether it must be zero or only not negative."""
+        # The bindings cannot open this attribute, but its text is a map's once the comparisons are gone.
+        text = str(attribute)
+        as_map = re.sub(r" [>=]= 0", "", text).replace("affine_set", "affine_map").replace(" : ", " -> ")
+        equalities = [sign == "=" for sign in re.findall(r"([>=])= 0", text)]
+        return _affine_map(ir.Attribute.parse(as_map, attribute.context).value), equalities
+
+    def resource(self, attribute: Any, text: str) -> np.ndarray | None:
+        """The bindings cannot read a resource either. Its hexadecimal text starts with four bytes of alignment."""
+        name = text[len("dense_resource<") : text.rindex("> :")]
+        found = re.search(rf'[\s{{,]{re.escape(name)}: *"0x\w{{8}}(\w*)"', self.text)
+        described = _type(attribute.type)
+        if not found or described.element not in DTYPES:
+            return None
+        return np.frombuffer(bytes.fromhex(found[1]), described.dtype).reshape(attribute.type.shape)
+
+
+def _listed(sequence: Any) -> list[Any]:
+    """Iterating over the bindings' sequences ends in a C++ exception, which is far slower than indexing."""
+    return [sequence[position] for position in range(len(sequence))]
