@@ -1,0 +1,10 @@
+"""Test a bufferizer, or a rule for this one: generate programs, run them, compare, and shrink what fails."""
+
+from bufferize.testing.fuzzing import Finding, Summary, fuzz
+from bufferize.testing.generator import Program
+from bufferize.testing.oracle import evaluate
+from bufferize.testing.strategies import programs
+from bufferize.testing.verification import Problem, Verdict, verify
+from ir_bridge.execute import CannotRun
+
+__all__ = ["CannotRun", "Finding", "Problem", "Program", "Summary", "Verdict", "evaluate", "fuzz", "programs", "verify"]

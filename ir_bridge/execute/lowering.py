@@ -12,7 +12,7 @@ _TO_LLVM = """
     func.func(lower-vector-mask, lower-vector-multi-reduction), convert-vector-to-scf{full-unroll=true},
     expand-strided-metadata, lower-affine, convert-scf-to-cf, convert-complex-to-standard,
     arith-expand{include-bf16=true}, convert-vector-to-llvm, convert-math-to-llvm, convert-math-to-libm,
-    convert-to-llvm, reconcile-unrealized-casts"""
+    finalize-memref-to-llvm, convert-to-llvm, reconcile-unrealized-casts"""
 _COPY_BEFORE_WRITE = """
     convert-elementwise-to-linalg,
     one-shot-bufferize{copy-before-write bufferize-function-boundaries allow-return-allocs-from-loops

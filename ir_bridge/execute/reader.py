@@ -99,41 +99,6 @@ def _type(value: Any) -> Type:
     return Type(text, "memref", element, shape, (tuple(strides), offset))
 
 
-def _implied_maps(op: Any, attributes: dict[str, Any]) -> list[AffineMap]:
-    """The indexing maps of a structured op that does not spell them out."""
-    if op.name not in ("linalg.map", "linalg.reduce", "linalg.broadcast", "linalg.transpose"):
-        types = tuple(_any_buffer_like(operand.type) for operand in op.operands)
-        spelled = ", ".join(
-            f"{name} = {op.attributes[name]}" for name in ("strides", "dilations") if name in attributes
-        )
-        return _generalized_maps(op.name, types, spelled)
-    ranks = [operand.type.rank for operand in op.operands]
-    loops = list(range(max(ranks)))
-    kept = [loop for loop in loops if loop not in attributes.get("dimensions", [])]
-    axes = [loops if rank == len(loops) else kept for rank in ranks]
-    if op.name == "linalg.transpose":
-        axes[0] = [attributes["permutation"].index(axis) for axis in loops]
-    return [AffineMap(len(loops), tuple(("input", loop) for loop in used)) for used in axes]
-
-
-def _any_buffer_like(value: Any) -> str:
-    if not isinstance(value, ir.MemRefType | ir.RankedTensorType):
-        return str(value)
-    return f"memref<{'?x' * value.rank}{value.element_type}>"
-
-
-@functools.cache
-def _generalized_maps(name: str, types: tuple[str, ...], attributes: str) -> list[AffineMap]:
-    """The maps that MLIR spells out when it turns a lone op of this kind into a `linalg.generic`."""
-    arguments = [f"%a{number}: {text}" for number, text in enumerate(types)]
-    operands = [f"%a{number}" for number in range(len(types))]
-    signature = f"ins({', '.join(operands[:-1])} : {', '.join(types[:-1])}) outs({operands[-1]} : {types[-1]})"
-    module = parse(f"func.func @lone({', '.join(arguments)}) {{ {name} {{{attributes}}} {signature} return }}")
-    mlir.run_passes(module, "linalg-generalize-named-ops")
-    generic = next(op for op in mlir.walk(module) if op.name == "linalg.generic")
-    return [_affine_map(entry.value) for entry in generic.attributes["indexing_maps"]]
-
-
 class _Reader:
     def __init__(self, text: str) -> None:
         self.text = text
@@ -160,8 +125,8 @@ class _Reader:
         name, results = op.name, _listed(op.results)
         attributes = {named.name: self.attribute(named.attr) for named in _listed(op.attributes)}
         regions = [self.region(region) for region in _listed(op.regions)]
-        if regions and name.startswith("linalg."):
-            attributes["indexing_maps"] = attributes.get("indexing_maps") or _implied_maps(op, attributes)
+        if regions and name.startswith("linalg.") and (maps := mlir.indexing_maps(op)) is not None:
+            attributes["indexing_maps"] = self.attribute(maps)
         return Op(
             name,
             self.values(op.operands),

@@ -68,6 +68,11 @@ class Worker:
         finally:
             timer.cancel()
 
+    def interrupt(self) -> None:
+        """From another thread, end the running call as a crash."""
+        if process := self._process:
+            process.kill()
+
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:

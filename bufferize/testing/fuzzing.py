@@ -1,0 +1,180 @@
+"""Feed generated programs to a bufferizer, verify what it returns, and shrink what fails."""
+
+import contextlib
+import functools
+import itertools
+import math
+import queue
+import random
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from bufferize.testing.generator import MAX_STEPS, STEP_BYTES, Program, build, kind_table
+from bufferize.testing.permissions import Donated
+from bufferize.testing.shrinking import Recipe, shrink
+from bufferize.testing.targets import Output, Refusal, Target, run_target
+from bufferize.testing.verification import Problem, Verdict, verify
+from ir_bridge.execute import CannotRun, Crashed
+from ir_bridge.execute.worker import Worker
+
+_SECONDS_TO_INTERPRET = 10.0
+
+
+@dataclass
+class Finding:
+    program: Program  # Shrunk.
+    problem: Problem
+    example: int  # The number of the first generated program that showed it.
+    similar: int = 0  # Later failures of this kind whose programs contain the same kinds of step.
+
+
+@dataclass
+class Summary:
+    examples: int = 0
+    passed: int = 0
+    refused: Counter[str] = field(default_factory=Counter)  # By the target's message.
+    unchecked: Counter[str] = field(default_factory=Counter)  # By the reason why a command's output could not be run.
+    findings: list[Finding] = field(default_factory=list)
+    rules_fired: Counter[str] = field(default_factory=Counter)
+    rules_chosen: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    answer: Output | Refusal | Problem
+    problem: Problem | None = None
+    unchecked: str | None = None
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """Tries programs, each on whichever worker is idle."""
+
+    target: Target
+    verify: Callable[..., Verdict]
+    timeout: float
+    idle: queue.SimpleQueue[Worker] = field(default_factory=queue.SimpleQueue)
+
+    def trial(self, program: Program) -> _Trial:
+        worker = self.idle.get()
+        try:
+            answer = run_target(self.target, program.text, worker, self.timeout)
+            if not isinstance(answer, Output):
+                return _Trial(answer, answer if isinstance(answer, Problem) else None)
+            check = functools.partial(self.verify, inputs=program.inputs)
+            try:
+                verdict = worker.call(check, program.text, answer.text, timeout=6 * _SECONDS_TO_INTERPRET)
+            except (CannotRun, Crashed) as error:
+                if isinstance(self.target, str):
+                    return _Trial(answer, unchecked=str(error))
+                return _Trial(answer, Problem("cannot-run", str(error)))
+            return _Trial(answer, next(iter(verdict.problems), None))
+        finally:
+            self.idle.put(worker)
+
+    def shrunk(
+        self, recipe: Recipe, skip: Collection[str], problem: Problem, seconds: float
+    ) -> tuple[Program, Problem]:
+        def fails(program: Program) -> bool:
+            nonlocal problem
+            found = self.trial(program).problem
+            if found is None or found.kind != problem.kind:
+                return False
+            problem = found
+            return True
+
+        program = shrink(recipe, functools.partial(build, skip=skip), fails, seconds)
+        return program, problem
+
+
+def random_recipe(seed: int, example: int, max_steps: int = MAX_STEPS) -> Recipe:
+    chance = random.Random(f"{seed} {example}")
+    return [chance.randbytes(STEP_BYTES) for _ in range(chance.randint(min(2, max_steps), max_steps))]
+
+
+def fuzz(
+    target: Target,
+    *,
+    seed: int = 0,
+    examples: int | None = 1000,
+    seconds: float | None = None,
+    jobs: int = 1,
+    findings: int = 1,
+    allow_leaks: bool = False,
+    donated: Donated = (),
+    skip: Collection[str] = (),
+    max_steps: int = MAX_STEPS,
+    timeout: float = 30.0,
+    shrink_seconds: float = 30.0,
+    progress: Callable[[Summary], object] = lambda _: None,
+) -> Summary:
+    """Stop after `examples` programs, `seconds` or `findings` distinct failures, whichever comes first."""
+    kind_table(skip)
+    check = functools.partial(
+        verify, runs=1, allow_leaks=allow_leaks, donated=donated, engine="monitor", timeout=_SECONDS_TO_INTERPRET
+    )
+    bench, summary = _Bench(target, check, timeout), Summary()
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    numbers = itertools.count() if examples is None else range(examples)
+    recipes = (random_recipe(seed, number, max_steps) for number in numbers)
+    with contextlib.closing(_trials(bench, recipes, skip, jobs)) as trials:
+        for recipe, program, trial in trials:
+            if trial.problem and not _count_as_similar(summary, program, trial.problem):
+                program, problem = bench.shrunk(recipe, skip, trial.problem, shrink_seconds)
+                if not _count_as_similar(summary, program, problem):
+                    summary.findings.append(Finding(program, problem, summary.examples))
+            _tally(summary, trial)
+            progress(summary)
+            if len(summary.findings) >= findings or time.monotonic() > deadline:
+                break
+    return summary
+
+
+def _trials(
+    bench: _Bench, recipes: Iterator[Recipe], skip: Collection[str], jobs: int
+) -> Generator[tuple[Recipe, Program, _Trial], None, None]:
+    """In the order of the recipes, so that the number of jobs changes no result."""
+    pool, workers = ThreadPoolExecutor(jobs), [Worker() for _ in range(jobs)]
+    for worker in workers:
+        bench.idle.put(worker)
+    running: deque[tuple[Recipe, Program, Future[_Trial]]] = deque()
+    try:
+        while True:
+            for recipe in itertools.islice(recipes, 8 * jobs - len(running)):
+                program = build(recipe, skip)
+                running.append((recipe, program, pool.submit(bench.trial, program)))
+            if not running:
+                return
+            recipe, program, future = running.popleft()
+            yield recipe, program, future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        for worker in workers:
+            worker.interrupt()
+        pool.shutdown()
+        for worker in workers:
+            worker.close()
+
+
+def _count_as_similar(summary: Summary, program: Program, problem: Problem) -> bool:
+    for finding in summary.findings:
+        if finding.problem.kind == problem.kind and finding.program.kinds <= program.kinds:
+            finding.similar += 1
+            return True
+    return False
+
+
+def _tally(summary: Summary, trial: _Trial) -> None:
+    summary.examples += 1
+    if isinstance(trial.answer, Refusal):
+        summary.refused[trial.answer.message] += 1
+    elif isinstance(trial.answer, Output):
+        summary.rules_fired.update(trial.answer.rules_fired)
+        summary.rules_chosen.update(trial.answer.rules_chosen)
+        if trial.unchecked is not None:
+            summary.unchecked[trial.unchecked] += 1
+        elif trial.problem is None:
+            summary.passed += 1

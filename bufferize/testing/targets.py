@@ -1,0 +1,68 @@
+"""Run the bufferizer under test, so that whatever it does is only an outcome."""
+
+import shlex
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from bufferize.testing.verification import Problem
+from ir_bridge.execute import CannotRun, Crashed, TimedOut
+from ir_bridge.execute.worker import Worker, describe_exit
+
+# A command that filters standard input, or a picklable function of the text that returns text or our Result.
+Target = str | Callable[[str], Any]
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    rules_fired: dict[str, int] = field(default_factory=dict)
+    rules_chosen: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    message: str
+
+
+def run_command(command: str, text: str, timeout: float) -> Output | Refusal | Problem:
+    try:
+        words = shlex.split(command)
+        if not words:
+            raise ValueError("it is empty")
+        done = subprocess.run(
+            words, input=text, capture_output=True, timeout=timeout, encoding="utf-8", errors="replace"
+        )
+    except subprocess.TimeoutExpired:
+        return Problem("target-hang", f"still running after {timeout:g} s")
+    except (OSError, ValueError) as error:
+        raise CannotRun(f"cannot start the target {command!r}: {error}") from None
+    lines = done.stderr.strip().splitlines()
+    if done.returncode == 0:
+        return Output(done.stdout)
+    if "Traceback (most recent call last)" in done.stderr:
+        return Problem("target-crash", lines[-1])
+    if not 0 < done.returncode < 128:  # A shell reports a signal as 128 and up.
+        return Problem("target-crash", ": ".join([describe_exit(done.returncode), *lines[:1]]))
+    return Refusal(lines[0].rpartition("error: ")[2] if lines else describe_exit(done.returncode))
+
+
+def _call(function: Callable[[str], Any], text: str) -> Output | Problem:
+    try:
+        result = function(text)
+    except Exception as error:
+        return Problem(type(error).__name__, str(error))
+    if isinstance(result, str):
+        return Output(result)
+    return Output(result.output, dict(result.statistics.rules_fired), dict(result.statistics.rules_chosen))
+
+
+def run_target(target: Target, text: str, worker: Worker, timeout: float) -> Output | Refusal | Problem:
+    """A command may refuse a program. A function may not: every generated program is valid."""
+    if isinstance(target, str):
+        return run_command(target, text, timeout)
+    try:
+        return worker.call(_call, target, text, timeout=timeout)
+    except Crashed as error:
+        return Problem("target-hang" if isinstance(error, TimedOut) else "target-crash", str(error))
