@@ -1,0 +1,139 @@
+"""Test a bufferizer on generated programs, and save each failure as a shrunk program."""
+
+import argparse
+import functools
+import hashlib
+import shlex
+import sys
+from collections import Counter
+from pathlib import Path
+
+from tqdm import tqdm
+
+from bufferize import BufferizeError, bufferize
+from bufferize.cli.flags import add_option_flags, options_from
+from bufferize.cli.verify import add_target_flags, count, donated_arguments, seconds
+from bufferize.testing import CannotRun, Finding, Summary, fuzz
+from bufferize.testing.generator import KINDS, MAX_STEPS
+from bufferize.testing.targets import Target
+
+_DEFAULT_EXAMPLES = 1000
+_TRIVIAL_PROGRAM = "func.func @main() { return }"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--examples", type=count, metavar="N", help=f"programs to try (default without --time: {_DEFAULT_EXAMPLES})")
+    add("--time", type=seconds, metavar="SECONDS", help="start no program after this long")
+    add("--jobs", type=count, default=1, metavar="N", help="programs to try at once (default: 1)")
+    add("--findings", type=count, default=1, metavar="N", help="stop after this many distinct failures (default: 1)")
+    add("--max-steps", type=count, default=MAX_STEPS, metavar="N", help=f"size of a program (default: {MAX_STEPS})")
+    add("--skip", action="append", default=[], choices=KINDS, metavar="KIND", help="leave out one of: %(choices)s")
+    add("--timeout", type=seconds, default=30.0, metavar="SECONDS", help="when the target counts as hung (default: 30)")
+    add("-o", "--output", type=Path, default=Path("findings"), metavar="DIR", help="for failures (default: findings)")
+    add_target_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        summary = _fuzz(arguments)
+    except BufferizeError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except (CannotRun, OSError, ValueError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    _print_summary(summary)
+    if not summary.passed and not summary.findings:
+        print("error: no program could be checked", file=sys.stderr)
+    return 0 if summary.passed and not summary.findings else 1
+
+
+def _fuzz(arguments: argparse.Namespace) -> Summary:
+    options = options_from(arguments)
+    target: Target = arguments.target
+    if arguments.target is None:
+        bufferize(_TRIVIAL_PROGRAM, options)  # A mistake in a rule file is an error, not a finding.
+        target = functools.partial(bufferize, options=options)
+    examples = arguments.examples or (None if arguments.time else _DEFAULT_EXAMPLES)
+    saved = 0
+    with tqdm(total=examples, unit=" programs", leave=False, disable=None) as bar:
+
+        def progress(summary: Summary) -> None:
+            nonlocal saved
+            bar.update()
+            for finding in summary.findings[saved:]:
+                bar.write(_save(finding, arguments))
+                saved += 1
+
+        return fuzz(
+            target,
+            seed=arguments.seed,
+            examples=examples,
+            seconds=arguments.time,
+            jobs=arguments.jobs,
+            findings=arguments.findings,
+            allow_leaks=arguments.allow_leaks,
+            donated=donated_arguments(arguments, options),
+            skip=arguments.skip,
+            max_steps=arguments.max_steps,
+            timeout=arguments.timeout,
+            progress=progress,
+        )
+
+
+def _save(finding: Finding, arguments: argparse.Namespace) -> str:
+    """Write the program, and return what to tell the user about it."""
+    program = finding.program
+    path = arguments.output / f"{finding.problem.kind}-{hashlib.sha256(program.text.encode()).hexdigest()[:8]}.mlir"
+    words = ["bufferize", "verify", str(path.absolute() if str(path).startswith("-") else path)]
+    words += [f"--input={number}={value}" for number, value in program.inputs.items()]
+    words += [f"--target={arguments.target}"] * (arguments.target is not None) + [
+        "--allow-leaks"
+    ] * arguments.allow_leaks
+    words += [f"--timeout={arguments.timeout:g}"] * (finding.problem.kind == "target-hang")
+    notes = f"{finding.problem}\nreproduce: {shlex.join(words + _option_flags(arguments))}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The notes come last, so that line numbers in them hold for this file.
+    path.write_text(program.text + "".join(f"// {line}\n" for line in notes.splitlines()), encoding="utf-8")
+    return (
+        f"{path}: program {finding.example}, shrunk to {program.ops} {'op' if program.ops == 1 else 'ops'}\n{notes}\n"
+    )
+
+
+def _option_flags(arguments: argparse.Namespace) -> list[str]:
+    """The bufferizer's options that differ from their defaults, as flags again."""
+    parser = argparse.ArgumentParser(add_help=False)
+    add_option_flags(parser)
+    defaults, flags = parser.parse_args([]), []
+    for action in parser._actions:
+        flag, value = action.option_strings[-1], getattr(arguments, action.dest)
+        if value == getattr(defaults, action.dest):
+            continue
+        if action.nargs == 0:
+            flags.append(flag)
+            continue
+        for entry in value if isinstance(value, list) else [value]:
+            flags.append(f"{flag}={','.join(map(str, entry)) if isinstance(entry, tuple | frozenset) else entry}")
+    return flags
+
+
+def _print_reasons(title: str, reasons: Counter[str]) -> None:
+    for reason, times in reasons.most_common(3):
+        print(f"  {times} {title}: {reason}")
+
+
+def _print_summary(summary: Summary) -> None:
+    if rules := sorted(summary.rules_fired.keys() | summary.rules_chosen.keys()):
+        width = max(map(len, ["rule", *rules]))
+        print(f"{'rule':{width}} {'fired':>10} {'chosen':>10}")
+        for rule in rules:
+            print(f"{rule:{width}} {summary.rules_fired[rule]:>10} {summary.rules_chosen[rule]:>10}")
+    refused, unchecked = summary.refused.total(), summary.unchecked.total()
+    failed = summary.examples - summary.passed - refused - unchecked
+    print(
+        f"{summary.examples} programs: {summary.passed} passed, {failed} failed ({len(summary.findings)} distinct),"
+        f" {refused} refused, {unchecked} not checked"
+    )
+    _print_reasons("refused", summary.refused)
+    _print_reasons("not checked", summary.unchecked)
