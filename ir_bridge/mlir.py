@@ -26,6 +26,13 @@ def compile_module(module: Any, opt_level: int) -> Any:
     return ExecutionEngine(module, opt_level=opt_level)
 
 
+def indexing_maps(op: Any) -> Any:
+    """The maps of a structured op, or None for any other."""
+    from torch_mlir._mlir_libs._mlirDialectsLinalg import get_indexing_maps
+
+    return get_indexing_maps(op)
+
+
 def walk(root: Any) -> Iterator[Any]:
     """The ops nested in `root`, parents first. The caller may insert or erase ops that it was already given."""
     found: list[Any] = []

@@ -1,0 +1,86 @@
+"""What a user can set."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, get_args
+
+from ir_bridge.errors import BufferizeError
+
+Strategy = Literal["optimal", "greedy", "copy-before-write"]
+Objective = Literal["balanced", "copies", "peak"]
+
+
+class UsageError(BufferizeError):
+    """Options that make no sense, whatever the input."""
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What one option makes the program do in one call, in one memory space (None is the default one)."""
+
+    space: str | None = None
+    copied: int = 0  # Bytes.
+    written: int = 0  # Bytes, the copied ones included.
+    strided: int = 0  # Bytes read or written with a stride in the innermost loop.
+    allocated: int = 0  # Bytes.
+    allocations: int = 0
+    extra_ops: int = 0  # Beyond the first, where one copy or fill becomes several.
+    peak: int = 0  # The most bytes live at one time. It is priced per byte, on its own.
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The default cost function: a weighted sum. `spaces` has other weights for named memory spaces."""
+
+    copied: int = 1024
+    written: int = 4
+    strided: int = 1
+    allocated: int = 8
+    allocations: int = 256
+    extra_ops: int = 256
+    peak: int = 16
+    spaces: Mapping[str, "Weights"] = field(default_factory=dict)
+
+    def __call__(self, work: Work) -> int:
+        own = self.spaces.get(work.space or "0", self)
+        moved = own.copied * work.copied + own.written * work.written + own.strided * work.strided
+        held = own.allocated * work.allocated + own.allocations * work.allocations + own.peak * work.peak
+        return moved + held + own.extra_ops * work.extra_ops
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    strategy: Strategy = "optimal"
+    budget: float = 100  # Units of solver work per function; never seconds.
+    rules: Sequence[Path] = ()  # Further rule files.
+    without: Sequence[str] = ()  # Rule files or rules to drop.
+    objective: Objective = "balanced"
+    cost: Callable[[Work], int] | None = None  # In place of the objective's weights.
+    memory_limit: int | None = None  # Bytes.
+    arena: bool = True
+    alignment: int = 64
+    donate: Literal["all"] | Collection[int | str] = ()  # Positions of arguments, or "function:position".
+    dealloc: bool = True
+    print_generic: bool = False
+    print_debuginfo: bool = False
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("strategy", get_args(Strategy)), ("objective", get_args(Objective))):
+            if getattr(self, name) not in allowed:
+                raise UsageError(f"the {name} must be one of {', '.join(allowed)}, not '{getattr(self, name)}'")
+        if not self.budget >= 0:
+            raise UsageError("the budget cannot be negative")
+        if self.memory_limit is not None and self.memory_limit < 0:
+            raise UsageError("the memory limit cannot be negative")
+        if not 1 <= self.alignment <= 2**30 or self.alignment & (self.alignment - 1):
+            raise UsageError(f"the alignment must be a power of two, not {self.alignment}")
+
+    @property
+    def price(self) -> Callable[[Work], int]:
+        changes: dict[str, dict[str, int]] = {
+            "balanced": {},
+            "copies": {"copied": 2**20, "peak": 0},
+            "peak": {"peak": 2**20},
+        }
+        return self.cost or replace(Weights(), **changes[self.objective])  # type: ignore[arg-type]

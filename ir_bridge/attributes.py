@@ -1,0 +1,131 @@
+"""Decoding of MLIR attributes into plain data, and the text of the attributes that we write."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ir_bridge.errors import SourceLocation
+from ir_bridge.mlir import ir
+from ir_bridge.plain import Op, Value
+
+DYNAMIC = -(2**63)  # MLIR's mark for an entry that an operand supplies.
+UNNAMED_FILE = "-"  # What MLIR calls text that it parsed from memory.
+
+
+class Affine(NamedTuple):
+    """An affine expression: a constant, a variable (dimensions first, then symbols) or a binary operation."""
+
+    kind: str  # "constant", "variable", "+", "*" or "other"
+    number: int = 0
+    operands: tuple["Affine", ...] = ()
+
+
+class AffineMap(NamedTuple):
+    dimensions: int
+    results: tuple[Affine, ...]
+    text: str
+
+
+def affine_map(attribute: Any) -> AffineMap:
+    if isinstance(attribute, AffineMap):
+        return attribute
+    mapping = attribute.value
+    return AffineMap(mapping.n_dims, tuple(_affine(e, mapping.n_dims) for e in mapping.results), str(attribute))
+
+
+def _affine(expression: Any, dimensions: int) -> Affine:
+    if isinstance(expression, ir.AffineDimExpr):
+        return Affine("variable", expression.position)
+    if isinstance(expression, ir.AffineSymbolExpr):
+        return Affine("variable", dimensions + expression.position)
+    if isinstance(expression, ir.AffineConstantExpr):
+        return Affine("constant", expression.value)
+    kind = {ir.AffineAddExpr: "+", ir.AffineMulExpr: "*"}.get(type(expression), "other")
+    return Affine(kind, 0, (_affine(expression.lhs, dimensions), _affine(expression.rhs, dimensions)))
+
+
+def projection(dimensions: int, results: Iterable[int | None]) -> AffineMap:
+    """The map that picks these dimensions; None picks the constant 0."""
+    picked = [Affine("constant", 0) if result is None else Affine("variable", result) for result in results]
+    inputs = ", ".join(f"d{number}" for number in range(dimensions))
+    outputs = ", ".join(f"d{e.number}" if e.kind == "variable" else "0" for e in picked)
+    return AffineMap(dimensions, tuple(picked), f"affine_map<({inputs}) -> ({outputs})>")
+
+
+def integers(op: Op, name: str) -> list[int]:
+    return [int(entry) for entry in op.attributes.get(name, ())]
+
+
+def mixed(op: Op, name: str, operands: Iterable[Value]) -> list[int | Value]:
+    """A list that is split between an attribute and operands. Takes only the operands that it needs."""
+    remaining = iter(operands)
+    return [next(remaining) if entry == DYNAMIC else entry for entry in integers(op, name)]
+
+
+def segments(op: Op) -> list[list[Value]]:
+    groups, start = [], 0
+    for size in integers(op, "operandSegmentSizes"):
+        groups.append(op.operands[start : start + size])
+        start += size
+    return groups
+
+
+def string(op: Op, name: str, default: str = "") -> str:
+    return str(op.attributes[name].value) if name in op.attributes else default
+
+
+def integer_constant(op: Op) -> int | None:
+    value = op.attributes["value"]
+    return int(value.value) if isinstance(value, ir.IntegerAttr) else None
+
+
+def splat_value(attribute: Any) -> Any:
+    """The one element of a splat constant that `arith.constant` can make, or None."""
+    if not (isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat):
+        return None
+    element = attribute.type.element_type
+    signless = isinstance(element, ir.IntegerType) and element.is_signless
+    return attribute.get_splat_value() if signless or isinstance(element, (ir.FloatType, ir.IndexType)) else None
+
+
+def dictionaries(op: Op, name: str, count: int) -> list[dict[str, Any]]:
+    """A function's `arg_attrs` or `res_attrs`."""
+    if name not in op.attributes:
+        return [{} for _ in range(count)]
+    return [{entry.name: entry.attr for entry in dictionary} for dictionary in op.attributes[name]]
+
+
+def discardable(op: Op, inherent: Iterable[str] = ()) -> dict[str, Any]:
+    """The attributes that an op of another name can carry on."""
+    dropped = {"operandSegmentSizes", *inherent}
+    return {name: value for name, value in op.attributes.items() if name not in dropped}
+
+
+def array(numbers: Iterable[int], width: int = 64) -> str:
+    listed = ", ".join(map(str, numbers))
+    return f"array<i{width}: {listed}>" if listed else f"array<i{width}>"
+
+
+def segment_sizes(*groups: Sequence[object]) -> dict[str, Any]:
+    return {"operandSegmentSizes": array(map(len, groups), 32)}
+
+
+def quoted(text: str) -> str:
+    """An MLIR string literal."""
+    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in text.encode()) + '"'
+
+
+def file_location(location: Any, file: str) -> SourceLocation:
+    """The first file position in an MLIR location, or the start of the file."""
+    pending = [location]
+    while pending:
+        match pending.pop():
+            case ir.FileLineColLoc() as found:
+                name = file if found.filename == UNNAMED_FILE else found.filename
+                return SourceLocation(name, found.start_line, found.start_col)
+            case ir.NameLoc() as found:
+                pending.append(found.child_loc)
+            case ir.CallSiteLoc() as found:
+                pending += [found.caller, found.callee]
+            case ir.FusedLoc() as found:
+                pending += reversed(found.locations)
+    return SourceLocation(file, 1, 1)

@@ -1,0 +1,64 @@
+"""Calls and returns."""
+
+from ir_bridge.attributes import dictionaries, string
+from ir_bridge.behaviour import Call, Outcome, Parameter, Read, Summary, Write
+from ir_bridge.describe.describer import Describer, describes
+from ir_bridge.plain import Op
+from ir_bridge.read import SIGNATURE, plain_layout
+from ir_bridge.types import MemRefType, TensorType
+
+LAYOUT = "bufferization.buffer_layout"
+
+
+def is_public(function: Op) -> bool:
+    return string(function, "sym_visibility", "public") != "private"
+
+
+def declared_type(kind: TensorType, marks: dict[str, object]) -> MemRefType:
+    if LAYOUT in marks and kind.shape is not None:
+        return MemRefType(kind.shape, kind.element, plain_layout(marks[LAYOUT], kind.shape))
+    return MemRefType.plain(kind.shape, kind.element)
+
+
+def external_summary(declaration: Op) -> Summary:
+    """It does what `bufferization.access` allows. A result is a new buffer, or may be a view of an argument."""
+    inputs, results = declaration.attributes[SIGNATURE]
+    parameters: list[Parameter | None] = []
+    for kind, marks in zip(inputs, dictionaries(declaration, "arg_attrs", len(inputs)), strict=True):
+        access = marks["bufferization.access"].value if "bufferization.access" in marks else "read-write"
+        reads, writes = "read" in access, "write" in access
+        parameters.append(
+            Parameter(declared_type(kind, marks), reads, writes, writes) if isinstance(kind, TensorType) else None
+        )
+    outcomes: list[Outcome | None] = []
+    for number, kind in enumerate(results):
+        if not isinstance(kind, TensorType):
+            outcomes.append(None)
+            continue
+        aliases = frozenset(n for n, p in enumerate(parameters) if p and p.type.element == kind.element)
+        earlier = (n for n, o in enumerate(outcomes) if o and o.type.element == kind.element)
+        outcomes.append(Outcome(declared_type(kind, {}), aliases, frozenset([number, *earlier])))
+    return Summary(tuple(parameters), tuple(outcomes), effects=True, external=True)
+
+
+@describes("func.call")
+def _call(d: Describer, op: Op) -> None:
+    summary = d.environment.summaries[op.attributes["callee"].value]
+    call, operands = Call(summary=summary), [d.get(operand) for operand in op.operands]
+    for slot, parameter in enumerate(summary.parameters):
+        if parameter:
+            given = operands[slot]
+            operands[slot] = d.hold(given, result=d.new(given.tensor, given.shape, parameter.type.space))
+            if parameter.writes:
+                call.writes.append(
+                    Write(slot, None, not parameter.reads, parameter.reads, layout=parameter.type.layout)
+                )
+            else:
+                call.reads.append(Read(slot, layout=parameter.type.layout, contents=parameter.reads))
+    results = list(op.results)
+    for number, outcome in enumerate(summary.outcomes):
+        if outcome:
+            shape = None if outcome.is_argument is None else operands[outcome.is_argument].shape
+            results[number] = d.new(op.results[number].tensor, shape, outcome.type.space)
+            d.bind(op.results[number], results[number])
+    d.add(op.name, operands, results, call, op.attributes)

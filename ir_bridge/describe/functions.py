@@ -1,0 +1,234 @@
+"""Describe a whole function, and find what holds for it as a whole."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from ir_bridge.attributes import dictionaries, string
+from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Loop, Read, Return, View
+from ir_bridge.describe.calls import LAYOUT, declared_type, is_public
+from ir_bridge.describe.describer import Describer, Environment
+from ir_bridge.effects import drop_dead, has_effect, has_own_effect
+from ir_bridge.function import Argument, Function
+from ir_bridge.indices import symbols
+from ir_bridge.plain import Block, Op, Value, walk
+from ir_bridge.read import SIGNATURE
+from ir_bridge.types import AffineLayout, Layout, MemRefType, TensorType
+
+WRITABLE = "bufferization.writable"
+
+
+def describe(source: Op, environment: Environment) -> Function:
+    if not source.label:
+        _prepare(source, environment)
+    varying: set[Value] = set()
+    while True:  # Carried tensors are taken to keep their size until a pass shows otherwise.
+        known, describer = len(varying), Describer(environment, varying)
+        function = _describe_body(describer, source)
+        if len(varying) == known:
+            break
+    _number(function, function.body, count(), {})
+    _find_destinations(function)
+    _find_watched(function, describer.materialized)
+    _find_effects(function, environment)
+    return function
+
+
+def _call_has_effect(environment: Environment, call: Op) -> bool:
+    summary = environment.summaries.get(call.attributes["callee"].value)
+    return summary is None or summary.effects
+
+
+def _prepare(source: Op, environment: Environment) -> None:
+    """Label the ops as the input has them, then drop the dead ones. An update of a program's memref is not dead."""
+    source.label = "function"
+    in_memory: set[Value] = set()
+    kept: set[Op] = set()
+    for number, op in enumerate(walk(source.blocks)):
+        op.label = str(number)
+        if (op.name == "bufferization.to_tensor" and "writable" in op.attributes) or not in_memory.isdisjoint(
+            op.operands
+        ):
+            in_memory.update(
+                v for v in (*op.results, *(a for b in op.blocks for a in b.arguments)) if isinstance(v.type, TensorType)
+            )
+            kept.add(op)
+    if len(source.blocks) == 1:
+        drop_dead(
+            source.body, lambda op: op in kept or has_own_effect(op, lambda call: _call_has_effect(environment, call))
+        )
+
+
+def _describe_body(d: Describer, source: Op) -> Function:
+    name, environment = string(source, "sym_name"), d.environment
+    d.source = source
+    if len(source.blocks) > 1:
+        raise d.refuse("its branches could not be turned into loops and conditionals")
+    public = is_public(source)
+    op = Op(source.name, [], [], source.attributes, [], source.location, source=source)
+    arguments: dict[Value, Argument] = {}
+    values = list(source.body.arguments)
+    for position, marks in enumerate(dictionaries(source, "arg_attrs", len(values))):
+        if isinstance(kind := values[position].type, TensorType):
+            memref = declared_type(kind, marks)
+            if (name, position) in environment.strided and LAYOUT not in marks and kind.shape:
+                memref = MemRefType(kind.shape, kind.element, Layout.unknown(len(kind.shape)))
+            donated = "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
+            donated |= public and environment.donated(name, position)
+            values[position] = d.new(kind, None)
+            arguments[values[position]] = Argument(
+                position, memref, bool(marks[WRITABLE]) if WRITABLE in marks else donated or None
+            )
+    with d.inside(d.region(op, values)):
+        d.block.owner = None
+        for value, argument in arguments.items():
+            tiled = isinstance(argument.type.layout, AffineLayout)
+            d.bind(source.body.arguments[argument.position], d.hold(value, for_next_op=False) if tiled else value)
+        d.describe(source.body.ops[:-1])
+        _return(d, source.body.terminator, public)
+    return Function(name, op, environment.module, public, name in environment.called, arguments, d.joins)
+
+
+def _return(d: Describer, source: Op, public: bool) -> None:
+    if source.name != "func.return":
+        return d.describe([source])
+    d.source = source
+    operands, reads = [d.get(operand) for operand in source.operands], []
+    held: dict[Value, Value] = {}  # A tensor that is returned twice needs one buffer.
+    for slot, value in enumerate(operands):
+        if value.buffered:
+            operands[slot] = held[value] = held.get(value) or d.hold(value)
+            ranked = value.tensor.shape is not None
+            reads.append(Read(slot, layout=Layout.row_major(value.tensor.shape or ()) if public and ranked else None))
+    d.add(source.name, operands, [], Return(reads), source.attributes)
+
+
+def _number(function: Function, block: Block, numbers: Iterator[int], parts: dict[str, int]) -> None:
+    def define(values: list[Value]) -> None:
+        for value in values:
+            value.number = next(numbers)
+            if value.buffered:
+                function.tensors.append(value)
+                function.uses[value] = []
+                if any(symbol.value is value for symbol in symbols(value.shape or ())):
+                    function.measured.add(value)
+
+    define(block.arguments)
+    for op in block.ops:
+        op.number = next(numbers)
+        function.ops.append(op)
+        if op.source:
+            parts[op.source.label] = part = parts.get(op.source.label, 0) + 1
+            op.label = f"{op.source.label}.{part}"
+            for slot, operand in enumerate(op.operands):
+                if operand.buffered:
+                    function.uses[operand].append((op, slot))
+            for inner in op.blocks:
+                if inner.owner is op:
+                    _number(function, inner, numbers, parts)
+        define(op.results)
+    function.ends[block] = next(numbers)
+
+
+def _same_storage(function: Function, value: Value) -> list[Value]:
+    """The tensors that this one is a view or an update of, as the program is written."""
+    if value in function.joins:
+        return [source for source, _ in function.joins[value].sources]
+    op = value.owner
+    match op and op.behaviour:
+        case Hold(explicit=False) | View() | Alias():
+            return op.operands[:1]  # type: ignore[union-attr]
+        case Insert():
+            return op.operands[1:2]  # type: ignore[union-attr]
+        case Call(summary=summary):
+            assert op is not None
+            outcome = summary.outcomes[op.results.index(value)]
+            return [op.operands[slot] for slot in sorted(outcome.arguments)] if outcome else []
+        case Access(writes=writes):
+            return [op.operands[write.slot] for write in writes if write.result is value]  # type: ignore[union-attr]
+    return []
+
+
+def _upstream(function: Function, values: list[Value]) -> set[Value]:
+    found, pending = set(values), list(values)
+    while pending:
+        for source in _same_storage(function, pending.pop()):
+            if source not in found:
+                found.add(source)
+                pending.append(source)
+    return found
+
+
+def _find_destinations(function: Function) -> None:
+    """An unmarked argument may be overwritten only if the program itself uses it as a destination."""
+    destinations: list[Value] = []
+    for op in function.ops:
+        match op.behaviour:
+            case Call(summary=summary):
+                destinations += [v for v, p in zip(op.operands, summary.parameters, strict=True) if p and p.offered]
+            case Access(writes=writes):
+                destinations += [op.operands[write.slot] for write in writes]
+            case Insert():
+                destinations.append(op.operands[1])
+            case Loop():
+                destinations += [operand for operand in op.operands if operand.buffered]
+    offered = _upstream(function, destinations)
+    for value, argument in function.arguments.items():
+        argument.offered = value in offered and argument.writable is not False
+        if argument.writable is None:
+            argument.writable = argument.offered
+
+
+def _find_watched(function: Function, materialized: list[Value]) -> None:
+    anchored = function.anchored = _upstream(function, materialized) & function.arguments.keys()
+    for value in function.tensors:
+        behaviour = value.owner.behaviour if value.owner else None
+        sources = _same_storage(function, value)
+        if isinstance(behaviour, Foreign) and behaviour.writable and isinstance(behaviour.key, Value):
+            anchored.add(value)
+        if not anchored.isdisjoint(sources):
+            anchored.add(value)
+        is_update = value.owner and isinstance(behaviour, (Access, Insert)) and not isinstance(behaviour, Call)
+        is_store = (
+            isinstance(behaviour, Insert) and isinstance(hold := sources[0].owner.behaviour, Hold) and hold.pinned
+        )  # type: ignore[union-attr]
+        inherits = not function.watched.isdisjoint(sources) and (is_store or not is_update)
+        if value in anchored or isinstance(behaviour, Foreign) or inherits:
+            function.watched.add(value)
+
+
+def _find_effects(function: Function, environment: Environment) -> None:
+    def call_has_effect(call: Op) -> bool:
+        return _call_has_effect(environment, call)
+
+    for op in reversed(function.ops):
+        behaviour = op.behaviour
+        if behaviour is None:
+            effect = has_effect(op, call_has_effect)
+        elif isinstance(behaviour, Access):
+            own = (
+                call_has_effect(op)
+                if isinstance(behaviour, Call)
+                else behaviour.escapes or isinstance(behaviour, Return)
+            )
+            effect = own or (not behaviour.repeats_body and op.name.startswith("linalg.") and has_effect(op))
+        else:
+            effect = isinstance(behaviour, Loop) and has_own_effect(op)
+        writes = isinstance(behaviour, Insert) or (isinstance(behaviour, Access) and bool(behaviour.writes))
+        lands = writes and (
+            not function.watched.isdisjoint(op.results)
+            or not function.anchored.isdisjoint(op.operands[1:2] if not op.results else ())
+        )
+        kept = effect or lands or op in function.always
+        if kept or op in function.effects or not function.watched.isdisjoint((*op.operands, *op.results)):
+            function.effects.add(op)
+        assert op.block is not None
+        if op.block.owner and op in function.effects:
+            function.effects.add(op.block.owner)
+        if op.block.owner and kept:
+            function.always.add(op.block.owner)
+        if (
+            kept
+            or any(not result.buffered or result in function.measured for result in op.results)
+            or op is op.block.terminator
+        ):
+            function.always.add(op)

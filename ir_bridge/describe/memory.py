@@ -1,0 +1,111 @@
+"""Ops at the border between tensors and memory: the `bufferization` dialect and `ml_program` globals."""
+
+from ir_bridge.attributes import discardable, segments
+from ir_bridge.behaviour import Access, Foreign, Hold, Insert, Read, View, Write
+from ir_bridge.describe.describer import Describer, describes
+from ir_bridge.describe.tensor import sizes_from
+from ir_bridge.plain import Op, Value
+from ir_bridge.read import plain_type
+from ir_bridge.types import AffineLayout, MemRefType, TensorType
+
+
+@describes("bufferization.alloc_tensor")
+def _alloc_tensor(d: Describer, op: Op) -> None:
+    sizes, copied, _size_hint = segments(op)
+    space = str(op.attributes["memory_space"]).removesuffix(" : i64") if "memory_space" in op.attributes else None
+    if copied:
+        source = d.get(copied[0])
+        placed = d.new(source.tensor, source.shape, source.space if space is None else _unless_default(space))
+        result = d.hold(source, for_next_op=False, result=placed, explicit=True)
+    else:
+        result = d.empty(op.result.tensor, sizes_from(d, op.result.tensor, sizes), _unless_default(space))
+    d.block.ops[-1].attributes = discardable(op, ["memory_space"])
+    d.explicit.add(result)
+    d.bind(op.result, result)
+
+
+def _unless_default(space: str | None) -> str | None:
+    return None if space == "0" else space
+
+
+@describes("bufferization.dealloc_tensor")
+def _dealloc_tensor(_d: Describer, _op: Op) -> None:
+    """Every buffer is freed after its last use in any case."""
+
+
+def foreign(d: Describer, memref: Value, kind: TensorType, writable: bool) -> Value:
+    assert isinstance(memref.type, MemRefType)
+    value = d.new(kind, None, memref.type.space)
+    return d.add("foreign", [memref], [value], Foreign(memref, memref.type, writable)).result
+
+
+@describes("bufferization.to_tensor")
+def _to_tensor(d: Describer, op: Op) -> None:
+    memref = op.operands[0]
+    value = foreign(d, memref, op.result.tensor, "writable" in op.attributes)
+    assert isinstance(memref.type, MemRefType)
+    d.bind(op.result, d.hold(value, for_next_op=False) if isinstance(memref.type.layout, AffineLayout) else value)
+
+
+@describes("bufferization.to_buffer")
+def _to_buffer(d: Describer, op: Op) -> None:
+    source, kind = d.get(op.operands[0]), op.result.type
+    assert isinstance(kind, MemRefType)
+    held = d.hold(source, result=d.new(source.tensor, source.shape, kind.space), escapes=True)
+    access = Access([Read(0, layout=kind.layout)], escapes=True)
+    if "read_only" not in op.attributes:
+        access = Access([], [Write(0, None, covers=False, reads=True, layout=kind.layout)], escapes=True)
+    d.add("buffer", [held], op.results, access)
+
+
+@describes("bufferization.materialize_in_destination")
+def _materialize(d: Describer, op: Op) -> None:
+    source, destination = d.get(op.operands[0]), op.operands[1]
+    if op.results:
+        target = d.get(destination)
+        d.materialized.append(target)
+        _pin_views(target)
+        d.bind(op.result, _store(d, source, target, exclusive=True))
+    else:
+        assert isinstance(destination.type, MemRefType)
+        target = foreign(d, destination, TensorType(destination.type.shape, destination.type.element), writable=True)
+        _store(d, source, target, exclusive="restrict" in op.attributes)
+    d.block.ops[-1].attributes |= discardable(op, ["restrict", "writable"])
+
+
+def _pin_views(value: Value) -> None:
+    """A destination that is a view must stay one."""
+    while (op := value.owner) and op.operands and isinstance(op.behaviour, (View, Hold)):
+        if isinstance(op.behaviour, Hold):
+            if op.behaviour.explicit:
+                return
+            op.behaviour.pinned = True
+        value = op.operands[0]
+
+
+def _store(d: Describer, source: Value, target: Value, exclusive: bool) -> Value:
+    if source.shape is None or target.shape is None:
+        raise d.refuse("an unranked tensor cannot be copied")
+    held = d.hold(target, pinned=True)
+    insert = Insert(None, keeps_copy=target in d.explicit, exclusive=exclusive)
+    return d.add("insert", [source, held], [d.like(held)], insert).result
+
+
+def _global(d: Describer, op: Op, kind: TensorType) -> Value:
+    name = op.attributes["global"].value
+    declaration = d.environment.symbols.get(name if isinstance(name, str) else "")
+    declared = plain_type(declaration.attributes["type"].value) if declaration else None
+    if not (declaration and isinstance(declared, TensorType) and None not in (declared.shape or ())):
+        raise d.refuse("its global must have a static shape, and stand in the same module")
+    behaviour = Foreign(name, MemRefType.plain(declared.shape, kind.element), "is_mutable" in declaration.attributes)
+    return d.add("global", [], [d.new(declared, None)], behaviour).result
+
+
+@describes("ml_program.global_load", "ml_program.global_load_const")
+def _global_load(d: Describer, op: Op) -> None:
+    d.bind(op.result, d.hold(_global(d, op, op.result.tensor), for_next_op=False))
+
+
+@describes("ml_program.global_store")
+def _global_store(d: Describer, op: Op) -> None:
+    _store(d, d.get(op.operands[0]), _global(d, op, op.operands[0].tensor), exclusive=True)

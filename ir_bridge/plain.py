@@ -1,0 +1,124 @@
+"""MLIR's structure as plain Python objects: the input, the described program and the output all use them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ir_bridge.errors import SourceLocation
+from ir_bridge.types import TensorType, Type
+
+if TYPE_CHECKING:
+    from ir_bridge.behaviour import Behaviour
+    from ir_bridge.indices import Shape
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Value:
+    type: Type
+    owner: Op | None = None  # None for a block argument.
+    block: Block | None = None
+    number: int = -1  # Unique among the values and ops of a described function.
+    # The rest is set only for a tensor that is to get a buffer.
+    buffered: bool = False
+    shape: Shape | None = None  # None when even the rank is unknown.
+    space: str | None = None
+
+    @property
+    def tensor(self) -> TensorType:
+        assert isinstance(self.type, TensorType)
+        return self.type
+
+    @property
+    def sizes(self) -> Shape:
+        assert self.shape is not None
+        return self.shape
+
+    def __repr__(self) -> str:
+        return f"%{self.number}"
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Op:
+    name: str
+    operands: list[Value] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)  # MLIR attributes, or their text.
+    regions: list[list[Block]] = field(default_factory=list)
+    location: Any = None  # An MLIR location.
+    successors: tuple[Block, ...] = ()
+    original: Any = None  # The MLIR op, where this one is to be cloned and not rebuilt.
+    has_tensors: bool = False  # Among its operands and results, or anywhere inside.
+    label: str = ""  # What users call it: its number in the input function, then a part if it was split.
+    source: Op | None = None  # The op of the input that it stands for.
+    behaviour: Behaviour | None = None
+    block: Block | None = None
+    number: int = -1
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0][0]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for region in self.regions for block in region]
+
+    def __repr__(self) -> str:
+        return f"{self.name}#{self.label}"
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Block:
+    arguments: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    owner: Op | None = None
+    depth: int = 0
+
+    @property
+    def terminator(self) -> Op:
+        return self.ops[-1]
+
+    @property
+    def parent(self) -> Block | None:
+        return self.owner.block if self.owner else None
+
+    def encloses(self, other: Block | None) -> bool:
+        """Whether `other` is this block or lies inside it."""
+        while other is not None and other.depth > self.depth:
+            other = other.parent
+        return other is self
+
+
+@dataclass
+class Module:
+    op: Op
+    name: str  # Of the file, for messages.
+    context: Any
+
+    def locate(self, op: Op | None) -> SourceLocation:
+        from ir_bridge.attributes import file_location
+
+        return file_location(op.location if op else None, self.name)
+
+
+def walk(blocks: list[Block]) -> Iterator[Op]:
+    """Every op in these blocks, parents first."""
+    pending = [op for block in reversed(blocks) for op in reversed(block.ops)]
+    while pending:
+        op = pending.pop()
+        yield op
+        if op.regions:
+            pending += [child for block in reversed(op.blocks) for child in reversed(block.ops)]
+
+
+def used_values(op: Op) -> Iterator[Value]:
+    """The operands of the op and of all that it contains."""
+    yield from op.operands
+    if op.regions:
+        for child in walk(op.blocks):
+            yield from child.operands

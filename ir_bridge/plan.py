@@ -1,0 +1,130 @@
+"""A plan: a described function in its final order, with a place for each tensor. It is plain data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ir_bridge.behaviour import Hold, Insert
+from ir_bridge.function import Function
+from ir_bridge.places import Box, Place, Root, Step
+from ir_bridge.plain import Block, Op, Value
+
+
+class Kind(StrEnum):
+    """The primitives that the checker and the emitter know. `rules/vocabulary.egg` explains each."""
+
+    NEW_BUFFER = "NewBuffer"
+    HOISTED_BUFFER = "HoistedBuffer"
+    IN_PLACE = "InPlace"
+    OVERWRITE = "Overwrite"
+    INTO = "Into"
+
+    ALREADY_THERE = "AlreadyThere"
+    COPY = "Copy"
+    FILL = "Fill"
+    COPY_AROUND = "CopyAround"
+    FILL_AROUND = "FillAround"
+    DISCARD = "Discard"
+    READ_AS_INPUT = "ReadAsInput"
+    SHIFT = "Shift"
+
+    COMPUTED = "Computed"
+    SAME = "Same"
+    VIEW_OF = "ViewOf"
+    STAY = "Stay"
+    PASS = "Pass"
+    RELEASE = "Release"
+    UNUSED = "Unused"
+
+    # These only steer the extractor.
+    VIA = "Via"
+    VIA_ALL = "ViaAll"
+    FOUND = "Found"
+    RUNS = "Runs"
+    BEFORE = "Before"
+
+
+COPYING = (Kind.COPY, Kind.COPY_AROUND, Kind.SHIFT)
+FILLING = (Kind.FILL, Kind.FILL_AROUND)
+AROUND = (Kind.COPY_AROUND, Kind.FILL_AROUND)
+STAND_INS = (Kind.SAME, Kind.VIEW_OF)
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Choice:
+    kind: Kind
+    op: Op
+    source: Value | None = None  # The tensor whose place or contents it takes; for a fill, the scalar.
+    steps: tuple[Step, ...] = ()  # The views that lead from the source's place to its own.
+    rules: tuple[str, ...] = ()
+    name: str = ""  # Unique among the options of its decision.
+
+    def __repr__(self) -> str:
+        return f"{self.op.label}={self.name}"
+
+
+@dataclass(eq=False, slots=True)
+class Arena:
+    block: Block
+    space: str | None
+    size: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Lodging:
+    """A buffer that is not allocated on its own: it is a range of an arena, or the start of another buffer."""
+
+    host: Arena | Root
+    offset: int = 0
+    rule: str = ""
+
+
+@dataclass(eq=False)
+class Plan:
+    function: Function
+    order: dict[Block, list[Op]]  # The ops that run, and those whose result another tensor stands in for.
+    running: set[Op]
+    forms: dict[Value, Choice]  # For a hold, its destination.
+    arrivals: dict[Op, Choice]
+    places: dict[Value, Place]
+    moves: list[Choice] = field(default_factory=list)
+    splits: dict[Op, dict[int, tuple[int, ...]]] = field(default_factory=dict)  # Per op and loop, its factors.
+    lodgings: dict[Root, Lodging] = field(default_factory=dict)
+    alignment: int = 64
+
+    def ops(self) -> Iterator[Op]:
+        """In the order of the emitted text."""
+        pending = self.order[self.function.body][::-1]
+        while pending:
+            yield (op := pending.pop())
+            for block in reversed(op.blocks) if op.regions else ():
+                pending += reversed(self.order.get(block, ()))
+
+    def transfer(self, op: Op) -> tuple[Value | None, Value, Box | None]:
+        """What a hold or an insertion moves, into which tensor, and into which window of it."""
+        if isinstance(op.behaviour, Insert):
+            return op.operands[0], op.operands[1], op.behaviour.window
+        return op.operands[0] if op.operands else None, op.result, None
+
+
+def next_window(hold: Op) -> Box:
+    """The window of the insertion that asked for this hold."""
+    assert isinstance(hold.behaviour, Hold) and hold.behaviour.user is not None
+    insert = hold.behaviour.user.behaviour
+    assert isinstance(insert, Insert) and insert.window is not None
+    return insert.window
+
+
+def frame(window: Box, whole: Value) -> list[Box]:
+    """The strips that cover everything but a window with unit strides, each element once."""
+    offsets, sizes, strips = [0] * len(whole.sizes), list(whole.sizes), []
+    for axis, (start, extent) in enumerate(zip(window.offsets, window.extents, strict=True)):
+        for first, size in ((0, start), (start + extent, whole.sizes[axis] - start - extent)):
+            if size != 0:
+                strips.append(
+                    Box.window(
+                        [*offsets[:axis], first, *offsets[axis + 1 :]], [*sizes[:axis], size, *sizes[axis + 1 :]]
+                    )
+                )
+        offsets[axis], sizes[axis] = start, extent  # type: ignore[call-overload]
+    return strips
