@@ -85,9 +85,11 @@ def _materialize(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
 
 @semantics.of("bufferization.to_tensor")
 def _to_tensor(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
-    if "writable" in op.attributes:
-        raise CannotRun("a writable 'bufferization.to_tensor' leaves its buffer's contents open")
-    return operands[0].read()
+    buffer = operands[0]
+    contents = buffer.read()
+    if "writable" in op.attributes:  # A bufferizer may or may not write there, until the program itself does.
+        buffer.write(garbage(buffer.shape, op.types[0].dtype))
+    return contents
 
 
 @semantics.of("tensor.splat")

@@ -30,7 +30,7 @@ def _simpler_choices(recipe: Recipe, step: int, position: int) -> Iterator[Recip
     if position == KIND:
         # The first kinds are single ops, any of which may stand in for a larger step.
         firsts = itertools.accumulate((weight for _, weight in KINDS.values()), initial=0)
-        options = list(itertools.islice(firsts, 7))
+        options = list(itertools.islice(firsts, 10))
     else:
         options = [0, 1, 2, 9]
     return (_with_byte(recipe, step, position, byte) for byte in options)

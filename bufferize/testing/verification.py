@@ -156,7 +156,13 @@ class _Comparison:
             ]
             if actual.finished:
                 problems += _result_differences(entry, expected, actual)
-                problems += _buffer_differences(entry, expected.arguments, actual.arguments)
+                problems += _buffer_differences(
+                    entry,
+                    expected.arguments,
+                    actual.arguments,
+                    expected.undefined_arguments,
+                    actual.undefined_arguments,
+                )
             return problems
 
         return self.repeat(verdict, compare)
@@ -216,10 +222,10 @@ def _result_differences(entry: Function, expected: Report, actual: Report) -> li
     return [p for number, pair in enumerate(pairs) for p in _difference(f"result {number} of @{entry.name}", *pair)]
 
 
-def _buffer_differences(entry: Function, expected: list[np.ndarray], actual: list[np.ndarray]) -> list[Problem]:
-    """What a function leaves in its memref arguments is a result too."""
+def _buffer_differences(entry: Function, *columns: list[np.ndarray]) -> list[Problem]:
+    """What a function leaves in its memref arguments is a result too. The columns are those of `_difference`."""
     buffers = [number for number, wanted in enumerate(entry.inputs) if wanted.kind == "memref"]
-    return [p for n in buffers for p in _difference(f"argument {n} of @{entry.name}", expected[n], actual[n])]
+    return [p for n in buffers for p in _difference(f"argument {n} of @{entry.name}", *(c[n] for c in columns))]
 
 
 def _difference(

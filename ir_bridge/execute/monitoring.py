@@ -23,6 +23,7 @@ class Report:
     results: list[np.ndarray]
     undefined: list[np.ndarray]  # For each result, which of its elements were never initialized.
     arguments: list[np.ndarray]  # Their contents after the call.
+    undefined_arguments: list[np.ndarray]
     faults: list[Fault]
     allocations: int
     allocated_bytes: int
@@ -71,6 +72,7 @@ def interpret(
         results=[np.array(data_of(value)) for value in contents],
         undefined=[np.array(undefined_of(value)) for value in contents],
         arguments=[np.array(data_of(_contents(value))) for value in inputs],
+        undefined_arguments=[np.array(undefined_of(_contents(value))) for value in inputs],
         faults=list(machine.faults),
         allocations=memory.allocations,
         allocated_bytes=memory.allocated_bytes,

@@ -1,10 +1,12 @@
+import re
 import subprocess
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, find, given, settings
+from one_shot import one_shot
 
-from bufferize.testing import evaluate, programs
+from bufferize.testing import evaluate, programs, verify
 from bufferize.testing.fuzzing import random_recipe
 from bufferize.testing.generator import KINDS, STEP_BYTES, build, kind_table
 from bufferize.testing.oracle import run_oracle
@@ -44,8 +46,8 @@ def test_released_llvm_reads_the_programs():
 
 
 def test_oracle_agrees_with_compiled_code():
-    # Copy-before-write refuses or miscompiles these kinds, so test_oracle.py has examples of them.
-    skip = ["scatter", "map", "vector", "affine-for", "cf", "call"]
+    # Copy-before-write refuses or miscompiles these kinds, or leaves ops that do not compile; see test_oracle.py.
+    skip = ["scatter", "map", "vector", "affine-for", "cf", "call", "recursion", "pack", "unpack"]
     for number in range(30):
         program = build(random_recipe(2, number), skip)
         arguments = program.arguments()
@@ -60,3 +62,36 @@ def test_hypothesis_shrinks_a_program_to_a_few_ops():
 def test_unknown_kind_is_an_error():
     with pytest.raises(ValueError, match="unknown kind of step 'loops'"):
         programs(skip=["loops"])
+
+
+def sample(kind):
+    return [build(random_recipe(3, number, max_steps=3), skip=set(KINDS) - {kind}) for number in range(15)]
+
+
+@pytest.mark.parametrize("kind", ["to-tensor", "materialize", "store", "alloc-copy"])
+def test_explicit_requests_can_be_met(kind):
+    for program in sample(kind):
+        verdict = verify(
+            program.text, one_shot(program.text), inputs=program.inputs, allow_leaks=True, engine="monitor"
+        )
+        assert verdict.problems == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "pattern"),
+    [
+        ("pack", r"linalg.pack \S+ padding_value"),
+        ("pack", r"linalg.pack \S+ inner_dims_pos"),
+        ("unpack", r"outer_dims_perm"),
+        ("to-tensor", r"restrict :"),
+        ("to-tensor", r"restrict writable :"),
+        ("store", r"(?s)to_tensor (%b\d) restrict writable.* in writable \1"),
+        ("growing-concat", r"(?s)concat dim\(\d\) (%\w+, %\w+) :.*concat dim\(\d\) \1, "),
+        ("shift", r"(?s)(%\w+) = tensor.extract_slice (%\w+).*insert_slice \1 into \2"),
+        ("tiled-for", r"(?s)iter_args\(%\w+ = (%\w+)\).*extract_slice \1\["),
+        ("if-empty", r"scf.yield %e\d"),
+        ("recursion", r"(?s)private @r0.*call @r0.*@main"),
+    ],
+)
+def test_kind_reaches(kind, pattern):
+    assert any(re.search(pattern, program.text) for program in sample(kind))

@@ -110,3 +110,22 @@ programs()"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[]\n"
     assert "install bufferize[testing]" in done.stderr
+
+
+def test_writable_memref_may_hold_anything_until_the_program_stores_to_it():
+    def source(last):
+        return f"""func.func @main(%m: memref<4xf32>, %x: f32) -> tensor<4xf32> {{
+          %t = bufferization.to_tensor %m restrict writable : memref<4xf32> to tensor<4xf32>
+          %u = linalg.fill ins(%x : f32) outs(%t : tensor<4xf32>) -> tensor<4xf32>
+          {last}
+          return %u : tensor<4xf32>
+        }}"""
+
+    aside = """func.func @main(%m: memref<4xf32>, %x: f32) -> memref<4xf32> {
+      %u = memref.alloc() : memref<4xf32>
+      linalg.fill ins(%x : f32) outs(%u : memref<4xf32>)
+      return %u : memref<4xf32>
+    }"""
+    store = "bufferization.materialize_in_destination %u in writable %m : (tensor<4xf32>, memref<4xf32>) -> ()"
+    assert kinds(source(""), aside) == kinds(source(""), one_shot(source(""))) == []
+    assert kinds(source(store), aside) == ["wrong-value"]

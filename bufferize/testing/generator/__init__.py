@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bufferize.testing.generator import control, structured, tensors
+from bufferize.testing.generator import control, idioms, kernels, memory, packing, structured, tensors
 from bufferize.testing.generator.builder import Builder, Kind
 from bufferize.testing.generator.types import listed
 from bufferize.testing.generator.writer import KIND, STEP_BYTES
@@ -25,48 +25,63 @@ MAX_STEPS = 12
 # Each kind of step with its weight, simple ones first. One byte chooses, so the weights add up to at most 256.
 KINDS: dict[str, tuple[Kind, int]] = {
     "operand": (Builder.any_tensor, 1),
-    "return": (control.also_return, 15),
-    "fill": (structured.fill, 10),
-    "copy": (structured.copy, 5),
-    "insert": (tensors.insert, 7),
-    "extract": (tensors.extract, 6),
-    "extract-slice": (tensors.extract_slice, 14),
-    "insert-slice": (tensors.insert_slice, 14),
-    "binary": (structured.binary, 8),
-    "generic": (structured.generic, 22),
-    "map": (structured.map_, 5),
-    "convert": (structured.convert, 3),
-    "scatter": (structured.scatter, 5),
-    "arith": (structured.arith, 3),
-    "transpose": (structured.transpose, 7),
-    "broadcast": (structured.broadcast, 4),
-    "reduce": (structured.reduce, 5),
-    "matmul": (structured.matmul, 6),
+    "return": (control.also_return, 13),
+    "fill": (structured.fill, 8),
+    "copy": (structured.copy, 4),
+    "insert": (tensors.insert, 6),
+    "extract": (tensors.extract, 5),
+    "extract-slice": (tensors.extract_slice, 11),
+    "insert-slice": (tensors.insert_slice, 11),
+    "binary": (structured.binary, 6),
+    "generic": (structured.generic, 17),
+    "map": (structured.map_, 4),
+    "convert": (structured.convert, 2),
+    "scatter": (structured.scatter, 4),
+    "arith": (structured.arith, 2),
+    "transpose": (structured.transpose, 6),
+    "broadcast": (structured.broadcast, 3),
+    "reduce": (structured.reduce, 4),
+    "matmul": (structured.matmul, 5),
     "convolution": (structured.convolution, 2),
-    "constant": (tensors.constant, 3),
+    "constant": (tensors.constant, 2),
     "splat": (tensors.splat, 2),
     "from-elements": (tensors.from_elements, 2),
-    "generate": (tensors.generate, 3),
-    "pad": (tensors.pad, 6),
-    "concat": (tensors.concat, 7),
-    "update-slice": (tensors.update_slice, 8),
-    "assemble": (tensors.assemble, 3),
-    "collapse-shape": (tensors.collapse_shape, 6),
-    "expand-shape": (tensors.expand_shape, 5),
-    "reshape": (tensors.reshape, 3),
+    "generate": (tensors.generate, 2),
+    "pad": (tensors.pad, 5),
+    "concat": (tensors.concat, 5),
+    "update-slice": (tensors.update_slice, 6),
+    "assemble": (tensors.assemble, 2),
+    "collapse-shape": (tensors.collapse_shape, 5),
+    "expand-shape": (tensors.expand_shape, 4),
+    "reshape": (tensors.reshape, 2),
     "cast": (tensors.cast, 2),
-    "vector": (tensors.vector_write, 8),
-    "select": (control.select, 4),
-    "if": (control.if_, 10),
+    "vector": (tensors.vector_write, 6),
+    "pack": (packing.pack, 4),
+    "unpack": (packing.unpack, 3),
+    "alloc-copy": (memory.alloc_copy, 2),
+    "to-tensor": (memory.to_tensor, 4),
+    "materialize": (memory.materialize, 4),
+    "store": (memory.store, 4),
+    "growing-concat": (idioms.growing_concat, 3),
+    "shift": (idioms.shift, 3),
+    "update-nested-slice": (idioms.update_nested_slice, 2),
+    "reshaped-slice": (idioms.reshaped_slice, 3),
+    "insert-empty": (idioms.insert_empty, 2),
+    "select": (control.select, 3),
+    "if": (control.if_, 9),
+    "if-empty": (idioms.if_empty, 3),
     "index-switch": (control.index_switch, 2),
     "execute-region": (control.execute_region, 1),
     "cf": (control.cf_branch, 2),
-    "for": (control.for_, 16),
+    "for": (control.for_, 13),
     "affine-for": (control.affine_for, 1),
     "resizing-for": (control.resizing_for, 2),
-    "while": (control.while_, 4),
-    "forall": (control.forall, 6),
-    "call": (control.call, 8),
+    "tiled-for": (kernels.tiled_for, 4),
+    "stencil-for": (kernels.stencil_for, 4),
+    "while": (control.while_, 3),
+    "forall": (control.forall, 5),
+    "call": (control.call, 7),
+    "recursion": (control.recursion, 4),
 }
 
 
@@ -110,7 +125,7 @@ def build(recipe: Sequence[bytes], skip: Collection[str] = ()) -> Program:
     names, types = zip(*results, strict=True)
     b.scope.lines.append(f"return {listed(names)} : {listed(types)}")
     main = b.frame.text(f"func.func @main({listed(b.parameters)}) -> ({listed(types)})")
-    text = _renumbered("".join(callee.text for callee in b.callees) + main)
+    text = _renumbered("".join([*(callee.text for callee in b.callees), *b.recursive_functions, main]))
     kinds = frozenset(table[step[KIND] % len(table)] for step in recipe) - {"operand", "return"}
     return Program(text, b.inputs, b.ops, kinds)
 

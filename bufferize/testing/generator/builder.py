@@ -39,6 +39,7 @@ class Builder(Writer):
         super().__init__(recipe)
         self.kinds, self.depth = kinds, 0
         self.callees: list[Callee] = []
+        self.recursive_functions: list[str] = []
         self.extra_results: list[Value] = []
 
     def take_step(self) -> None:
@@ -151,8 +152,7 @@ class Builder(Writer):
         choice = self.below(8)
         if choice < 5 and self.frame.is_main:
             value = self.value(wanted, "a")
-            shape = "x".join(map(str, wanted.shape)) if any(wanted.dynamic) else None
-            self.parameter(f"{value}: {wanted}{self.pick(_MARKS)}", shape)
+            self.parameter(f"{value}: {wanted}{self.pick(_MARKS)}", wanted.given_shape)
             self.frame.scopes[0].tensors.append(value)
             return used(value)
         return used(self.fill(self.empty(wanted)) if choice in (3, 4, 5, 6) else self.constant(wanted))

@@ -8,7 +8,7 @@ from bufferize.testing.generator.tensors import read_element, write_element
 from bufferize.testing.generator.types import TensorType, Value, Window, listed, types_of, with_types
 from bufferize.testing.generator.writer import Frame, braced
 
-_TRIPS = [2, 1, 3, 0, 2, 3]
+TRIPS = [2, 1, 3, 0, 2, 3]
 
 
 def _some_tensors(b: Builder) -> list[Value]:
@@ -29,11 +29,14 @@ def _absorb(b: Builder, value: Value, into: Value) -> Value:
     return into
 
 
-def _region_results(b: Builder, types: Sequence[TensorType], region: int = 0) -> list[Value]:
-    """Fill the current block, and choose what it yields so that little of its work is dead."""
+def region_results(b: Builder, types: Sequence[TensorType], region: int = 0, start: Value | None = None) -> list[Value]:
+    """Fill the current block, and choose what it yields so that little of its work is dead.
+
+    With `start`, the one result is an update of that.
+    """
     arguments = len(b.scope.tensors)
     b.take_nested_steps(region)
-    results = [b.of_type(type_) for type_ in types]
+    results = [used(update(b, start))] if start else [b.of_type(type_) for type_ in types]
     if b.one_in(3):
         results[0] = used(update(b, results[0]))
     for value in [value for value in b.scope.tensors[arguments:] if not value.used]:
@@ -49,7 +52,7 @@ def _bindings(arguments: Sequence[object], initial: Sequence[object]) -> str:
 
 
 def _counted_loop(b: Builder, dialect: str) -> None:
-    initial, trips, counter = _some_tensors(b), b.pick(_TRIPS), b.name("i")
+    initial, trips, counter = _some_tensors(b), b.pick(TRIPS), b.name("i")
     types = [value.type for value in initial]
     bounds = f"0 to {trips}"
     if dialect == "scf":
@@ -58,7 +61,7 @@ def _counted_loop(b: Builder, dialect: str) -> None:
     carried = [b.value(type_) for type_ in types]
     with b.block(carried) as body:
         body.counters.append((counter, max(trips - 1, 0)))
-        results = _region_results(b, types)
+        results = region_results(b, types)
         body.lines.append(f"{dialect}.yield {with_types(results)}")
     header = f"{dialect}.for {counter} = {bounds} iter_args({_bindings(carried, initial)}) -> ({listed(types)})"
     b.define_all(f"{header} {braced(body.lines)}", types)
@@ -77,7 +80,7 @@ def resizing_for(b: Builder) -> None:
     first = b.any_tensor(lambda shape: bool(shape) and shape[0] <= 6 and all(shape[1:]))
     type_, grows = first.type.with_shape(first.shape).with_size(0, first.shape[0], dynamic=True), b.one_in(2)
     initial, carried = b.cast(first, type_), b.name()
-    trips = b.pick(_TRIPS) if grows else min(b.pick(_TRIPS), first.shape[0])
+    trips = b.pick(TRIPS) if grows else min(b.pick(TRIPS), first.shape[0])
     bounds = f"{b.constant_index(0)} to {b.index(trips)} step {b.constant_index(1)}"
     with b.block() as body:
         if grows:
@@ -98,21 +101,21 @@ def resizing_for(b: Builder) -> None:
 
 def while_(b: Builder) -> None:
     """The two regions carry the same types, or now and then different ones."""
-    initial, trips = _some_tensors(b), b.pick(_TRIPS)
+    initial, trips = _some_tensors(b), b.pick(TRIPS)
     types, limit = [value.type for value in initial], b.index(trips)
     forwarded_types = [b.any_tensor().type] if b.one_in(4) else types
     tested, counter, carried = b.name("i"), b.name("i"), [b.value(type_) for type_ in types]
     with b.block(carried) as before:
         before.counters.append((tested, trips))
         passes_on = forwarded_types == types and not b.one_in(2)
-        forwarded = carried if passes_on else _region_results(b, forwarded_types, region=1)
+        forwarded = carried if passes_on else region_results(b, forwarded_types, region=1)
         proceed = b.name("p")
         before.lines.append(f"{proceed} = arith.cmpi slt, {tested}, {limit} : index")
         before.lines.append(f"scf.condition({proceed}) {tested}, {listed(forwarded)} : index, {types_of(forwarded)}")
     received = [b.value(type_) for type_ in forwarded_types]
     with b.block(received) as after:
         after.counters.append((counter, max(trips - 1, 0)))
-        results, following = _region_results(b, types), b.name("i")
+        results, following = region_results(b, types), b.name("i")
         after.lines.append(f"{following} = arith.addi {counter}, {b.constant_index(1)} : index")
         after.lines.append(f"scf.yield {following}, {listed(results)} : index, {listed(types)}")
     bindings = _bindings([tested, *carried], [b.constant_index(0), *initial])
@@ -142,8 +145,8 @@ def forall(b: Builder) -> None:
         if not b.one_in(4):
             b.extract(shared, window)
         if b.one_in(2):
-            b.extract(b.shaped_like(initial.type), window)
-        (result,) = _region_results(b, [tile_type])
+            b.extract(initial if b.one_in(2) else b.shaped_like(initial.type), window)
+        (result,) = region_results(b, [tile_type])
         insertion = f"tensor.parallel_insert_slice {result} into {shared}{text} : {tile_type} into {shared.type}"
         body.lines.append(f"scf.forall.in_parallel {braced([insertion])}")
     header = f"scf.forall ({counter}) in ({bound}) shared_outs({shared} = {initial}) -> ({initial.type})"
@@ -154,7 +157,7 @@ def _arms(b: Builder, count: int, terminator: str) -> tuple[list[TensorType], li
     types, arms = [value.type for value in _some_tensors(b)], []
     for region in range(count):
         with b.block() as arm:
-            arm.lines.append(terminator.format(with_types(_region_results(b, types, region))))
+            arm.lines.append(terminator.format(with_types(region_results(b, types, region))))
         arms.append(arm.lines)
     return types, arms
 
@@ -216,6 +219,44 @@ def call(b: Builder) -> None:
         callee = _new_callee(b, [argument.type for argument in arguments])
     signature = f"({listed(callee.inputs)}) -> ({listed(callee.outputs)})"
     b.define_all(f"func.call {callee.name}({listed(arguments)}) : {signature}", callee.outputs)
+
+
+def recursion(b: Builder) -> None:
+    """A function that calls itself until a counter reaches zero, with work before and after the call."""
+    arguments, depth, number = _some_tensors(b), b.pick(TRIPS), len(b.recursive_functions)
+    types, remaining = [argument.type for argument in arguments], b.name("i")
+    b.recursive_functions.append("")  # Nested steps may add more.
+
+    def call_with(counter: str, operands: Sequence[Value]) -> None:
+        signature = f"(index, {listed(types)}) -> ({listed(types)})"
+        b.define_all(f"func.call @r{number}({counter}, {listed(operands)}) : {signature}", types)
+
+    caller, b.frame = b.frame, Frame(is_main=False)
+    parameters = [b.value(type_) for type_ in types]
+    b.scope.tensors += parameters
+    b.scope.counters.append((remaining, depth))
+    done = b.auxiliary(f"arith.cmpi eq, {remaining}, {b.constant_index(0)} : index", "p")
+    with b.block() as base:
+        base.lines.append(f"scf.yield {with_types(_mostly(b, parameters))}")
+    with b.block() as deeper:
+        fewer = b.auxiliary(f"arith.subi {remaining}, {b.constant_index(1)} : index", "i")
+        call_with(fewer, region_results(b, types) if b.one_in(2) else _mostly(b, parameters))
+        returned = [used(value) for value in deeper.tensors[-len(types) :]]
+        if b.one_in(2):
+            returned[0] = mix(b, returned[0], parameters[0]) if b.one_in(2) else update(b, returned[0])
+        deeper.lines.append(f"scf.yield {with_types(returned)}")
+    results = b.define_all(
+        f"scf.if {done} -> ({listed(types)}) {braced(base.lines)} else {braced(deeper.lines)}", types
+    )
+    b.scope.lines.append(f"return {with_types(results)}")
+    declared = listed(f"{parameter}: {parameter.type}" for parameter in parameters)
+    header = f"func.func private @r{number}({remaining}: index, {declared}) -> ({listed(types)})"
+    b.recursive_functions[number], b.frame = b.frame.text(header), caller
+    call_with(b.index(depth), arguments)
+
+
+def _mostly(b: Builder, values: Sequence[Value]) -> list[Value]:
+    return [b.of_type(value.type) if b.one_in(3) else value for value in values]
 
 
 def also_return(b: Builder) -> None:

@@ -129,6 +129,18 @@ def update(b: Builder, init: Value) -> Value:
     return _generic(b, init.shape, [_input(b, init)], [(used(init), loops)], b.one_in(2))[0]
 
 
+def overwrite(b: Builder, init: Value) -> Value:
+    """Some op that reads nothing of this destination, and leaves nothing of it."""
+    return _generic(b, init.shape, [_input(b, init)], [(used(init), _loops(init.type.rank))], reads_init=False)[0]
+
+
+def mirrored(b: Builder, source: Value) -> Value:
+    """Some op that reads this tensor both forwards and backwards, so that it cannot write over it."""
+    loops = _loops(source.type.rank)
+    inputs = [(used(source), loops), (source, [f"{source.shape[0] - 1} - {loops[0]}", *loops[1:]])]
+    return _generic(b, source.shape, inputs, [(b.destination(source.type), loops)], reads_init=False)[0]
+
+
 def mix(b: Builder, first: Value, second: Value) -> Value:
     loops = _loops(first.type.rank)
     return _generic(b, first.shape, [(used(second), loops)], [(used(first), loops)], reads_init=True)[0]
@@ -179,10 +191,7 @@ def binary(b: Builder) -> None:
 
 def copy(b: Builder) -> None:
     source = b.any_tensor()
-    if b.one_in(4):
-        b.define(f"bufferization.alloc_tensor() copy({source}) : {source.type}", source.type)
-    else:
-        _named(b, "copy", [source], b.destination(source.type))
+    _named(b, "copy", [source], b.destination(source.type))
 
 
 def fill(b: Builder) -> None:
@@ -212,7 +221,10 @@ def broadcast(b: Builder) -> None:
 
 
 def reduce(b: Builder) -> None:
-    source = b.any_tensor(bool)
+    reduce_from(b, b.any_tensor(bool))
+
+
+def reduce_from(b: Builder, source: Value) -> None:
     axis, loops = b.below(source.type.rank), _loops(source.type.rank)
     kept = [other for other in range(source.type.rank) if other != axis]
     init = b.of_type(source.type.with_axes(kept))

@@ -9,11 +9,11 @@ from bufferize.testing.generator.types import Shape, TensorType, Value, Window, 
 from bufferize.testing.generator.writer import braced
 
 
-def _may_grow(shape: Shape) -> bool:
+def may_grow(shape: Shape) -> bool:
     return bool(shape) and max(shape) <= 6 and math.prod(shape) <= 36
 
 
-def _sliceable(shape: Shape) -> bool:
+def sliceable(shape: Shape) -> bool:
     return bool(shape) and all(shape)
 
 
@@ -56,7 +56,7 @@ def generate(b: Builder) -> None:
 
 
 def pad(b: Builder) -> None:
-    source = b.any_tensor(_may_grow)
+    source = b.any_tensor(may_grow)
     result, low, high = source.type, [], []
     for axis, size in enumerate(source.shape):
         before, after, hidden = b.pick([0, 1, 1, 2]), b.pick([1, 0, 1]), b.one_in(8)
@@ -68,14 +68,19 @@ def pad(b: Builder) -> None:
 
 
 def concat(b: Builder) -> None:
-    first = b.any_tensor(_may_grow)
+    first = b.any_tensor(may_grow)
     axis, pieces = b.below(first.type.rank), [first]
     for _ in range(b.pick([1, 1, 2])):
         size = b.pick([first.shape[axis], first.shape[axis], 1, 2])
         piece = b.of_type(first.type.with_size(axis, size, first.type.dynamic[axis]))
         pieces.insert(0 if b.one_in(2) else len(pieces), piece)
-    result = first.type.with_size(axis, sum(piece.shape[axis] for piece in pieces), first.type.dynamic[axis])
-    b.define(f"tensor.concat dim({axis}) {listed(pieces)} : ({types_of(pieces)}) -> {result}", result)
+    joined(b, pieces, axis)
+
+
+def joined(b: Builder, pieces: list[Value], axis: int) -> Value:
+    like = pieces[0].type
+    result = like.with_size(axis, sum(piece.shape[axis] for piece in pieces), like.dynamic[axis])
+    return b.define(f"tensor.concat dim({axis}) {listed(pieces)} : ({types_of(pieces)}) -> {result}", result)
 
 
 def read_element(b: Builder, source: Value) -> Value:
@@ -99,19 +104,19 @@ def insert(b: Builder) -> None:
 
 
 def extract_slice(b: Builder) -> None:
-    whole = b.any_tensor(_sliceable)
+    whole = b.any_tensor(sliceable)
     b.extract(whole, b.any_window(whole))
 
 
 def insert_slice(b: Builder) -> None:
-    whole = b.any_tensor(_sliceable)
+    whole = b.any_tensor(sliceable)
     window = b.any_window(whole)
     b.insert(b.of_type(window.type), whole, window)
 
 
 def update_slice(b: Builder) -> None:
     """Take a slice, work on it, and put it back: mostly in the same place of the same tensor."""
-    whole = b.any_tensor(_sliceable)
+    whole = b.any_tensor(sliceable)
     window = b.any_window(whole)
     part = update(b, b.extract(whole, window))
     b.take_nested_steps()
@@ -120,7 +125,7 @@ def update_slice(b: Builder) -> None:
 
 def assemble(b: Builder) -> None:
     """Two insertions that together cover an empty tensor. The half-defined one between them is never offered."""
-    first = b.any_tensor(lambda shape: _may_grow(shape) and all(shape))
+    first = b.any_tensor(lambda shape: may_grow(shape) and all(shape))
     first = b.cast(first, first.type.with_shape(first.shape))
     axis, interleaved = b.below(first.type.rank), b.one_in(3)
     whole = b.empty(first.type.with_size(axis, 2 * first.shape[axis], dynamic=False))
@@ -135,11 +140,16 @@ def assemble(b: Builder) -> None:
 
 def collapse_shape(b: Builder) -> None:
     source = b.any_tensor(lambda shape: len(shape) > 1)
-    axis, rank = b.below(source.type.rank - 1), source.type.rank
+    collapsed(b, source, b.below(source.type.rank - 1))
+
+
+def collapsed(b: Builder, source: Value, axis: int) -> Value:
+    """The tensor with this axis and the next as one."""
+    rank = source.type.rank
     groups = [[other, other + 1] if other == axis else [other] for other in range(rank) if other != axis + 1]
     merged = source.type.with_size(axis, math.prod(source.shape[axis : axis + 2]), any(source.type.dynamic[axis:][:2]))
     result = merged.with_axes([group[0] for group in groups])
-    b.define(f"tensor.collapse_shape {source} {groups} : {source.type} into {result}", result)
+    return b.define(f"tensor.collapse_shape {source} {groups} : {source.type} into {result}", result)
 
 
 def expand_shape(b: Builder) -> None:
@@ -215,7 +225,7 @@ def _vector(b: Builder, type_: TensorType) -> Value:
 
 def vector_write(b: Builder) -> None:
     # A vector of i1 is packed in memory, unlike a buffer of i1, so a transfer between them has no one meaning.
-    target = b.any_tensor(_sliceable)
+    target = b.any_tensor(sliceable)
     if target.type.element == "i1":
         target = b.source(replace(target.type, element="i8"))
     lanes = tuple(b.pick([size, size, 2, 4]) for size in target.shape[-b.pick([1, 2]) :])

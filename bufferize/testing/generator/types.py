@@ -20,6 +20,11 @@ class TensorType:
     def rank(self) -> int:
         return len(self.shape)
 
+    @property
+    def given_shape(self) -> str | None:
+        """What a caller must be told about an argument of this type."""
+        return "x".join(map(str, self.shape)) if any(self.dynamic) else None
+
     def with_shape(self, shape: Sequence[int]) -> "TensorType":
         return replace(self, shape=tuple(shape), dynamic=(False,) * len(shape))
 

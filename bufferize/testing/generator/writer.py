@@ -124,6 +124,13 @@ class Writer:
         self.parameters.append(declaration)
 
     @contextmanager
+    def privately(self) -> Iterator[None]:
+        """No later choice will find the tensors that this block defines meanwhile."""
+        offered = len(self.scope.tensors)
+        yield
+        del self.scope.tensors[offered:]
+
+    @contextmanager
     def block(self, arguments: Sequence[Value] = ()) -> Iterator[Scope]:
         self.frame.scopes.append(Scope(tensors=list(arguments)))
         yield self.scope

@@ -1,0 +1,109 @@
+"""Steps that write several related ops, where independent choices would too seldom line up."""
+
+import math
+
+from bufferize.testing.generator.builder import Builder, used
+from bufferize.testing.generator.structured import mix, overwrite, reduce_from, update
+from bufferize.testing.generator.tensors import collapsed, joined, may_grow, sliceable
+from bufferize.testing.generator.types import Shape, TensorType, Value, Window, listed
+from bufferize.testing.generator.writer import braced
+
+
+def _box(whole: Value, offsets: Shape, sizes: Shape) -> Window:
+    text = f"[{listed(offsets)}] [{listed(sizes)}] [{listed([1] * len(sizes))}]"
+    return Window(whole.shape, text, whole.type.with_shape(sizes))
+
+
+def _along(axis: int, entry: int, others: Shape) -> Shape:
+    return (*others[:axis], entry, *others[axis + 1 :])
+
+
+def _long_axis(b: Builder, whole: Value) -> int:
+    return b.pick([axis for axis, size in enumerate(whole.shape) if size > 1])
+
+
+def _has_long_axis(shape: Shape) -> bool:
+    return sliceable(shape) and max(shape) > 1
+
+
+def growing_concat(b: Builder) -> None:
+    """Concatenations that each repeat the pieces of the last, and add one."""
+    first = b.any_tensor(may_grow)
+    axis, pieces = b.below(first.type.rank), [first]
+    for _ in range(b.pick([2, 3])):
+        pieces.append(b.of_type(first.type.with_size(axis, b.pick([1, 2]), first.type.dynamic[axis])))
+        joined(b, pieces, axis)
+        b.take_nested_steps()
+
+
+def shift(b: Builder) -> None:
+    """Move a slice within its own tensor, so that the two windows often overlap."""
+    whole = b.any_tensor(_has_long_axis)
+    axis = _long_axis(b, whole)
+    distance = b.pick([1, min(2, whole.shape[axis] - 1)])
+    origin, sizes = (0,) * whole.type.rank, _along(axis, whole.shape[axis] - distance, whole.shape)
+    windows = [_box(whole, origin, sizes), _box(whole, _along(axis, distance, origin), sizes)]
+    source, target = windows[::-1] if b.one_in(2) else windows
+    b.insert(b.extract(whole, source), whole, target)
+
+
+def update_nested_slice(b: Builder) -> None:
+    """Take a slice of a slice, work on it, and put it back in one step."""
+    whole = b.any_tensor(_has_long_axis)
+    axis, origin = _long_axis(b, whole), (0,) * whole.type.rank
+    start, outer_size = b.below(2), whole.shape[axis] - 1
+    outer = used(b.extract(whole, _box(whole, _along(axis, start, origin), _along(axis, outer_size, whole.shape))))
+    offset = b.below(outer_size)
+    sizes = _along(axis, outer_size - offset, whole.shape)
+    part = update(b, b.extract(outer, _box(outer, _along(axis, offset, origin), sizes)))
+    b.insert(part, whole, _box(whole, _along(axis, start + offset, origin), sizes))
+
+
+def reshaped_slice(b: Builder) -> None:
+    """A structured op on a collapsed slice, whose elements are seldom evenly spaced."""
+    whole = b.any_tensor(lambda shape: len(shape) in (2, 3) and min(shape[-2:]) > 2 and all(shape))
+    sizes = tuple(b.pick([2, size - 1]) if size > 2 else size for size in whole.shape)
+    window = b.window(whole.shape, sizes, (False,) * len(sizes), whole.type.with_shape(sizes))
+    flat = used(collapsed(b, used(b.extract(whole, window)), len(sizes) - 2))
+    style = b.below(3)
+    if style == 0:
+        mix(b, b.of_type(flat.type), flat)
+    elif style == 1:
+        reduce_from(b, flat)
+    else:
+        update(b, flat)
+
+
+def insert_empty(b: Builder) -> None:
+    """Leave a window undefined, then define it."""
+    whole = b.any_tensor(lambda shape: sliceable(shape) and math.prod(shape) <= 36)
+    window = b.any_window(whole)
+    piece = b.of_type(window.type)
+    with b.privately():
+        holed = b.insert(b.empty(window.type), whole, window)
+    b.insert(piece, holed, window)
+
+
+def _if(b: Builder, condition: str, type_: TensorType, arms: list[list[str]], swapped: bool) -> Value:
+    then, otherwise = arms[::-1] if swapped else arms
+    return b.define(f"scf.if {condition} -> ({type_}) {braced(then)} else {braced(otherwise)}", type_)
+
+
+def if_empty(b: Builder) -> None:
+    """One arm yields an empty tensor. The result is overwritten, or is read only under the same condition."""
+    value, condition, swapped = b.any_tensor(), b.condition(), b.one_in(2)
+    type_ = value.type
+    with b.block() as defined:
+        defined.lines.append(f"scf.yield {(value if b.one_in(2) else update(b, value)).typed}")
+    with b.block() as undefined:
+        undefined.lines.append(f"scf.yield {b.empty(type_).typed}")
+    with b.privately():
+        partial = _if(b, condition, type_, [defined.lines, undefined.lines], swapped)
+    if b.one_in(2):
+        overwrite(b, partial)
+        return
+    with b.block() as reading:
+        reading.lines.append(f"scf.yield {update(b, partial).typed}")
+    with b.block() as other:
+        other.lines.append(f"scf.yield {b.of_type(type_).typed}")
+    _if(b, condition, type_, [reading.lines, other.lines], swapped)
