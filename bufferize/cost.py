@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf, prod
 
 from bufferize.facts import hoisted_block
 from bufferize.options import Work
-from ir_bridge.behaviour import Access, Hold, Insert, Loop, View, Yield
+from ir_bridge.behaviour import Access, Hold, Insert, Loop, Spelled, View, Yield
 from ir_bridge.function import Function
 from ir_bridge.indices import Index, bounds
 from ir_bridge.places import Box, Step, reshape_groups
@@ -33,7 +34,7 @@ def size_of(value: Value, box: Box | None = None) -> int:
 
 def frequencies(function: Function) -> dict[Block | None, int]:
     """How often each block runs in one call. Every branch counts as taken."""
-    runs: dict[Block | None, int] = {function.body: 1}
+    runs: dict[Block | None, int] = {None: 1, function.body: 1}
     for op in function.ops:
         if op.regions and op.behaviour:
             trips = 1
@@ -50,6 +51,10 @@ class CostModel:
     function: Function
     price: Callable[[Work], int]
     runs: dict[Block | None, int]
+
+    @cached_property
+    def peak_price(self) -> int:
+        return self.price(Work(peak=1))
 
     def cost(self, choice: Choice) -> int:
         work = self.work(choice)
@@ -90,7 +95,9 @@ class CostModel:
             is_fill = source.owner and isinstance(source.owner.behaviour, Access) and source.owner.behaviour.fill
             return 3 if is_fill and (len(self.function.uses[source]) > 1 or op.number - source.number > 16) else 0
         if kind in (Kind.SAME, Kind.VIEW_OF):
-            return int(isinstance(op.behaviour, View))
+            # A concatenation that can extend an earlier one should, since a piece can lie in only one window.
+            starts_over = isinstance(op.behaviour, Spelled) and len(op.operands) > 1 and choice.source is op.operands[0]
+            return int(isinstance(op.behaviour, View)) + 8 * starts_over
         return int(kind in (*FILLING, Kind.READ_AS_INPUT, Kind.PASS, Kind.INTO, Kind.OVERWRITE)) + 2 * (
             kind is Kind.UNUSED
         )

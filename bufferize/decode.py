@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 
 from bufferize.cost import CostModel
+from bufferize.dependences import Dependences
 from bufferize.facts import Facts, published
-from bufferize.problem import Decision, Option, Problem
+from bufferize.problem import CLOBBERS, Decision, Option, Problem, violation
 from bufferize.rulebook import Rulebook
 from bufferize.saturate import PERMISSIONS, Saturated, Term
 from ir_bridge.behaviour import Access, Alias, Branch, Hold, Insert, Loop, Turn, View
@@ -34,11 +35,12 @@ class _Meaningless(Exception):
 def decode(
     function: Function, facts: Facts, saturated: Saturated, book: Rulebook, costs: CostModel
 ) -> tuple[Problem, dict[Term, Option]]:
-    decoder = _Decoder(Problem(function, costs), facts, saturated, book)
+    decoder = _Decoder(Problem(function, costs, Dependences(function)), facts, saturated, book)
     decoder.create()
     decoder.connect()
     decoder.prune()
     decoder.mark_certain()
+    decoder.state_conflicts()
     return decoder.problem, decoder.options
 
 
@@ -214,7 +216,7 @@ class _Decoder:
         problem, function, forms = self.problem, self.function, self.problem.forms
         op, value, kind = option.op, option.decision.value, option.kind
         found: list[Decision] = []
-        if option.source and option.source.buffered and kind is not Kind.OVERWRITE:
+        if option.source and option.source.buffered:
             found.append(forms[option.source])
         if option.decision.kind == "destination":
             found.append(problem.arrivals[op])
@@ -265,6 +267,24 @@ class _Decoder:
                 decision.certain = True
                 first, *others = decision.options
                 pending += [need for need in first.needs if all(need in other.needs for other in others)]
+
+    def state_conflicts(self) -> None:
+        problem, ops, constraints = self.problem, self.facts.ops, self.saturated.constraints
+        problem.unread = {self.facts.values[number] for number in self.saturated.unread}
+        for terms in constraints["excludes"]:
+            first, second = (self.options.get(term) for term in terms)
+            if first and second:
+                first.excludes.append(second)
+                second.excludes.append(first)
+                problem.learn([violation([first, second], "two options exclude each other", first.op)])
+        for write_term, writer, read_term, reader in constraints["conflict"]:
+            write, read = self.options.get(write_term), self.options.get(read_term)
+            if write and read and ops.get(writer) in problem.runs and reader in ops:
+                reasons = [write, read, problem.runs[ops[writer]]]
+                reasons += [problem.runs[ops[reader]]] if ops[reader] in problem.runs else []
+                move = problem.move(ops[reader], ops[writer])
+                definition = write.source and self.function.definer(write.source)
+                problem.learn([violation(reasons, CLOBBERS, ops[writer], [move], ops[reader], definition)])
 
 
 def _steps(step: Step | None) -> tuple[Step, ...]:

@@ -35,6 +35,11 @@ def repeats(op: Op | None) -> bool:
     return isinstance(behaviour, Loop) or (isinstance(behaviour, Access) and behaviour.repeats_body)
 
 
+def is_parallel(op: Op) -> bool:
+    """Whether its region may run several times at once."""
+    return repeats(op) and getattr(op.behaviour, "parallel", True)
+
+
 def hoisted_block(hold: Op) -> Block:
     """The outermost block to which the hold's allocation can move, out of sequential loops."""
     assert hold.block is not None and isinstance(hold.behaviour, Hold)
@@ -107,7 +112,7 @@ class _Encoder:
                 for position, spelling in enumerate(op.operands):
                     self.add("spelled", op.result, position, spelling)
                 for position, piece in enumerate(pieces):
-                    self.add("piece", op.result, position, piece)
+                    self.add("nth-piece", op.result, position, piece)
                 if pieces:
                     self.add("concatenates", op.result, axis, len(pieces))
             case Constant(_, splat):
@@ -125,7 +130,7 @@ class _Encoder:
 
     def access(self, op: Op, access: Access) -> None:
         assert op.block is not None
-        self.add("op", op, self.function.ends[op.block])
+        self.add("in-block", op, self.function.ends[op.block])
         for read in access.reads:
             if read.contents:
                 self.add("reads", op, op.operands[read.slot])
@@ -166,7 +171,7 @@ class _Encoder:
         piece, destination = op.operands
         window = self.view(insert.window, destination)
         self.add("inserts", op, piece, destination, window)
-        self.add("op", op, self.function.ends[op.block])
+        self.add("in-block", op, self.function.ends[op.block])
         self.add("scope", op, op.block.ops[0], op)
         self.add("reads", op, piece)
         if not insert.keeps_copy and piece.space == destination.space:
@@ -223,7 +228,7 @@ class _Encoder:
         if isinstance(behaviour, Hold):
             return self.hold(value, behaviour)
         if argument := function.arguments.get(value):
-            self.add("argument" if argument.writable else "read-only", value)
+            self.add("writable-argument" if argument.writable else "read-only", value)
         if not (isinstance(behaviour, (Spelled, Turn)) or (join and join.carried)):
             self.add("computed", value)
         is_placeholder = isinstance(behaviour, Spelled) and not value.owner.operands  # type: ignore[union-attr]

@@ -76,6 +76,9 @@ class Options:
         if not 1 <= self.alignment <= 2**30 or self.alignment & (self.alignment - 1):
             raise UsageError(f"the alignment must be a power of two, not {self.alignment}")
 
+    def donates(self, function: str, position: int) -> bool:
+        return self.donate == "all" or any(entry in (position, f"{function}:{position}") for entry in self.donate)
+
     @property
     def price(self) -> Callable[[Work], int]:
         changes: dict[str, dict[str, int]] = {

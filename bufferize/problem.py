@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from bufferize.cost import CostModel
+from bufferize.dependences import Dependences, siblings
 from ir_bridge.function import Function
 from ir_bridge.plain import Op, Value
-from ir_bridge.plan import Choice
+from ir_bridge.plan import Choice, Kind
+
+CLOBBERS = "it overwrites a tensor that is still needed"
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -32,7 +35,13 @@ class Option(Choice):
     safe: bool = False  # Legal whatever else is chosen, unless the input cannot be bufferized.
     needs: list[Decision] = field(default_factory=list)
     requires: list[Option] = field(default_factory=list)
+    excludes: list[Option] = field(default_factory=list)
     target: Op | Value | None = None  # Of `Into` and `Found`; for `Before`, the op that it gets ahead of.
+
+    @property
+    def is_given(self) -> bool:
+        """Whether every plan has it."""
+        return self.decision.certain and len(self.decision.options) == 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +56,18 @@ class Violation:
     definition: Op | None = None
 
 
+def violation(
+    reasons: Iterable[Option],
+    message: str,
+    op: Op,
+    escapes: Iterable[Option | None] = (),
+    read: Op | None = None,
+    definition: Op | None = None,
+) -> Violation:
+    open_reasons = tuple(dict.fromkeys(option for option in reasons if not option.is_given))
+    return Violation(open_reasons, tuple(filter(None, escapes)), message, op, read, definition)
+
+
 Selection = dict[Decision, Option]
 
 
@@ -54,6 +75,7 @@ Selection = dict[Decision, Option]
 class Problem:
     function: Function
     costs: CostModel
+    dependences: Dependences
     decisions: list[Decision] = field(default_factory=list)
     options: list[Option] = field(default_factory=list)
     roots: list[Decision] = field(default_factory=list)
@@ -62,7 +84,8 @@ class Problem:
     runs: dict[Op, Option] = field(default_factory=dict)  # The option under which an op runs.
     permissions: dict[tuple[str, int], tuple[str, ...]] = field(default_factory=dict)  # With the rules behind each.
     clauses: list[Violation] = field(default_factory=list)
-    watching: dict[Option, list[Violation]] = field(default_factory=dict)
+    unread: set[Value] = field(default_factory=set)
+    moves: dict[tuple[Op, Op], Option | None] = field(default_factory=dict)
     _known: set[tuple[frozenset[Option], frozenset[Option]]] = field(default_factory=set)
 
     def register(self, option: Option) -> Option:
@@ -70,15 +93,38 @@ class Problem:
         self.options.append(option)
         return option
 
-    def learn(self, violations: Iterable[Violation]) -> None:
-        for violation in violations:
-            key = (frozenset(violation.reasons), frozenset(violation.escapes))
+    def learn(self, clauses: Iterable[Violation]) -> None:
+        for clause in clauses:
+            key = (frozenset(clause.reasons), frozenset(clause.escapes))
             if key not in self._known:
                 self._known.add(key)
-                self.clauses.append(violation)
-                for option in violation.reasons:
-                    if not option.safe:
-                        self.watching.setdefault(option, []).append(violation)
+                self.clauses.append(clause)
+
+    def violated(self, chosen: Selection) -> list[Violation]:
+        """The known clauses that a selection breaks."""
+        options = set(chosen.values())
+        return [c for c in self.clauses if options.issuperset(c.reasons) and options.isdisjoint(c.escapes)]
+
+    def may_reorder(self, *ops: Op) -> tuple[str, ...]:
+        """The rules that let two ops change places: one of them must be pure."""
+        return next(filter(None, (self.permissions.get(("RunEarly", op.number)) for op in ops)), ())
+
+    def move(self, later: Op, earlier: Op) -> Option | None:
+        """The option that runs one op ahead of another, if it can. Only moves that resolve a conflict are created."""
+        pair = siblings(later, earlier)
+        if pair is None or pair[0].number <= pair[1].number:
+            return None
+        if pair not in self.moves:
+            later, earlier = pair
+            self.moves[pair] = None
+            if (rules := self.may_reorder(later, earlier)) and (distance := self.dependences.leap(later, earlier)):
+                self.decisions.append(decision := Decision("order", later, None, later.number))
+                name = f"before:{earlier.label}"
+                option = Option(Kind.BEFORE, later, rules=rules, name=name, decision=decision, target=earlier)
+                option.cost = 1 + distance
+                decision.options.append(self.register(option))
+                self.moves[pair] = option
+        return self.moves[pair]
 
     def needed(self, chosen: Selection) -> Selection:
         """The part of a selection that the function's results and effects depend on."""

@@ -31,6 +31,7 @@ class Saturated:
     options: dict[Term, list[Term]] = field(default_factory=dict)  # By decision.
     rules: dict[Term, list[str]] = field(default_factory=dict)  # Behind each option and permission.
     constraints: dict[str, list[Term]] = field(default_factory=dict)
+    unread: set[int] = field(default_factory=set)  # Tensors on whose contents nothing depends.
     fired: Counter[str] = field(default_factory=Counter)
 
 
@@ -125,4 +126,5 @@ class _Reader:
             for (term, rule), _ in self.rows(relation):
                 result.rules.setdefault(term, []).append(rule)
         result.constraints = {name: sorted(columns for columns, _ in self.rows(name)) for name in CONSTRAINTS}
+        result.unread = {number for (number,), read in self.rows("is-read") if not self.egraph.value_to_bool(read)}
         return result

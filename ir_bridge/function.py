@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ir_bridge.behaviour import Join
 from ir_bridge.errors import SourceLocation
+from ir_bridge.indices import Index
 from ir_bridge.plain import Block, Module, Op, Value
 from ir_bridge.types import MemRefType
 
@@ -23,12 +24,14 @@ class Function:
     module: Module
     is_public: bool
     is_called: bool
+    has_fixed_signature: bool  # Its results have the identity layout.
     arguments: dict[Value, Argument]
     joins: dict[Value, Join]
     ops: list[Op] = field(default_factory=list)  # Parents first; nothing from inside an op without tensors.
     tensors: list[Value] = field(default_factory=list)
     uses: dict[Value, list[tuple[Op, int]]] = field(default_factory=dict)
     ends: dict[Block, int] = field(default_factory=dict)  # The last number inside each block.
+    indices: dict[Value, Index] = field(default_factory=dict)  # What its integers are known to be.
     effects: set[Op] = field(default_factory=set)  # These keep their order.
     always: set[Op] = field(default_factory=set)  # These run whenever their block does.
     measured: set[Value] = field(default_factory=set)  # Tensors whose sizes only their own buffer tells.

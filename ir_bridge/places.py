@@ -94,7 +94,7 @@ class Place:
         self.parent, self.step, self.shape = parent, step, shape
         self.root: Root = parent.root if parent else self  # type: ignore[assignment]
         self.depth: int = parent.depth + 1 if parent else 0
-        self.views: dict[Step, Place] = {}
+        self.views: dict[Step | tuple[Box], Place] = {}  # A tuple is the key of a part.
         self.enclosing: tuple[Place, ...] = ()  # The views that were composed away to reach this one.
         self.layout: AnyLayout | None = None
 
@@ -109,10 +109,11 @@ class Place:
         """The elements that an access may touch. Unlike a view, it may reach past the end."""
         if box is None:
             return self
-        composed = isinstance(self.step, Box)
-        part = Place(self.parent if composed else self, self.step.then(box) if composed else box, box.shape)  # type: ignore[union-attr]
-        part.enclosing = (self,)
-        return part
+        if (box,) not in self.views:
+            parent, step = (self.parent, self.step.then(box)) if isinstance(self.step, Box) else (self, box)
+            self.views[box,] = part = Place(parent, step, box.shape)
+            part.enclosing = (self,)
+        return self.views[box,]
 
     def _box(self, box: Box) -> Place:
         if box.shape == self.shape and box.only_reshapes(self.shape):

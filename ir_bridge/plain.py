@@ -68,6 +68,18 @@ class Op:
     def blocks(self) -> list[Block]:
         return [block for region in self.regions for block in region]
 
+    @property
+    def own_blocks(self) -> list[Block]:
+        """Without those that a described op shares with the input, since they hold no tensors."""
+        return [block for region in self.regions for block in region if block.owner is self]
+
+    def ancestor(self, block: Block | None) -> Op | None:
+        """The op of that block which is or contains this one."""
+        op: Op | None = self
+        while op is not None and op.block is not block:
+            op = op.block and op.block.owner
+        return op
+
     def __repr__(self) -> str:
         return f"{self.name}#{self.label}"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from ir_bridge.behaviour import Hold, Insert
+from ir_bridge.behaviour import Access, Hold, Insert
 from ir_bridge.function import Function
 from ir_bridge.places import Box, Place, Root, Step
 from ir_bridge.plain import Block, Op, Value
@@ -99,6 +99,26 @@ class Plan:
             yield (op := pending.pop())
             for block in reversed(op.blocks) if op.regions else ():
                 pending += reversed(self.order.get(block, ()))
+
+    def operands(self, op: Op) -> list[tuple[int, Value]]:
+        """Each operand with its slot. An init that is read as an input comes once more, at the end."""
+        operands = list(enumerate(op.operands))
+        for slot, value in enumerate(op.operands):
+            arrival = value.owner and self.arrivals.get(value.owner)
+            if arrival and arrival.kind is Kind.READ_AS_INPUT and arrival.source:
+                operands.append((slot, arrival.source))
+        return operands
+
+    def written(self, op: Op) -> list[Value]:
+        """The tensors into whose places a running op writes."""
+        if isinstance(op.behaviour, Access):
+            return [op.operands[write.slot] for write in op.behaviour.writes]
+        moves = op in self.arrivals and self.arrivals[op].kind in (*COPYING, *FILLING)
+        return [self.transfer(op)[1]] if moves else []
+
+    def host(self, root: Root) -> Root | Arena:
+        """What is really allocated for a buffer."""
+        return self.lodgings[root].host if root in self.lodgings else root
 
     def transfer(self, op: Op) -> tuple[Value | None, Value, Box | None]:
         """What a hold or an insertion moves, into which tensor, and into which window of it."""

@@ -20,7 +20,7 @@ class Layout(NamedTuple):
         stride: int | None = 1
         for size in reversed(shape):
             strides.append(stride)
-            stride = None if stride is None or size is None else stride * size
+            stride = None if stride is None or not size else stride * size
         return Layout(0, tuple(reversed(strides)), True)
 
     @staticmethod

@@ -1,0 +1,50 @@
+"""The `bufferize` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from bufferize import BufferizeError, UsageError
+
+SUBCOMMANDS = {
+    "verify": "run a program and its bufferization, and compare",
+    "fuzz": "test a bufferizer on generated programs",
+}
+EXTRAS = {"hypothesis": "testing"}  # The optional extra that brings each package.
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if words is None else words)
+    name = words.pop(0) if words and words[0] in SUBCOMMANDS else ""
+    try:
+        command = import_module(f"bufferize.cli.{name or 'compile'}")
+        listing = "\n".join(["subcommands:", *(f"  {key:10}{text}" for key, text in SUBCOMMANDS.items())])
+        parser = argparse.ArgumentParser(
+            f"bufferize {name}".strip(),
+            description=command.__doc__,
+            epilog=None if name else listing,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.add_arguments(parser)
+        status: int = command.run(parser.parse_args(words))
+        sys.stdout.flush()
+        return status
+    except BufferizeError as error:
+        print(error, file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        print(
+            f"bufferize: error: this needs {error.name}: pip install 'bufferize[{EXTRAS[error.name]}]'", file=sys.stderr
+        )
+        return 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
+        return 0
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

@@ -37,6 +37,7 @@ class Environment:
     called: set[str] = field(default_factory=set)
     strided: set[tuple[str, int]] = field(default_factory=set)  # Private parameters that get strided views.
     donated: Callable[[str, int], bool] = lambda _function, _position: False
+    recursive: set[str] = field(default_factory=set)
 
 
 class Describer:

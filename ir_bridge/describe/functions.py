@@ -26,6 +26,7 @@ def describe(source: Op, environment: Environment) -> Function:
         function = _describe_body(describer, source)
         if len(varying) == known:
             break
+    function.indices = describer.scalars.known
     _number(function, function.body, count(), {})
     _find_destinations(function)
     _find_watched(function, describer.materialized)
@@ -70,7 +71,12 @@ def _describe_body(d: Describer, source: Op) -> Function:
     for position, marks in enumerate(dictionaries(source, "arg_attrs", len(values))):
         if isinstance(kind := values[position].type, TensorType):
             memref = declared_type(kind, marks)
-            if (name, position) in environment.strided and LAYOUT not in marks and kind.shape:
+            if (
+                (name, position) in environment.strided
+                and LAYOUT not in marks
+                and kind.shape
+                and name not in environment.recursive
+            ):
                 memref = MemRefType(kind.shape, kind.element, Layout.unknown(len(kind.shape)))
             donated = "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
             donated |= public and environment.donated(name, position)
@@ -84,11 +90,11 @@ def _describe_body(d: Describer, source: Op) -> Function:
             tiled = isinstance(argument.type.layout, AffineLayout)
             d.bind(source.body.arguments[argument.position], d.hold(value, for_next_op=False) if tiled else value)
         d.describe(source.body.ops[:-1])
-        _return(d, source.body.terminator, public)
-    return Function(name, op, environment.module, public, name in environment.called, arguments, d.joins)
+        _return(d, source.body.terminator, fixed := public or name in environment.recursive)
+    return Function(name, op, environment.module, public, name in environment.called, fixed, arguments, d.joins)
 
 
-def _return(d: Describer, source: Op, public: bool) -> None:
+def _return(d: Describer, source: Op, is_fixed: bool) -> None:
     if source.name != "func.return":
         return d.describe([source])
     d.source = source
@@ -98,7 +104,7 @@ def _return(d: Describer, source: Op, public: bool) -> None:
         if value.buffered:
             operands[slot] = held[value] = held.get(value) or d.hold(value)
             ranked = value.tensor.shape is not None
-            reads.append(Read(slot, layout=Layout.row_major(value.tensor.shape or ()) if public and ranked else None))
+            reads.append(Read(slot, layout=Layout.row_major(value.tensor.shape or ()) if is_fixed and ranked else None))
     d.add(source.name, operands, [], Return(reads), source.attributes)
 
 

@@ -35,7 +35,7 @@ def _dealloc_tensor(_d: Describer, _op: Op) -> None:
 
 def foreign(d: Describer, memref: Value, kind: TensorType, writable: bool) -> Value:
     assert isinstance(memref.type, MemRefType)
-    value = d.new(kind, None, memref.type.space)
+    value = d.new(kind, d.scalars.shape(memref), memref.type.space)
     return d.add("foreign", [memref], [value], Foreign(memref, memref.type, writable)).result
 
 

@@ -6,9 +6,9 @@ from math import inf
 from typing import Any
 
 from ir_bridge.attributes import Affine, affine_map, integer_constant
-from ir_bridge.indices import Index, Symbol, bounds, terms, variable
+from ir_bridge.indices import Index, Shape, Symbol, bounds, terms, variable
 from ir_bridge.plain import Op, Value
-from ir_bridge.types import INDEX
+from ir_bridge.types import INDEX, MemRefType
 
 _MOST_TERMS = 8  # A longer polynomial stays one symbol, so that a chain of products cannot explode.
 _ARITHMETIC = {
@@ -20,6 +20,7 @@ _EXTREMES = {"affine.min": min, "affine.max": max, "arith.minsi": min, "arith.ma
 class Scalars:
     def __init__(self) -> None:
         self.known: dict[Value, Index] = {}
+        self._shapes: dict[Value, Shape] = {}
         self._computed: dict[Any, Index] = {}  # Equal computations in scope share a symbol.
 
     @contextmanager
@@ -33,6 +34,13 @@ class Scalars:
         if value not in self.known:
             self.known[value] = variable(Symbol(value))
         return self.known[value]
+
+    def shape(self, memref: Value) -> Shape | None:
+        assert isinstance(memref.type, MemRefType)
+        if memref.type.shape is None:
+            return None
+        sizes = (variable(Symbol(memref, axis, low=0)) if n is None else n for axis, n in enumerate(memref.type.shape))
+        return self._shapes.setdefault(memref, tuple(sizes))
 
     def induction(self, value: Value, lower: Index, upper: Index, step: Index) -> int | None:
         """Note the range of a loop's variable, and return the trip count if it is known."""

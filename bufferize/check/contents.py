@@ -1,0 +1,315 @@
+"""Walk a plan, and track which parts of each live tensor have been overwritten. No read may touch such a part."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bufferize.check.aliases import Aliases, Shares, unite
+from bufferize.check.blame import name_of, rejection
+from bufferize.check.storage import Storage
+from ir_bridge.behaviour import Access, Alias, Branch, Call, Hold, Insert, Loop, Turn, View
+from ir_bridge.indices import Symbol
+from ir_bridge.places import Origin, Place, Root, contains, disjoint
+from ir_bridge.plain import Block, Op, Value
+from ir_bridge.plan import AROUND, COPYING, FILLING, Kind, Plan, frame, next_window
+
+
+class Damage(NamedTuple):
+    place: Place | None  # In the tensor's own root. None for anywhere.
+    op: Op
+    culprit: Value
+    loop: Op | None = None  # It happened in an earlier iteration of this loop.
+    stale: bool = False  # Or at any time.
+
+    def varies(self, symbol: Symbol) -> bool:
+        blocks = self.loop.blocks if self.loop else ()
+        return self.stale or any(symbol.value and block.encloses(symbol.value.block) for block in blocks)
+
+    def spares(self, part: Place, hole: Place | None) -> bool:
+        if self.place is None:
+            return False
+        if hole and contains(hole, self.place) and not any(map(self.varies, hole.symbols + self.place.symbols)):
+            return True
+        return disjoint(self.place, part, self.varies if self.loop or self.stale else None)
+
+
+Damaged = dict[Value, frozenset[Damage]]
+
+
+def check_contents(plan: Plan) -> None:
+    walker = _Walker(plan)
+    if root := walker.storage.misfit():
+        raise rejection(plan, plan.function.definer(root.value), "has a buffer that does not fit its storage")
+    walker.block(plan.function.body)
+
+
+def _combined(*states: Damaged) -> Damaged:
+    return {value: frozenset().union(*(s.get(value, ()) for s in states)) for state in states for value in state}
+
+
+def _anywhere(damages: Iterable[Damage]) -> frozenset[Damage]:
+    return frozenset(Damage(None, damage.op, damage.culprit) for damage in damages)
+
+
+class _Walker:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.places, self.function = plan, plan.places, plan.function
+        self.aliases, self.storage = Aliases(), Storage(plan)
+        self.damaged: Damaged = {}
+        self.residents: dict[Root, dict[Value, None]] = defaultdict(dict)
+        self.handed: dict[Op, list[tuple[Value, Value]]] = defaultdict(list)  # By the op that hands them over.
+        self.entries: dict[Op, tuple[Damaged, dict[Root, Shares]]] = {}  # The state at the top of each loop so far.
+        self.undefined: set[Value] = set()
+        for op in self.function.ops:
+            if isinstance(op.behaviour, (Hold, View)) and self.undefined.issuperset(op.operands):
+                self.undefined.add(op.result)
+        for value, join in self.function.joins.items():
+            for source, op in join.sources if value in self.places else ():
+                self.handed[op].append((value, source))
+        self.last_uses = self._find_last_uses()
+
+    def _find_last_uses(self) -> dict[Op, list[Value]]:
+        """For each op, the tensors of its block that nothing uses after it."""
+        last: dict[Value, Op] = {}
+        for op in self.plan.ops():
+            if op.behaviour:
+                used = [value for _, value in self.plan.operands(op)]
+                for value in (*op.results, *(used if op in self.plan.running else [self.plan.forms[op.result].source])):
+                    if value and value in self.places and (outer := op.ancestor(value.block)):
+                        last[value] = outer
+        uses = defaultdict(list)
+        for value, op in last.items():
+            uses[op].append(value)
+        return uses
+
+    def define(self, value: Value, damages: frozenset[Damage] = frozenset()) -> None:
+        root = self.places[value].root
+        self.residents[root][value] = None
+        self.storage.occupy(root)
+        if damages:
+            self.damaged[value] = damages
+        else:
+            self.damaged.pop(value, None)
+
+    def retire(self, values: Iterable[Value]) -> None:
+        for value in values:
+            root = self.places[value].root
+            self.residents[root].pop(value, None)
+            self.damaged.pop(value, None)
+            if not self.residents[root]:
+                self.storage.vacate(root)
+
+    def damages(self, value: Value) -> frozenset[Damage]:
+        return self.damaged.get(value, frozenset())
+
+    def harm(self, value: Value, part: Place | None = None, hole: Place | None = None) -> list[Damage]:
+        part = part or self.places[value]
+        if value not in self.damaged or value in self.undefined or 0 in (part.shape or ()) or hole is part:
+            return []
+        return [damage for damage in self.damaged[value] if not damage.spares(part, hole)]
+
+    def read(self, op: Op, value: Value, part: Place | None = None, hole: Place | None = None) -> None:
+        if harm := self.harm(value, part, hole):
+            damage = min(harm, key=lambda damage: damage.op.number)
+            where = f"{name_of(damage.op)} at {self.function.locate(damage.op)}"
+            is_lost = damage.op in self.plan.arrivals and not self.plan.written(damage.op)
+            fault = f"reads contents that never arrived for {where}" if is_lost else f"reads what {where} overwrote"
+            raise rejection(self.plan, op, fault, damage.culprit, value)
+
+    def write(self, op: Op, culprit: Value, place: Place) -> None:
+        for root, shares in self.aliases.around(place).items():
+            for value in self.residents.get(root, ()):
+                hits = [s for s in shares if not s.misses(self.places[value]) or s.place.symbols]
+                if hits:
+                    self.damaged[value] = self.damages(value).union(
+                        Damage(s.place, op, culprit, None, s.stale) for s in hits
+                    )
+        for root in self.storage.neighbours(place):
+            for value in self.residents[root]:
+                self.damaged[value] = self.damages(value) | {Damage(None, op, culprit)}
+
+    def apart(
+        self, op: Op, written: tuple[Value, Place], other: tuple[Value, Place], same_is_fine: bool = False
+    ) -> None:
+        """What one op writes, against something else that it reads or writes."""
+        if self.aliases.overlap(written[1], other[1], same_is_fine) or self.storage.collide(
+            written[1].root, other[1].root
+        ):
+            raise rejection(self.plan, op, "overwrites one of its own operands", written[0], other[0])
+
+    def block(self, block: Block) -> None:
+        """Up to its terminator's effect. `leave` ends it."""
+        for argument in block.arguments:
+            if argument in self.places:
+                self.define(argument, self.damages(argument))
+        for op in self.plan.order[block]:
+            if op.behaviour:
+                self.op(op)
+                if op is not block.terminator:
+                    self.retire(self.last_uses.get(op, ()))
+
+    def leave(self, block: Block) -> None:
+        values = [
+            v for v in (*block.arguments, *(r for op in self.plan.order[block] for r in op.results)) if v in self.places
+        ]
+        self.retire(values)
+        self.aliases.forget(place.root for v in values if (place := self.places[v]).root.value is v)
+
+    def op(self, op: Op) -> None:
+        behaviour = op.behaviour
+        if op not in self.plan.running or isinstance(behaviour, View):
+            source = op.operands[0] if op in self.plan.running else self.plan.forms[op.result].source
+            assert source is not None
+            self.define(op.result, self.damages(source))
+        elif isinstance(behaviour, (Hold, Insert)):
+            self.transfer(op)
+        elif isinstance(behaviour, Access):
+            self.access(op, behaviour)
+        elif isinstance(behaviour, Branch):
+            self.branch(op)
+        elif isinstance(behaviour, Loop):
+            self.loop(op)
+        elif op.results and op.result in self.places:
+            self.other(op)
+
+    def other(self, op: Op) -> None:
+        inherited = _anywhere(self.harm(op.operands[0])) if isinstance(op.behaviour, Alias) else frozenset()
+        for sizes in op.operands[1:] if isinstance(op.behaviour, Alias) else ():
+            self.read(op, sizes)
+        self.define_merge(op, op.result, exact=isinstance(op.behaviour, Turn))
+        root = self.places[op.result].root
+        if self.plan.forms[op.result].kind is Kind.UNUSED:
+            carried, spare, following = (self.places[operand] for operand in op.operands)
+            takes_turns = not any(self.aliases.overlap(following, place, True) for place in (carried, spare))
+            if takes_turns and following is following.root and not self.aliases.overlap(carried, spare):
+                self.aliases.shares[root].pop(following.root, None)
+        self.define(op.result, inherited)
+
+    def define_merge(self, op: Op, value: Value, exact: bool = False) -> None:
+        root = self.places[value].root
+        assert op.block is not None
+        if root.origin is Origin.MERGE and root.value is value:
+            shares = unite(
+                {root: {}}, *(self.aliases.hand_over([(root, source)], op.block) for source in root.sources)
+            )[root]
+            shares.pop(root, None)
+            if not exact:
+                shares = {other: frozenset(s._replace(exact=False) for s in found) for other, found in shares.items()}
+            self.aliases.define({root: shares})
+
+    def transfer(self, op: Op) -> None:
+        source, target, window = self.plan.transfer(op)
+        kind, place = self.plan.arrivals[op].kind, self.places[target].view(window)
+        hole = next_window(op) if kind in AROUND else None
+        lost = frozenset([Damage(place.view(hole) if hole else None, op, target)])
+        if source and (kind in COPYING or kind is Kind.ALREADY_THERE):
+            given = self.places[source]
+            harm = self.harm(source, given, given.view(hole) if hole else None)
+            arrived = self.damages(source) if kind is Kind.ALREADY_THERE else _anywhere(harm)
+            if isinstance(op.behaviour, Insert):
+                self.read(op, source)
+        else:
+            arrived = frozenset() if kind in FILLING or source is None or source in self.undefined else lost
+            if isinstance(op.behaviour, Insert) and arrived:
+                raise rejection(self.plan, op, "does not insert its piece", source)
+        if isinstance(op.behaviour, Insert) and op.results and window:
+            self.read(op, target, hole=place)
+        for part in [place.view(box) for box in frame(hole, target)] if hole else [place] * bool(self.plan.written(op)):
+            if source and kind in (Kind.COPY, Kind.COPY_AROUND) and source not in self.undefined:
+                given = self.places[source]
+                if not (hole and contains(given.view(hole), part)):
+                    self.apart(op, (target, part), (source, given))
+            self.write(op, target, part)
+        if isinstance(op.behaviour, Hold):
+            self.define(target, arrived | lost if hole else arrived)
+        elif op.results:
+            self.define(op.result)
+
+    def access(self, op: Op, access: Access) -> None:
+        reads = [(r.slot, op.operands[r.slot], r.part) for r in access.reads if r.contents]
+        for write in access.writes:
+            if write.reads or not write.covers:
+                given = [value for slot, value in self.plan.operands(op) if slot == write.slot][-1]
+                reads.append((write.slot, given, None))
+        for _, value, part in reads:
+            self.read(op, value, self.places[value].part(part))
+        written = [(op.operands[w.slot], self.places[op.operands[w.slot]].part(w.part)) for w in access.writes]
+        for number, write in enumerate(access.writes):
+            for slot, value, part in reads:
+                if value is not written[number][0] and value not in self.undefined:
+                    self.apart(op, written[number], (value, self.places[value].part(part)), slot in write.pointwise)
+            for earlier in written[:number]:
+                self.apart(op, written[number], earlier)
+        for _ in range(2 * access.repeats_body):  # The body of one element runs after other elements are written.
+            self.block(op.body)
+            self.leave(op.body)
+            for value, place in written:
+                self.write(op, value, place)
+        for value, place in written:
+            self.write(op, value, place)
+        for result in op.results:
+            if result.buffered:
+                if isinstance(access, Call):
+                    self.define_merge(op, result)
+                self.define(result)
+
+    def hand_over(
+        self, op: Op, wanted: Iterable[Value], around: Op, stale: bool = False
+    ) -> tuple[Damaged, dict[Root, Shares]]:
+        """The state of the wanted joins, and of all else, if this op hands over to them."""
+        targets = set(wanted)
+        pairs = [(value, source) for value, source in self.handed.get(op, ()) if value in targets]
+        edges = [
+            (root, self.places[source]) for value, source in pairs if (root := self.places[value].root).value is value
+        ]
+        assert around.block is not None
+        state = {v: damages for v, damages in self.damaged.items() if v.block and v.block.encloses(around.block)}
+        state |= {value: _anywhere(harm) for value, source in pairs if (harm := self.harm(source))}
+        return state, self.aliases.hand_over(edges, around.block, stale)
+
+    def finish(self, op: Op, exits: list[tuple[Damaged, dict[Root, Shares]]]) -> None:
+        self.damaged = _combined(*(state for state, _ in exits))
+        self.aliases.define(unite(*(shares for _, shares in exits)))
+        for result in op.results:
+            if result in self.places:
+                self.define(result, self.damages(result))
+
+    def branch(self, op: Op) -> None:
+        before = self.damaged
+        exits = [(dict(before), dict[Root, Shares]())]
+        for block in op.own_blocks:
+            self.damaged = dict(before)
+            self.block(block)
+            exits.append(self.hand_over(block.terminator, op.results, op))
+            self.leave(block)
+        self.finish(op, exits)
+
+    def loop(self, op: Op) -> None:
+        blocks = op.own_blocks
+        skipped = self.hand_over(op, op.results, op)
+        entry = self.hand_over(op, blocks[0].arguments, op)
+        while True:
+            known = self.entries.get(op, entry)
+            entry = self.entries[op] = _combined(entry[0], known[0]), unite(entry[1], known[1])
+            state, exits = entry, [skipped]
+            for position, block in enumerate(blocks):
+                self.damaged = dict(state[0])
+                self.aliases.define(state[1])
+                self.block(block)
+                exits.append(self.hand_over(block.terminator, op.results, op))
+                is_last = position + 1 == len(blocks)
+                state = self.hand_over(block.terminator, blocks[0 if is_last else position + 1].arguments, op, is_last)
+                self.leave(block)
+            aged = {value: frozenset(_aged(damage, op) for damage in damages) for value, damages in state[0].items()}
+            if isinstance(op.behaviour, Loop) and op.behaviour.parallel:
+                aged = {value: damages for value, damages in aged.items() if value not in blocks[0].arguments}
+            following = _combined(entry[0], aged), unite(entry[1], state[1])
+            if following == entry:
+                return self.finish(op, exits)
+            entry = following
+
+
+def _aged(damage: Damage, loop: Op) -> Damage:
+    is_wider = damage.loop is None or any(block.encloses(damage.loop.block) for block in loop.blocks)
+    is_inside = any(block.encloses(damage.op.block) for block in loop.blocks)
+    return damage._replace(loop=loop) if damage.place and is_wider and is_inside else damage

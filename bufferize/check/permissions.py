@@ -1,0 +1,63 @@
+"""Check that a plan writes only what it may, and that no buffer is shared where it must not be."""
+
+from bufferize.check.blame import rejection
+from ir_bridge.behaviour import Access, Insert, Loop, Return
+from ir_bridge.places import Origin, Place, Root, contains, leaves
+from ir_bridge.plain import Block, Op, Value
+from ir_bridge.plan import Arena, Plan
+
+
+def check_permissions(plan: Plan) -> None:
+    for op in plan.ops():
+        if op.behaviour is None or op not in plan.running:
+            continue
+        for value in plan.written(op):
+            _check_write(plan, op, value)
+        for value in op.operands if isinstance(op.behaviour, Return) else ():
+            if value.buffered and any(isinstance(plan.host(leaf.root), Arena) for leaf in leaves(plan.places[value])):
+                raise rejection(plan, op, "returns a part of an arena", value)
+    for value, join in plan.function.joins.items():
+        for leaf in leaves(plan.places[value]) if join.carried and value in plan.places else ():
+            if leaf.root in plan.lodgings and any(block.encloses(leaf.root.block) for block in join.op.blocks):
+                raise rejection(plan, join.op, "carries a buffer whose memory the next iteration uses again", value)
+
+
+def _check_write(plan: Plan, op: Op, value: Value) -> None:
+    place = plan.places[value]
+    for leaf in (place, *leaves(place)):
+        host = plan.host(leaf.root)
+        if isinstance(host, Root) and not host.writable:
+            raise rejection(plan, op, "writes to a constant or a read-only argument", value)
+        if leaf.broadcasts:
+            raise rejection(plan, op, "writes to a broadcast", value)
+    block = op.block
+    while block and block.owner:
+        around = block.owner.behaviour
+        if isinstance(around, Access) or (isinstance(around, Loop) and around.parallel):
+            if _is_shared(plan, block, _footprint(plan, op, value), value in plan.function.watched):
+                raise rejection(plan, op, "writes to a buffer that parallel iterations share", value)
+        block = block.parent
+
+
+def _footprint(plan: Plan, op: Op, value: Value) -> Place:
+    if isinstance(op.behaviour, Access):
+        return plan.places[value].part(next(w.part for w in op.behaviour.writes if op.operands[w.slot] is value))
+    return plan.places[value].view(plan.transfer(op)[2])
+
+
+def _is_shared(plan: Plan, body: Block, written: Place, is_requested: bool) -> bool:
+    """An iteration owns the buffers that it allocates, and the windows that it inserts."""
+    inserts = [op for op in plan.order[body] if isinstance(op.behaviour, Insert) and not op.results]
+    windows = [_footprint(plan, op, op.operands[1]) for op in inserts]
+    pending, seen = [written], set()
+    while pending:
+        place = pending.pop()
+        root = place.root
+        if any(contains(window, place) for window in windows) or (is_requested and root.origin is Origin.FOREIGN):
+            continue
+        if not body.encloses(plan.host(root).block):
+            return True
+        if root not in seen:
+            seen.add(root)
+            pending += root.sources
+    return False

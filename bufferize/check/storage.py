@@ -1,0 +1,64 @@
+"""Which buffers of a plan lie in the same memory."""
+
+from collections import defaultdict
+from math import inf, prod
+
+from ir_bridge.indices import product
+from ir_bridge.places import Place, Root, leaves
+from ir_bridge.plan import Arena, Plan
+
+
+class Storage:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._hosts = {lodging.host for lodging in plan.lodgings.values()}
+        self._roots: dict[Root, list[Root]] = {}
+        self._tenants: dict[Root | Arena, dict[Root, None]] = defaultdict(dict)  # Those with live tensors.
+
+    def misfit(self) -> Root | None:
+        """A buffer that is misaligned, or does not fit where it is lodged."""
+        for root, lodging in self.plan.lodgings.items():
+            host = lodging.host
+            if isinstance(host, Arena):
+                fits = self._range(root)[1] <= host.size and lodging.offset % self.plan.alignment == 0
+            else:
+                room = product(host.shape or ()) - product(root.shape or ())
+                fits = isinstance(room, int) and room >= 0 and host.value.tensor.element == root.value.tensor.element
+            if not fits or root.value.space != (host.space if isinstance(host, Arena) else host.value.space):
+                return root
+        return None
+
+    def occupy(self, root: Root) -> None:
+        for real in self._shared(root):
+            self._tenants[self.plan.host(real)][root] = None
+
+    def vacate(self, root: Root) -> None:
+        for real in self._shared(root):
+            self._tenants[self.plan.host(real)].pop(root, None)
+
+    def neighbours(self, place: Place) -> list[Root]:
+        """The roots with live tensors that may lie in this place's memory, as other buffers than its own."""
+        hosts = dict.fromkeys(self.plan.host(real) for real in self._shared(place.root))
+        return [root for host in hosts for root in self._tenants[host] if self.collide(place.root, root)]
+
+    def collide(self, a: Root, b: Root) -> bool:
+        for one in self._shared(a):
+            for other in self._shared(b):
+                if one is not other and self.plan.host(one) is self.plan.host(other):
+                    (start, end), (other_start, other_end) = self._range(one), self._range(other)
+                    if max(start, other_start) < min(end, other_end):
+                        return True
+        return False
+
+    def _shared(self, root: Root) -> list[Root]:
+        if root not in self._roots:
+            real = dict.fromkeys(leaf.root for leaf in leaves(root)) if self._hosts else {}
+            self._roots[root] = [one for one in real if self.plan.host(one) in self._hosts]
+        return self._roots[root]
+
+    def _range(self, root: Root) -> tuple[int, float]:
+        lodging = self.plan.lodgings.get(root)
+        if lodging is None or not isinstance(lodging.host, Arena):
+            return 0, inf
+        sizes = [size if isinstance(size, int) else inf for size in root.shape or ()]
+        return lodging.offset, lodging.offset + prod(sizes) * (root.value.tensor.element.size or inf)

@@ -1,0 +1,107 @@
+"""Turn an MLIR tensor program into a memref program."""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from time import perf_counter
+
+from bufferize import Statistics
+from bufferize.cli.files import STANDARD, display_name, read_input, write_output
+from bufferize.cli.flags import add_option_flags, options_from
+from bufferize.pipeline import load, roomy, run as run_pipeline
+from bufferize.progress import Stages
+from ir_bridge.printing import to_text
+
+QUIET_SECONDS = 1.0  # A shorter run shows no progress.
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_arguments: object, **_keywords: object) -> None:
+        from importlib.metadata import version  # Slow to import.
+
+        print(f"bufferize {version('bufferize')}")
+        parser.exit()
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="IN.mlir", nargs="?", default=STANDARD, help="default: standard input, also as -")
+    add("-o", dest="output", metavar="OUT.mlir", default=STANDARD, help="default: standard output, also as -")
+    add("--stats", action="store_const", const="table", help="print figures on standard error; --stats=json for JSON")
+    add("--stats=json", "--stats=table", dest="stats", action=_Format, nargs=0, help=argparse.SUPPRESS)
+    add("--version", action=_Version, nargs=0, help="print the version")
+    add_option_flags(parser)
+
+
+class _Format(argparse.Action):
+    """An optional value would swallow the file name that follows `--stats`."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        namespace.stats = (option_string or "").partition("=")[2]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = options_from(arguments)
+    with roomy(), interruptible(), progress() as stages:
+        result = run_pipeline(
+            load(read_input(arguments.source), display_name(arguments.source), stages), options, stages
+        )
+        text = to_text(result.output, options.print_generic, options.print_debuginfo)
+    write_output(arguments.output, text.encode())
+    if arguments.stats:
+        report = json.dumps(asdict(result.statistics)) if arguments.stats == "json" else table(result.statistics)
+        print(report, file=sys.stderr)
+    return 0
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Python's own handler would wait for MLIR, egglog or CP-SAT to return. Nothing is written in the meantime."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+@contextmanager
+def progress() -> Iterator[Stages]:
+    start, shown = perf_counter(), []
+
+    def show(stage: str) -> None:
+        if sys.stderr.isatty() and (elapsed := perf_counter() - start) > QUIET_SECONDS:
+            print(f"\r\x1b[Kbufferize: {stage} ({elapsed:.0f} s)", end="", file=sys.stderr, flush=True)
+            shown.append(stage)
+
+    try:
+        yield Stages(show)
+    finally:
+        print("\r\x1b[K" * bool(shown), end="", file=sys.stderr, flush=True)
+
+
+def table(figures: Statistics) -> str:
+    verdict = "optimal for this cost, over these rules" if figures.proved else "not proved optimal"
+    floor = "one op's result and its largest input, if no argument is writable"
+    rows = [
+        ("allocations", f"{figures.allocations:,}", ""),
+        ("bytes allocated", f"{figures.allocated_bytes:,}", ""),
+        ("bytes copied", f"{figures.copied_bytes:,}", ""),
+        ("peak bytes", f"{figures.peak_bytes:,}", f"lower bound {figures.peak_lower_bound:,}: {floor}"),
+        ("arena bytes", f"{figures.arena_bytes:,}", f"at most {figures.arena_live_bytes:,} live at one time"),
+        ("writes in place", f"{figures.in_place:,}", ""),
+        ("writes out of place", f"{figures.out_of_place:,}", ""),
+        ("cost", f"{figures.cost:,}", f"lower bound {figures.lower_bound:,}: {verdict}"),
+        *((f"seconds to {stage}", f"{seconds:.3f}", "") for stage, seconds in figures.seconds.items()),
+    ]
+    width = max(len(value) for _, value, _ in rows)
+    return "\n".join(f"{label:20} {value:>{width}}  {note}".rstrip() for label, value, note in rows)

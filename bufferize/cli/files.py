@@ -1,0 +1,44 @@
+"""Read the input and write the output, with `-` for the standard streams."""
+
+import os
+import stat
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bufferize import BufferizeError
+
+STANDARD = "-"
+
+
+def display_name(path: str) -> str:
+    return "<stdin>" if path == STANDARD else path
+
+
+def read_input(path: str) -> bytes:
+    try:
+        return sys.stdin.buffer.read() if path == STANDARD else Path(path).read_bytes()
+    except OSError as error:
+        raise BufferizeError(f"cannot read the input: {error.strerror}", path) from None
+
+
+def write_output(path: str, contents: bytes) -> None:
+    """An existing file is replaced only by a complete new one."""
+    if path == STANDARD:
+        sys.stdout.buffer.write(contents)
+        return
+    try:
+        target = Path(path)
+        if target.exists() and not target.is_file():  # Such as /dev/null or a pipe.
+            target.write_bytes(contents)
+            return
+        target = target.resolve()
+        with TemporaryDirectory(dir=target.parent, prefix=".bufferize-") as folder:
+            (draft := Path(folder, target.name)).write_bytes(contents)
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            os.replace(draft, target)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BufferizeError(f"cannot write the output: {error.strerror}", path) from None

@@ -1,0 +1,70 @@
+"""A small, deterministic front to CP-SAT. Its model builder takes four times as long to import, so this writes text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+WORK_UNIT = 0.02  # Of CP-SAT's deterministic time.
+
+
+@dataclass(frozen=True)
+class Answer:
+    values: Sequence[int] | None  # None if it found no solution.
+    bound: int
+    complete: bool  # The solution is optimal, or there is none.
+    work: float
+
+
+class Model:
+    """Variables are numbered from 0. The negation of literal n is ~n."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.variables = 0
+
+    def variable(self, low: int = 0, high: int = 1) -> int:
+        self.lines.append(f"variables{{domain:[{low},{high}]}}")
+        self.variables += 1
+        return self.variables - 1
+
+    def literals(self, constraint: str, literals: Iterable[int]) -> None:
+        """`constraint` is `bool_or`, `at_most_one` or `exactly_one`."""
+        self.lines.append(f"constraints{{{constraint}{{literals:{list(literals)}}}}}")
+
+    def at_least(self, terms: dict[int, int], least: int, only_if: Sequence[int] = ()) -> None:
+        linear = f"linear{{vars:{list(terms)} coeffs:{list(terms.values())} domain:[{least},{2**62}]}}"
+        self.lines.append(f"constraints{{enforcement_literal:{list(only_if)} {linear}}}")
+
+    def no_overlap(self, boxes: Sequence[tuple[int, int, int, int]]) -> None:
+        """Each box has a fixed start and end along x, and a variable start and a fixed size along y."""
+        first = sum(line.startswith("constraints") for line in self.lines)
+        for start, end, low, size in boxes:
+            across = f"start{{offset:{start}}} end{{offset:{end}}} size{{offset:{end - start}}}"
+            along = f"start{{vars:{low} coeffs:1}} end{{vars:{low} coeffs:1 offset:{size}}} size{{offset:{size}}}"
+            self.lines += [f"constraints{{interval{{{across}}}}}", f"constraints{{interval{{{along}}}}}"]
+        xs, ys = (list(range(first + axis, first + 2 * len(boxes), 2)) for axis in (0, 1))
+        self.lines.append(f"constraints{{no_overlap_2d{{x_intervals:{xs} y_intervals:{ys}}}}}")
+
+    def minimize(self, terms: dict[int, int]) -> None:
+        self.lines.append(f"objective{{vars:{list(terms)} coeffs:{list(terms.values())}}}")
+
+    def solve(self, work: float, hint: dict[int, int] | None = None) -> Answer:
+        from ortools.sat.python import cp_model_helper as helper
+
+        model, parameters, solver = helper.CpModelProto(), helper.SatParameters(), helper.SolveWrapper()
+        hinted = f"solution_hint{{vars:{list(hint)} values:{list(hint.values())}}}" if hint else ""
+        if not model.parse_text_format("\n".join([*self.lines, hinted])):
+            raise ValueError("CP-SAT cannot read the model")
+        parameters.num_workers = 1
+        parameters.max_deterministic_time = min(work, 1e9) * WORK_UNIT
+        parameters.catch_sigint_signal = False
+        parameters.linearization_level = 2
+        parameters.cp_model_probing_level = parameters.symmetry_level = 0
+        solver.set_parameters(parameters)
+        response, status = solver.solve(model), helper.CpSolverStatus
+        if response.status == status.MODEL_INVALID:
+            raise ValueError(f"CP-SAT rejects the model: {response.solution_info}")
+        values = list(response.solution) if response.status in (status.OPTIMAL, status.FEASIBLE) else None
+        complete = response.status in (status.OPTIMAL, status.INFEASIBLE)
+        bound = max(0, ceil(response.best_objective_bound - 0.5)) if abs(response.best_objective_bound) < 2**63 else 0
+        return Answer(values, bound, complete, response.deterministic_time / WORK_UNIT)

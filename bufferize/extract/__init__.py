@@ -1,0 +1,59 @@
+"""Choose one option for each decision that is needed, without conflicts, at least cost."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from math import inf
+
+from bufferize.extract.evaluate import Solution
+from bufferize.extract.greedy import Greedy
+from bufferize.extract.optimal import optimize
+from bufferize.lifetimes import peak_floor
+from bufferize.options import Options
+from bufferize.problem import Option, Problem
+from ir_bridge.behaviour import Access, Hold, Insert
+from ir_bridge.errors import BufferizeError
+from ir_bridge.plan import Kind
+
+
+@dataclass(frozen=True)
+class Extraction:
+    solution: Solution
+    lower_bound: int
+
+
+def extract(problem: Problem, options: Options, tick: Callable[[], object] = lambda: None) -> Extraction:
+    if options.strategy == "copy-before-write":
+        start = _copy_before_write(problem, inf)
+    else:
+        try:
+            start = Greedy(problem).solve()
+        except BufferizeError:
+            # Greedy may have given up an option that the only valid plans need.
+            search = optimize(problem, None, options.budget if options.strategy == "optimal" else 0)
+            if (start := search.best) is None:
+                raise
+        with suppress(BufferizeError):
+            start = _copy_before_write(problem, start.cost if start else inf) or start
+    assert start is not None
+    if options.strategy != "optimal":
+        least = sum(min(option.cost for option in d.options) for d in problem.decisions if d.certain)
+        return Extraction(start, min(start.cost, least + problem.costs.peak_price * peak_floor(problem)))
+    search = optimize(problem, start, options.budget, options.objective == "peak", tick=tick)
+    return Extraction(search.best or start, search.bound)
+
+
+def _copy_before_write(problem: Problem, below: float) -> Solution | None:
+    def is_allowed(option: Option) -> bool:
+        """Every write gets a new buffer. Only what is not written is shared, and only what is not read is dropped."""
+        hold = option.op.behaviour
+        if option.safe or not isinstance(hold, Hold):
+            return option.safe
+        user = hold.user and hold.user.behaviour
+        slots = [write.slot for write in user.writes] if isinstance(user, Access) else [1] * isinstance(user, Insert)
+        is_written = hold.user and any(hold.user.operands[slot] is option.op.result for slot in slots)
+        is_written = is_written or getattr(user, "parallel", False)
+        return option.kind is Kind.DISCARD or (option.kind in (Kind.IN_PLACE, Kind.ALREADY_THERE) and not is_written)
+
+    greedy = Greedy(problem, [option for option in problem.options if not is_allowed(option)])
+    return greedy.solve(below)

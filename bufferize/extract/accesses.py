@@ -1,0 +1,131 @@
+"""The reads and writes that a plan performs."""
+
+from dataclasses import dataclass
+
+from bufferize.problem import Option, Problem, Selection
+from bufferize.timeline import Timeline
+from ir_bridge.behaviour import Access, Alias, Call, Hold, Insert, View
+from ir_bridge.places import Origin, Place
+from ir_bridge.plain import Op, Value
+from ir_bridge.plan import AROUND, COPYING, FILLING, STAND_INS, Kind, Plan, frame, next_window
+
+
+@dataclass(slots=True)
+class Event:
+    op: Op
+    time: int
+    value: Value
+    place: Place
+    reasons: tuple[Option, ...]  # Under these options it happens.
+    slot: int = -1
+    hole: Place | None = None  # A read does not need this part.
+    pointwise: tuple[int, ...] = ()  # A write may share its place with these slots.
+
+
+class Accesses:
+    def __init__(self, problem: Problem, chosen: Selection, plan: Plan, timeline: Timeline) -> None:
+        self.problem, self.plan, self.timeline = problem, plan, timeline
+        self.arrivals = {decision.op: option for decision, option in chosen.items() if decision.kind == "arrival"}
+        self.reads: list[Event] = []
+        self.writes: list[Event] = []
+        self.inherits: dict[Value, Value] = {}  # The tensor whose contents it finds in place.
+        self.origins: dict[Value, Value | None] = {}  # The end of that chain, where it has one; None for no contents.
+        roots = dict.fromkeys(place.root for place in plan.places.values())
+        self._globals = [root for root in roots if root.origin is Origin.GLOBAL and root.writable]
+        for op in timeline.ops:
+            behaviour = op.behaviour
+            if behaviour is None:
+                self._clobber_globals(op)
+            elif isinstance(behaviour, Hold):
+                self._transfer(op, (self.arrivals[op],))
+            elif isinstance(behaviour, View) or op not in plan.running:
+                form = plan.forms[op.result]
+                assert form.source is not None and (op in plan.running or form.kind in STAND_INS)
+                self._inherit(op.result, form.source)
+            elif isinstance(behaviour, Access):
+                self._access(op, behaviour)
+            elif isinstance(behaviour, Insert):
+                self._insert(op, behaviour)
+            elif isinstance(behaviour, Alias):
+                for operand in op.operands:
+                    self._read(op, operand, (problem.runs[op],))
+        self._hand_over()
+        self.writes.sort(key=lambda write: write.time)
+
+    def _inherit(self, value: Value, source: Value) -> None:
+        self.inherits[value], self.origins[value] = source, self.origins.get(source, source)
+
+    def _read(self, op: Op, value: Value, reasons: tuple[Option, ...], time: int | None = None) -> Event:
+        read = Event(op, self.timeline.starts[op] if time is None else time, value, self.plan.places[value], reasons)
+        self.reads.append(read)
+        return read
+
+    def _transfer(self, op: Op, reasons: tuple[Option, ...]) -> None:
+        source, target, window = self.plan.transfer(op)
+        kind, place = self.plan.arrivals[op].kind, self.plan.places[target].view(window)
+        is_hold = isinstance(op.behaviour, Hold)
+        if kind in COPYING or kind in FILLING:
+            for part in [place.view(box) for box in frame(next_window(op), target)] if kind in AROUND else [place]:
+                tolerated = (-1,) * (kind is Kind.SHIFT)
+                self.writes.append(Event(op, self.timeline.starts[op], target, part, reasons, 1, None, tolerated))
+        if source and (kind in COPYING or (kind is Kind.ALREADY_THERE and not is_hold)):
+            read = self._read(op, source, reasons)
+            read.hole = read.place.view(next_window(op)) if kind in AROUND else None
+        elif is_hold and source and kind is Kind.ALREADY_THERE:
+            self._inherit(target, source)
+        elif is_hold and kind not in FILLING:
+            self.origins[target] = None
+
+    def _insert(self, op: Op, insert: Insert) -> None:
+        runs = self.problem.runs[op]
+        self._transfer(op, (self.arrivals[op],))
+        if op.results and insert.window:
+            read = self._read(op, op.operands[1], (runs,))
+            read.slot, read.hole = 1, read.place.view(insert.window)
+
+    def _access(self, op: Op, access: Access) -> None:
+        runs, time = (self.problem.runs[op],), self.timeline.ends[op]
+        for wanted in access.reads:
+            if wanted.contents:
+                read = self._read(op, op.operands[wanted.slot], runs, time)
+                read.slot, read.place = wanted.slot, read.place.part(wanted.part)
+        for write in access.writes:
+            held = op.operands[write.slot]
+            place = self.plan.places[held].part(write.part)
+            self.writes.append(Event(op, time, held, place, runs, write.slot, None, write.pointwise))
+            form = self.plan.forms[held]
+            if form.kind is Kind.OVERWRITE and write.covers:  # The rule vouches for it, and the checker verifies that.
+                vouched = [slot for slot, operand in enumerate(op.operands) if operand is form.source]
+                if not set(vouched).intersection(write.pointwise):
+                    self.writes[-1].pointwise += tuple(vouched)
+            assert held.owner is not None
+            arrival = self.arrivals[held.owner]
+            if arrival.kind is Kind.READ_AS_INPUT:
+                self._read(op, held.owner.operands[0], (*runs, arrival), time).slot = -2 - write.slot
+                self.writes[-1].pointwise += (-2 - write.slot,)
+            elif write.reads or not write.covers:
+                self._read(op, held, runs, time).slot = write.slot
+        if access.escapes:
+            self._read(self.plan.function.body.terminator, op.operands[0], runs)
+            self.origins[op.operands[0]] = (
+                op.operands[0] if access.writes else self.origins.get(op.operands[0], op.operands[0])
+            )
+        if isinstance(access, Call):
+            self._clobber_globals(op)
+
+    def _clobber_globals(self, op: Op) -> None:
+        if self._globals and op in self.plan.function.effects and op.name.startswith(("func.call", "scf.", "affine.")):
+            for root in self._globals:
+                self.writes.append(Event(op, self.timeline.ends[op], root.value, root, (), FOREIGN_WRITE))
+
+    def _hand_over(self) -> None:
+        """A loop's start and a yield read what they hand on, if anything depends on it."""
+        for value, join in self.plan.function.joins.items():
+            if value in self.plan.forms and value not in self.problem.unread:
+                form = self.plan.forms[value]
+                assert isinstance(form, Option)
+                for source, op in join.sources:
+                    self._read(op, source, (form,))
+
+
+FOREIGN_WRITE = -1000  # The slot of a write that a callee may do to a global.

@@ -1,0 +1,114 @@
+"""Find the writes that destroy what a later read needs."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations, groupby
+
+from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
+from bufferize.extract.aliasing import Aliasing
+from bufferize.extract.schedule import Schedule
+from bufferize.facts import repeats
+from bufferize.problem import CLOBBERS, Option, Violation, violation
+from ir_bridge.behaviour import Branch, Insert
+from ir_bridge.indices import Symbol
+from ir_bridge.places import Root, contains
+from ir_bridge.plain import Op, Value
+
+MOST_PER_READ = 4  # The rest show up once these are resolved.
+
+
+def find_conflicts(accesses: Accesses, aliasing: Aliasing, schedule: Schedule) -> Iterator[Violation]:
+    finder = _Finder(accesses, aliasing, schedule)
+    for read in accesses.reads:
+        yield from finder.clobbering(read)
+    for _, writes in groupby(accesses.writes, key=lambda write: write.op):
+        for one, other in combinations(writes, 2):
+            if one.slot != other.slot and FOREIGN_WRITE not in (one.slot, other.slot):
+                path = aliasing.overlap((one.value, one.place), (other.value, other.place))
+                if path is not None:
+                    yield violation([*path, *one.reasons], "it would write two results into one buffer", one.op)
+
+
+def _outermost_loop(op: Op, value: Value) -> Op | None:
+    """The outermost loop that runs the op again without defining the value again."""
+    loop, block = None, op.block
+    while block and block.owner and not block.encloses(value.block):
+        loop, block = block.owner if repeats(block.owner) else loop, block.parent
+    return loop
+
+
+def _exclusive(a: Op, b: Op) -> bool:
+    """Whether the two are in different regions of one branch."""
+    first, second = a.block, b.block
+    while first and second and first is not second:
+        if first.owner is second.owner:
+            return first.owner is not None and isinstance(first.owner.behaviour, Branch)
+        first, second = (first.parent, second) if first.depth >= second.depth else (first, second.parent)
+    return False
+
+
+class _Finder:
+    def __init__(self, accesses: Accesses, aliasing: Aliasing, schedule: Schedule) -> None:
+        self.accesses, self.aliasing, self.schedule = accesses, aliasing, schedule
+        self.timeline, self.problem = accesses.timeline, accesses.problem
+        self.writes: dict[Root, list[Event]] = defaultdict(list)
+        for write in accesses.writes:
+            self.writes[aliasing.group(write.place.root)].append(write)
+
+    def clobbering(self, read: Event) -> Iterator[Violation]:
+        origin = self.accesses.origins.get(read.value, read.value)
+        writes = self.writes.get(self.aliasing.group(read.place.root))
+        if origin is None or not writes:
+            return
+        loop = None if read.op.block is origin.block else _outermost_loop(read.op, origin)
+        born, last = self.timeline.birth(origin), self.timeline.ends[loop] if loop else read.time
+        position, found = bisect_right(writes, last, key=lambda write: write.time), 0
+        while position and writes[position - 1].time > born and found < MOST_PER_READ:
+            write = writes[position := position - 1]
+            repeated = loop if loop and write.time > self.timeline.starts[loop] else None
+            if (path := self.hits(write, read, origin, repeated)) is not None:
+                found += 1
+                yield self.conflict(write, read, origin, repeated, path)
+
+    def hits(self, write: Event, read: Event, origin: Value, loop: Op | None) -> list[Option] | None:
+        def varies(symbol: Symbol) -> bool:
+            return bool(loop and symbol.value and any(block.encloses(symbol.value.block) for block in loop.blocks))
+
+        together = write.op is read.op and not loop
+        tolerated = together and read.slot in write.pointwise
+        if together and (write.slot == read.slot or (tolerated and isinstance(write.op.behaviour, Insert))):
+            return None
+        if write.op.block is not read.op.block and not loop:
+            if _exclusive(write.op, read.op) or (origin.owner and _exclusive(write.op, origin.owner)):
+                return None
+        if write.value is read.value and read.op is self.problem.function.body.terminator and write.slot == 0:
+            return None  # The program's own writes to a buffer that it was handed.
+        if (
+            read.hole
+            and contains(read.hole, write.place)
+            and not any(map(varies, read.hole.symbols + write.place.symbols))
+        ):
+            return None
+        return self.aliasing.overlap((write.value, write.place), (read.value, read.place), loop and varies, tolerated)
+
+    def conflict(self, write: Event, read: Event, origin: Value, loop: Op | None, path: list[Option]) -> Violation:
+        accesses, problem = self.accesses, self.problem
+        reasons, value = [*path, *write.reasons, *read.reasons], read.value
+        while True:  # Up to a tensor that exists before the write, wherever its contents come from.
+            reasons += [accesses.arrivals[value.owner]] if value.owner and value.owner.name == "hold" else []
+            too_late = self.timeline.birth(value) >= (self.timeline.starts[loop] if loop else write.time)
+            if not (too_late and value in accesses.inherits):
+                break
+            reasons.append(self.aliasing.placement.forms[value])
+            value = accesses.inherits[value]
+        definition = problem.function.definer(origin)
+        for involved in (write.op, read.op, definition) if self.schedule.pulled else ():
+            op: Op | None = involved
+            while op:
+                reasons += self.schedule.pulled.get(op, ())
+                op = op.block and op.block.owner
+        escapes = [] if loop else [problem.move(read.op, write.op)]
+        if origin.owner and write.op is not read.op:
+            escapes.append(problem.move(write.op, origin.owner))
+        return violation(reasons, CLOBBERS, write.op, escapes, read.op, definition)

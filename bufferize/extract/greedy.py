@@ -1,0 +1,239 @@
+"""A valid plan without a solver: take the cheapest options from the results backwards, and give up those that clash."""
+
+from collections.abc import Collection, Iterable
+from heapq import heappop, heappush
+from itertools import count
+from math import inf
+
+from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.problem import Decision, Option, Problem, Selection, Violation
+from ir_bridge.errors import BufferizeError
+from ir_bridge.plain import Value
+from ir_bridge.plan import Kind
+
+LOOKAHEAD = 3  # Decisions behind an option whose cost counts towards it.
+PREFERRED = 2.0**100
+
+
+class Greedy:
+    def __init__(self, problem: Problem, forbidden: Iterable[Option] = (), preferred: Collection[Option] = ()) -> None:
+        self.problem, self.preferred = problem, set(preferred)
+        self.banned: dict[Option, Violation | None] = dict.fromkeys(forbidden)
+        self._moves: dict[Option, list[Violation]] = {}  # With the conflicts that each resolves.
+        self._estimates: dict[tuple[Decision, int], int] = {}
+
+    def solve(self, below: float = inf) -> Solution | None:
+        """None as soon as the plan can no longer cost less than `below`."""
+        while True:
+            round_ = _Round(self)
+            chosen = round_.select()
+            if round_.stuck:
+                continue
+            options = set(chosen.values())
+            if sum(option.cost for option in options) >= below:
+                return None
+            for move, conflicts in self._moves.items():
+                needed = any(all(r in options or r.kind is Kind.BEFORE for r in c.reasons) for c in conflicts)
+                if needed and move not in self.banned:
+                    chosen[move.decision] = move
+            outcome = self.problem.violated(chosen) or evaluate(self.problem, chosen)
+            if isinstance(outcome, Solution):
+                return outcome if outcome.cost < below else None
+            for clash in outcome:
+                if not any(reason in self.banned for reason in clash.reasons):
+                    self._resolve(clash, round_.regrets, chosen)
+
+    def _resolve(self, clash: Violation, regrets: dict[Option, float], chosen: Selection) -> None:
+        def replaceable(option: Option) -> bool:
+            others = (o for o in option.decision.options if o is not option and o not in self.banned)
+            return not option.safe or any(others)
+
+        victims = [reason for reason in clash.reasons if replaceable(reason)]
+        victim = min(victims, key=lambda o: (o.safe, regrets.get(o, 0), o.number), default=None)
+        escapes = [move for move in clash.escapes if move not in self.banned and move.decision not in chosen]
+        escapes.sort(key=lambda move: (move not in self.preferred, move.cost))
+        if escapes and (victim is None or victim.safe or escapes[0].cost < regrets.get(victim, 0)):
+            self._moves.setdefault(escapes[0], []).append(clash)
+        elif victim:
+            self.banned[victim] = clash
+        else:
+            raise refusal(self.problem, clash)
+
+    def estimate(self, decision: Decision, depth: int = LOOKAHEAD) -> int:
+        """What it adds to the cost to need this decision."""
+        if decision.certain or not depth or decision.kind == "reach":
+            return 0
+        if (key := (decision, depth)) not in self._estimates:
+            costs = [o.cost + sum([self.estimate(need, depth - 1) for need in o.needs]) for o in decision.options]
+            self._estimates[key] = min(costs)
+        return self._estimates[key]
+
+
+def refusal(problem: Problem, clash: Violation) -> BufferizeError:
+    op, locate = clash.op, problem.function.locate
+    name = (op.source or op).name if op else problem.function.name
+    hint = (
+        f"that tensor is defined at {locate(clash.definition)} and read at {locate(clash.read)}" if clash.read else ""
+    )
+    return BufferizeError(f"cannot bufferize '{name}': {clash.message}", locate(op), hint)
+
+
+class _Round:
+    """One selection. It respects the bans, and knows nothing of conflicts."""
+
+    def __init__(self, greedy: Greedy) -> None:
+        self.greedy, self.problem, self.banned = greedy, greedy.problem, greedy.banned
+        self.chosen: Selection = {}
+        self.settled: Selection = {}  # Chosen, or required by what is.
+        self.regrets: dict[Option, float] = {}  # What the next best option would cost more.
+        self.stuck = False  # It had to ban an option that it had counted on.
+        self._wanted: set[Decision] = set()
+        self._heap: list[tuple[int, int, Decision]] = []
+        self._tickets = count()
+        self._routes: dict[Decision, tuple[float, Option | None]] = {}
+
+    def select(self) -> Selection:
+        for decision in self.problem.roots:
+            self._want(decision)
+        while self._heap:
+            decision = heappop(self._heap)[2]
+            if decision not in self.chosen:
+                self._decide(decision)
+        return self.chosen
+
+    def _want(self, decision: Decision) -> None:
+        if decision.kind == "arrival" and decision.value:
+            decision = self.problem.forms[decision.value]
+        if decision not in self._wanted:
+            self._wanted.add(decision)
+            join = decision.value and self.problem.function.joins.get(decision.value)
+            # How a loop carries a tensor must be known before its body is placed.
+            position = self.problem.function.ends[join.op.blocks[-1]] if join and join.carried else decision.position
+            heappush(self._heap, (-position, next(self._tickets), decision))
+
+    def _decide(self, decision: Decision) -> None:
+        options = decision.options
+        if len(options) == 1 and options[0].safe and decision.kind != "destination" and options[0] not in self.banned:
+            return self._commit(options[0], 0)
+        self._routes.clear()
+        priced = self._candidates(decision)
+        allowed = [entry for entry in priced if all(self.settled.get(o.decision, o) is o for o in entry[1])]
+        if not allowed:
+            self._give_up(decision)
+            return None
+        cost, best = (
+            min(allowed, key=lambda entry: entry[0] - PREFERRED * len(self.greedy.preferred.intersection(entry[1])))
+            if self.greedy.preferred
+            else min(allowed, key=lambda entry: entry[0])
+        )
+        for option in best:
+            others = [price for price, pair in priced if option not in pair]
+            regret = max(self.regrets.get(option, 0), min(others, default=inf) - cost)
+            self._commit(option, regret)
+        return None
+
+    def _give_up(self, decision: Decision) -> None:
+        related = [decision, *([self.problem.arrivals[decision.op]] if decision.kind == "destination" else [])]
+        counted_on = [self.settled[d] for d in related if d in self.settled and self.settled[d] not in self.banned]
+        if not counted_on:
+            clashes = [self.banned.get(option) for d in related for option in d.options if option.safe]
+            clash = next(filter(None, clashes), Violation((), (), "all its options are ruled out", decision.op))
+            raise refusal(self.problem, clash)
+        self.banned[counted_on[0]], self.stuck = None, True
+
+    def _candidates(self, decision: Decision) -> list[tuple[float, tuple[Option, ...]]]:
+        """A hold's buffer and the arrival of its contents are chosen together."""
+        singles = [(price, o) for o in decision.options if self._is_open(o) and (price := self._price(o)) < inf]
+        if decision.kind != "destination":
+            return [(price, (option,)) for price, option in singles]
+        arrivals = [(self._price(option), option) for option in self.problem.arrivals[decision.op].options]
+        return [
+            (price + extra - self._shared_need(option, arrival), (option, arrival))
+            for price, option in singles
+            for extra, arrival in arrivals
+            if extra < inf and _go_together(option, arrival)
+        ]
+
+    def _shared_need(self, destination: Option, arrival: Option) -> int:
+        source = destination.source
+        if source and source is arrival.source and (need := self.problem.forms[source]) not in self._wanted:
+            return self.greedy.estimate(need)
+        return 0
+
+    def _is_open(self, option: Option) -> bool:
+        """Producing into another buffer makes sense only for whoever asked for it, or in a loop's spare."""
+        if (
+            option.kind is not Kind.INTO
+            or self.settled.get(option.decision) is option
+            or option in self.greedy.preferred
+        ):
+            return True
+        join = isinstance(option.target, Value) and self.problem.function.joins.get(option.target)
+        return bool(join and join.spare_for) and all(self.settled.get(r.decision) is r for r in option.requires)
+
+    def _price(self, option: Option) -> float:
+        total = option.cost + self._route_price(option)
+        for need in option.needs:
+            if not (need.certain or need in self._wanted or need.op is option.op):
+                total += self.greedy.estimate(need)
+        return total
+
+    def _route_price(self, option: Option) -> float:
+        if option in self.banned:
+            return inf
+        for required in option.requires:
+            if required in self.banned or self.settled.get(required.decision, required) is not required:
+                return inf
+        total: float = 0
+        for need in option.needs:
+            if need.kind == "reach":
+                total += self._route(need)[0]
+        return total
+
+    def _route(self, decision: Decision) -> tuple[float, Option | None]:
+        """The cheapest way for a tensor to lie in a target. Of two, the one that starts farther back saves a buffer."""
+        if decision in self.chosen:
+            return 0, self.chosen[decision]
+        if decision not in self._routes:
+            self._routes[decision] = best = (inf, None)  # type: tuple[float, Option | None]
+            for option in decision.options:
+                price = self._route_price(option)
+                for required in option.requires if price < inf else ():
+                    price += self._entailed_price(required)
+                rank = (option not in self.greedy.preferred, price)
+                if price < inf and (best[1] is None or rank < (best[1] not in self.greedy.preferred, best[0])):
+                    best = (price, option)
+            self._routes[decision] = best
+        return self._routes[decision]
+
+    def _entailed_price(self, option: Option) -> float:
+        if option.decision in self.chosen:
+            return 0
+        if option.decision.kind != "destination":
+            return self._route_price(option)
+        arrivals = self.problem.arrivals[option.op].options
+        arrival = min((a.cost for a in arrivals if a not in self.banned and _go_together(option, a)), default=inf)
+        return self._route_price(option) + arrival + (option.cost + 4 if option.kind is Kind.INTO else -1 / 64)
+
+    def _commit(self, option: Option, regret: float) -> None:
+        self.regrets[option] = regret
+        pending = [option]
+        while pending:
+            option = pending.pop()
+            self.chosen[option.decision] = self.settled[option.decision] = option
+            for required in option.requires:
+                if self.settled.setdefault(required.decision, required) is not required:
+                    self.banned[option], self.stuck = None, True
+                if required.kind is Kind.INTO:
+                    self.regrets[required] = regret
+                self._want(required.decision)
+            for need in option.needs:
+                if need.kind != "reach":
+                    self._want(need)
+                elif need not in self.chosen and (step := self._route(need)[1]):
+                    pending.append(step)
+
+
+def _go_together(destination: Option, arrival: Option) -> bool:
+    clashing = (r for r in arrival.requires if r.decision is destination.decision and r is not destination)
+    return destination not in arrival.excludes and not any(clashing)

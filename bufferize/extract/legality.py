@@ -1,0 +1,236 @@
+"""Find the places that an op may not use: for their layout, their owner, or because iterations would share them."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+
+from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
+from bufferize.extract.aliasing import Aliasing
+from bufferize.facts import is_parallel
+from bufferize.problem import Option, Selection, Violation, violation
+from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Read, Return, Write
+from ir_bridge.layouts import Folded, Impossible, fits, is_dense, layout_of, loop_splits
+from ir_bridge.places import Box, Origin, Place, contains, shift
+from ir_bridge.plain import Op, Value
+from ir_bridge.plan import AROUND, COPYING, FILLING, Kind
+from ir_bridge.types import AffineLayout, Layout
+
+
+class Legality:
+    def __init__(self, accesses: Accesses, aliasing: Aliasing, chosen: Selection) -> None:
+        self.accesses, self.aliasing, self.chosen = accesses, aliasing, chosen
+        self.problem, self.plan, self.timeline = accesses.problem, accesses.plan, accesses.timeline
+        self.function, self.placement, self.places = self.plan.function, aliasing.placement, self.plan.places
+
+    def broken_promises(self) -> Iterator[Violation]:
+        """The options that claim a tensor to be somewhere, where it is not."""
+        for option in self.chosen.values():
+            op, value, source = option.op, option.decision.value, option.source
+            if option.kind is Kind.FOUND and value in self.places and value and source:
+                yield from self._expect(option, value, source, option.steps)
+            elif option.kind is Kind.ALREADY_THERE and source:
+                _, target, window = self.plan.transfer(op)
+                yield from self._expect(option, source, target, (window,))
+            elif option.kind is Kind.STAY and value:
+                for following, _ in self.function.joins[value].sources[1:]:
+                    yield from self._expect(option, following, value, ())
+            elif option.kind is Kind.SHIFT:
+                piece, target, window = self.plan.transfer(op)
+                if not (piece and shift(self.places[piece], self.places[target].view(window))):
+                    path = self.placement.between(piece or target, target)
+                    yield violation([option, *path], "the two windows are no shift of each other", op)
+            elif option.kind is Kind.UNUSED:
+                yield from self._alternates(option)
+
+    def _expect(
+        self, option: Option, value: Value, base: Value, steps: tuple[Box | object, ...]
+    ) -> Iterator[Violation]:
+        expected = self.places[base]
+        for step in steps:
+            expected = expected.view(step)  # type: ignore[arg-type]
+        found = self.places[value]
+        if found is not expected:
+            path = self.placement.between(value, base)
+            if found.root is not expected.root:
+                path = self.placement.everything(value) + self.placement.everything(base)
+            yield violation([option, *path], "a tensor is not where it was expected", option.op)
+
+    def _alternates(self, option: Option) -> Iterator[Violation]:
+        carried, spare, following = located = [(value, self.places[value]) for value in option.op.operands]
+        place = following[1]
+        is_choice = place is place.root and place.root.origin is Origin.MERGE and place not in (carried[1], spare[1])
+        overlaps = [self.aliasing.overlap(following, other, same_is_fine=True) for other in (carried, spare)]
+        if not is_choice or any(path is not None for path in (*overlaps, self.aliasing.overlap(carried, spare))):
+            reasons = [reason for value, _ in located for reason in self.placement.everything(value)]
+            yield violation([option, *reasons], "two buffers cannot take turns", option.op)
+
+    def layouts(self) -> Iterator[Violation]:
+        for op in self.timeline.ops:
+            behaviour = op.behaviour
+            if behaviour is None or op not in self.plan.running:
+                continue
+            if isinstance(behaviour, Access):
+                yield from self._operands(op, behaviour)
+            elif isinstance(behaviour, (Hold, Insert)):
+                yield from self._transfer(op)
+            elif isinstance(behaviour, Alias):
+                for operand in op.operands:
+                    wanted = Layout.row_major(()) if behaviour.needs_identity else None
+                    yield from self._demand(op, operand, wanted, self.problem.runs[op])
+        for root, merge in self.placement.merges.items():
+            form = self.placement.forms[root.value]
+            for value in () if merge.partial else merge.values:
+                yield from self._demand(form.op, value, None, form)
+
+    def _transfer(self, op: Op) -> Iterator[Violation]:
+        kind, arrival = self.plan.arrivals[op].kind, self.accesses.arrivals[op]
+        source, target, window = self.plan.transfer(op)
+        if kind in COPYING or kind in FILLING:
+            whole = window is None and kind not in AROUND
+            yield from self._demand(op, target, None, arrival, takes_maps=whole)
+            if source and kind in COPYING:
+                yield from self._demand(op, source, None, arrival, takes_maps=kind not in AROUND)
+
+    def _operands(self, op: Op, access: Access) -> Iterator[Violation]:
+        runs = self.problem.runs[op]
+        uses: list[Read | Write] = [*access.reads, *access.writes]
+        wanted = {use.slot: use.layout for use in uses}
+        operands = self.plan.operands(op)
+        layouts = [layout_of(self.places[value]) if value.buffered else Layout.row_major(()) for _, value in operands]
+        loops = access.loops
+        if loops and loops.axes and any(type(layout) is Folded for layout in layouts):
+            splits = loop_splits([loops.axes[slot] for slot, _ in operands], layouts)
+            plain = all(isinstance(layout, (Layout, Folded)) for layout in layouts)
+            if plain and ("SplitLoops", op.number) in self.problem.permissions:
+                if splits is not None:
+                    self.plan.splits[op] = splits
+                    return
+                folded = [value for (_, value), layout in zip(operands, layouts, strict=True) if type(layout) is Folded]
+                reasons = [reason for value in folded for reason in self._layout_reasons(value)]
+                yield violation([runs, *reasons], "its operands need different loops", op)
+                return
+        for (slot, value), layout in zip(operands, layouts, strict=True):
+            if not (type(layout) is Layout and wanted.get(slot) is None):
+                held = op.operands[slot].owner
+                extra = [self.accesses.arrivals[held]] if held and value is not op.operands[slot] else []
+                yield from self._demand(
+                    op, value, wanted.get(slot), runs, *extra, takes_maps=not isinstance(access, Return)
+                )
+
+    def _demand(
+        self, op: Op, value: Value, wanted: Layout | AffineLayout | None, *reasons: Option, takes_maps: bool = False
+    ) -> Iterator[Violation]:
+        place = self.places[value]
+        layout = layout_of(place)
+        usable = not isinstance(layout, (Folded, Impossible)) and (takes_maps or isinstance(layout, Layout))
+        if not (usable and (wanted is None or fits(layout, place.shape, wanted))):
+            yield violation([*reasons, *self._layout_reasons(value)], "no buffer has the layout that it needs", op)
+
+    def _layout_reasons(self, value: Value) -> list[Option]:
+        """Whatever lies behind a dense result of an op, no other buffer for that op would help."""
+
+        def matters(value: Value) -> bool:
+            place, owner = self.places[value], value.owner
+            is_written = owner in self.plan.running and owner and isinstance(owner.behaviour, (Access, Insert))
+            return not (is_written and is_dense(layout_of(place), place.shape))
+
+        return self.placement.everything(value, matters)
+
+    def writes(self) -> Iterator[Violation]:
+        for write in self.accesses.writes:
+            if write.slot == FOREIGN_WRITE:
+                continue
+            value, op = write.value, write.op
+            if path := self.placement.trace(value, lambda place: not place.root.writable):
+                yield violation([*write.reasons, *path], "its destination may not be written", op)
+            elif path := self.placement.trace(value, lambda place: place.broadcasts):
+                yield violation([*write.reasons, *path], "its destination is a broadcast", op)
+            elif self.function.watched and (path := self._exposed(write)):
+                yield violation([*write.reasons, *path], "it would change memory that the program can see", op)
+            elif op.block is not self.function.body and (path := self._race(write)):
+                yield violation([*write.reasons, *path], "parallel iterations would share its buffer", op)
+            elif self.placement.forms[value].kind is Kind.OVERWRITE and _is_transposed(write.place):
+                path = self.placement.path(value, lambda parent: _is_transposed(self.places[parent]))
+                yield violation(path, "it would write with a stride", op)
+
+    def _race(self, write: Event) -> list[Option] | None:
+        block = write.op.block
+        while block and block.owner:
+            if is_parallel(block.owner):
+                body, order = block, self.plan.order[block]
+                inserts = [op for op in reversed(order) if isinstance(op.behaviour, Insert) and not op.results]
+                windows = [self.places[target].view(window) for _, target, window in map(self.plan.transfer, inserts)]
+
+                def is_fine(place: Place, windows: list[Place] = windows) -> bool:
+                    written = write.place if place is self.places[write.value] else place
+                    is_asked_for = place.root.origin is Origin.FOREIGN and write.value in self.function.watched
+                    return is_asked_for or any(contains(window, written) for window in windows)
+
+                if path := self.placement.trace(write.value, lambda p: not body.encloses(p.root.block), is_fine):  # noqa: B023
+                    return path
+            block = block.parent
+        return None
+
+    def _exposed(self, write: Event) -> list[Option] | None:
+        """Memory that others can see holds another tensor only on the way to a store that covers it, unobserved."""
+        watched = self.function.watched
+        hold = write.value.owner and write.value.owner.behaviour
+        if write.value in self.function.anchored or (isinstance(hold, Hold) and hold.pinned):
+            return None
+        path = self.placement.trace(
+            write.value, lambda place: place.root.origin is not Origin.MERGE and place.root.value in watched
+        )
+        if path is None:
+            return None
+        for store, place in self._stores:
+            if (outer := write.op.ancestor(store.block)) and contains(place, write.place):
+                start, end = self.timeline.starts[outer], self.timeline.starts[store]
+                if start <= end and bisect_left(self._observers, start) == bisect_left(self._observers, end):
+                    return None
+        return path
+
+    @cached_property
+    def _stores(self) -> list[tuple[Op, Place]]:
+        stores = []
+        for op in self.timeline.ops:
+            if (
+                isinstance(op.behaviour, Insert)
+                and op in self.function.always
+                and op.operands[1] in self.function.watched
+            ):
+                stores.append((op, self.places[op.operands[1]].view(op.behaviour.window)))
+        for value, join in self.function.joins.items():
+            if value in self.function.anchored and value in self.places and self.plan.forms[value].kind is Kind.STAY:
+                stores.append((join.sources[-1][1], self.places[value]))
+        return stores
+
+    @cached_property
+    def _observers(self) -> list[int]:
+        def observes(op: Op) -> bool:
+            if isinstance(op.behaviour, Foreign):
+                return any(
+                    not (isinstance(u.behaviour, Hold) and u.behaviour.pinned) for u, _ in self.function.uses[op.result]
+                )
+            is_opaque = op.behaviour is None or isinstance(op.behaviour, Call)
+            return is_opaque and op in self.function.effects and op.name not in ("memref.alloc", "memref.alloca")
+
+        return [self.timeline.starts[op] for op in self.timeline.ops if observes(op)]
+
+    def results(self) -> Iterator[Violation]:
+        op = self.function.body.terminator
+
+        def is_private(place: Place) -> bool:
+            origin = place.root.origin
+            is_mutable = origin is Origin.GLOBAL and (place.root.writable or self.function.is_called)
+            return place.broadcasts or is_mutable or (origin is Origin.FOREIGN and self.function.is_called)
+
+        for value in op.operands:
+            if value.buffered and (path := self.placement.trace(value, is_private)):
+                yield violation(path, "its buffer cannot be handed to a caller", op)
+
+
+def _is_transposed(place: Place) -> bool:
+    if not any(isinstance(view.step, Box) and view.step.permutes for view in place.chain()):
+        return False
+    layout = layout_of(place)
+    return not (isinstance(layout, Layout) and layout.strides[-1:] == (1,))

@@ -1,0 +1,105 @@
+"""The cheapest plan: solve what is known, learn why that fails, and solve again."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from math import inf
+
+from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.extract.greedy import Greedy
+from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
+from bufferize.lifetimes import peak_floor
+from bufferize.problem import Option, Problem, Selection
+from ir_bridge.errors import BufferizeError
+from ir_bridge.places import Root
+from ir_bridge.plain import Op
+from ir_bridge.plan import Kind
+
+# Work units for one round outside the solver: a fixed part, and a part per decision.
+ROUND_WORK, DECISION_WORK = 0.2, 1 / 2500
+# The peak couples all decisions. Past this many, it is optimized only on request, and otherwise just priced.
+MOST_COUPLED = 600
+
+
+@dataclass(frozen=True)
+class Search:
+    best: Solution | None
+    bound: int
+    exhausted: bool  # With no solution: it is proved that there is none.
+
+
+def optimize(
+    problem: Problem,
+    start: Solution | None,
+    budget: float,
+    peak_first: bool = False,
+    memory_limit: int | None = None,
+    tick: Callable[[], object] = lambda: None,
+) -> Search:
+    """`start` must satisfy the problem's clauses."""
+    relaxation = Relaxation(problem, budget, peak_floor(problem), memory_limit)
+    with_peak = memory_limit is not None or peak_first or len(problem.decisions) <= MOST_COUPLED
+    with_peak &= memory_limit is not None or problem.costs.peak_price > 0
+
+    def better(candidate: Solution | None, than: Solution | None) -> Solution | None:
+        fits = candidate and (memory_limit is None or candidate.lifetimes.peak <= memory_limit)
+        return candidate if candidate and fits and (than is None or candidate.cost < than.cost) else than
+
+    best, valid, failed = better(start, None), start, None
+    while relaxation.budget > 0 and (best is None or best.cost > relaxation.bound):
+        tick()
+        try:
+            chosen = relaxation.solve(valid.chosen if valid else {})
+        except Infeasible:
+            return Search(best, best.cost if best else 0, True)
+        relaxation.budget -= ROUND_WORK + DECISION_WORK * len(problem.decisions)
+        if chosen is None:
+            break
+        outcome = valid if valid and chosen == valid.chosen else evaluate(problem, chosen)
+        failed = chosen if isinstance(outcome, list) else None
+        if isinstance(outcome, Solution):
+            best, valid = better(outcome, best), outcome
+            if not with_peak or outcome.lifetimes.peak <= relaxation.peak:
+                break
+            for cut in _peak_cuts(problem, outcome, relaxation.peak):
+                relaxation.cut(cut)
+    if failed:
+        best = better(_repair(problem, failed, best), best)
+    return Search(best, min(relaxation.bound, best.cost) if best else relaxation.bound, False)
+
+
+def _repair(problem: Problem, chosen: Selection, best: Solution | None) -> Solution | None:
+    with suppress(BufferizeError):
+        return Greedy(problem, preferred=chosen.values()).solve(best.cost if best else inf)
+    return None
+
+
+def _peak_cuts(problem: Problem, solution: Solution, assumed: int) -> list[PeakCut]:
+    """For each summit above the assumed peak, the options that keep its buffers live."""
+    lifetimes, chosen, timeline = solution.lifetimes, solution.chosen, solution.lifetimes.timeline
+
+    def happens(op: Op) -> list[Option]:
+        decisions = [problem.runs[op].decision] if op in problem.runs else []
+        decisions += [problem.arrivals[op]] if op in problem.arrivals else []
+        decisions += [problem.arrivals[v.owner] for v in op.operands if v.owner and v.owner.name == "hold"]
+        return [chosen[decision] for decision in decisions if decision in chosen]
+
+    def keeps_live(root: Root) -> list[Option]:
+        reasons = [solution.placement.forms[root.value]]
+        for op, value in (lifetimes.spans[root].first, lifetimes.spans[root].last):
+            reasons += happens(op) + (solution.placement.trace(value, lambda place: place.root is root) or [])
+        return [reason for reason in reasons if not reason.is_given]
+
+    def crosses(move: Option, time: int) -> bool:
+        ends = [timeline.starts.get(op) for op in (move.op, move.target) if isinstance(op, Op)]
+        known = [end for end in ends if end is not None]
+        return len(known) == 2 and min(known) <= time <= max(known)
+
+    moves = [move for move in problem.moves.values() if move]
+    cuts = []
+    for time, roots in lifetimes.summits(assumed):
+        near = [move for move in moves if crosses(move, time)]
+        made = [move for move in chosen.values() if move.kind is Kind.BEFORE and move in near] if near else []
+        buffers = [(lifetimes.spans[root].size, keeps_live(root) + made) for root in roots]
+        cuts.append(PeakCut(buffers, [move for move in near if move not in made]))
+    return cuts

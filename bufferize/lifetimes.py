@@ -1,0 +1,159 @@
+"""When each buffer of a plan is live, and how many bytes are at the most."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from bufferize.cost import size_of
+from bufferize.facts import repeats
+from bufferize.problem import Problem
+from bufferize.timeline import Timeline
+from ir_bridge.behaviour import Access, Alias, Hold, Insert, Return, View
+from ir_bridge.places import Origin, Root, leaves
+from ir_bridge.plain import Block, Op, Value
+from ir_bridge.plan import COPYING, FILLING, Plan
+
+OWN = (Origin.BUFFER, Origin.RETURNED)
+
+
+@dataclass(slots=True)
+class Span:
+    start: int
+    end: int  # Inclusive.
+    size: int
+    first: tuple[Op, Value]  # The first and the last op that use the buffer, and as which tensor.
+    last: tuple[Op, Value]
+    block: Block  # The innermost one around all its uses.
+    is_returned: bool = False
+    escapes: bool = False  # The program gets it as a memref.
+    recurs: bool = False  # A loop allocates it anew while it still carries the one before.
+
+
+class Lifetimes:
+    def __init__(self, plan: Plan, timeline: Timeline) -> None:
+        self.plan, self.timeline = plan, timeline
+        self.spans: dict[Root, Span] = {}
+        self._leaves: dict[Root, list[Root]] = {}
+        for value in plan.function.arguments:
+            entry = (timeline.ops[0], value)
+            self.spans[plan.places[value].root] = Span(0, 0, size_of(value), entry, entry, plan.function.body)
+        for op in timeline.ops:
+            if op.behaviour and op in plan.running:
+                self._use(op)
+        for value, join in plan.function.joins.items():
+            if value in plan.places and (join.carried or plan.places[value].root.value is value):
+                self._hand_over(value, join.op, join.carried)
+        for span in self.spans.values():
+            self._cover_loops(span)
+
+    def _use(self, op: Op) -> None:
+        behaviour, plan = op.behaviour, self.plan
+        if isinstance(behaviour, (Hold, Insert)):
+            source, target, _ = plan.transfer(op)
+            kind = plan.arrivals[op].kind
+            if kind in COPYING or kind in FILLING:
+                self._touch(op, target)
+            if source and kind in COPYING:
+                self._touch(op, source)
+        elif isinstance(behaviour, (Access, Alias)):
+            for value in (*(value for _, value in plan.operands(op)), *op.results):
+                for span in self._touch(op, value) if value.buffered else ():
+                    span.is_returned |= isinstance(behaviour, Return)
+                    if isinstance(behaviour, Access) and behaviour.escapes:
+                        span.escapes, span.end = True, self.timeline.length
+
+    def _hand_over(self, value: Value, op: Op, carried: bool) -> None:
+        for root in self._roots(value):
+            is_inner = any(block.encloses(root.block) for block in op.blocks)
+            span = self._extend(root, op, value, self.timeline.ends[op], carried or not is_inner)
+            if carried and is_inner and not span.recurs:
+                span.recurs, span.size = True, 2 * span.size
+
+    def _roots(self, value: Value) -> list[Root]:
+        root = self.plan.places[value].root
+        if root.origin is not Origin.MERGE:
+            return [root]
+        if root not in self._leaves:
+            self._leaves[root] = list(dict.fromkeys(leaf.root for leaf in leaves(root)))
+        return self._leaves[root]
+
+    def _touch(self, op: Op, value: Value) -> list[Span]:
+        return [self._extend(root, op, value, self.timeline.ends[op], True) for root in self._roots(value)]
+
+    def _extend(self, root: Root, op: Op, value: Value, end: int, from_start: bool) -> Span:
+        start = self.timeline.starts[op] if from_start else end
+        assert op.block is not None
+        if (span := self.spans.get(root)) is None:
+            span = self.spans[root] = Span(start, end, size_of(root.value), (op, value), (op, value), op.block)
+        if start < span.start:
+            span.start, span.first = start, (op, value)
+        if end >= span.end:
+            span.end, span.last = end, (op, value)
+        while span.block is not op.block and not span.block.encloses(op.block) and span.block.parent:
+            span.block = span.block.parent
+        return span
+
+    def _cover_loops(self, span: Span) -> None:
+        """A buffer that is used inside a loop and outside it is live throughout the loop."""
+        for op, _ in (span.first, span.last):
+            block = op.block
+            while block is not span.block and block and block.owner:
+                if repeats(block.owner):
+                    span.start = min(span.start, self.timeline.starts[block.owner])
+                    span.end = max(span.end, self.timeline.ends[block.owner])
+                block = block.parent
+
+    @cached_property
+    def own(self) -> dict[Root, Span]:
+        return {root: span for root, span in self.spans.items() if root.origin in OWN}
+
+    @cached_property
+    def profile(self) -> list[int]:
+        return live_bytes([(span.start, span.end, span.size) for span in self.own.values()], self.timeline.length)
+
+    @cached_property
+    def peak(self) -> int:
+        return max(self.profile)
+
+    def summits(self, above: int, most: int = 64) -> Iterator[tuple[int, list[Root]]]:
+        """The highest moments of the stretches in which more than so many bytes are live, with their buffers."""
+        tops: list[int] = []
+        profile, level = self.profile, max(above, self.peak * 3 // 4)
+        for time, size in enumerate(profile):
+            if size > level and (not time or profile[time - 1] <= level):
+                tops.append(time)
+            elif size > level and size > profile[tops[-1]]:
+                tops[-1] = time
+        for time in sorted(tops, key=lambda time: -profile[time])[:most]:
+            yield time, [root for root, span in self.own.items() if span.start <= time <= span.end]
+
+
+def live_bytes(intervals: list[tuple[int, int, int]], length: int) -> list[int]:
+    changes = [0] * (length + 2)
+    for start, end, size in intervals:
+        changes[start] += size
+        changes[end + 1] -= size
+    return list(accumulate(changes))
+
+
+def peak_floor(problem: Problem) -> int:
+    """No plan has fewer bytes live: some op that always runs needs its result and its largest input at once.
+
+    It counts only tensors that must lie in buffers of the function's own, so any writable memory makes it zero.
+    """
+    function = problem.function
+    if function.watched or any(argument.writable for argument in function.arguments.values()):
+        return 0
+    floor = 0
+    sizes: dict[Value, int] = {}
+    for op in function.body.ops:
+        access = op.behaviour
+        if isinstance(access, Access) and access.loops and op in problem.runs and problem.runs[op].is_given:
+            apart = [op.operands[read.slot] for read in access.reads if read.slot not in access.writes[0].pointwise]
+            floor = max(floor, size_of(op.result) + max((sizes.get(value, 0) for value in apart), default=0))
+            sizes[op.result] = 0 if access.fill else size_of(op.result)
+        elif isinstance(access, (Hold, View)) and op.operands and op.operands[0] in sizes:
+            if isinstance(access, Hold) or len(problem.forms[op.result].options) == 1:
+                sizes[op.result] = min(sizes[op.operands[0]], size_of(op.result))
+    return floor

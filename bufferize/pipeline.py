@@ -1,0 +1,98 @@
+"""The whole way from tensor IR to memref IR."""
+
+import gc
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar, overload
+
+from bufferize.options import Options
+from bufferize.planning import Chooser, Planner
+from bufferize.progress import Stages
+from bufferize.statistics import Statistics, gather
+from ir_bridge.build import build
+from ir_bridge.emit import Globals, emit_declaration, emit_function
+from ir_bridge.plain import Module, Op
+from ir_bridge.printing import to_text
+from ir_bridge.program import assemble
+from ir_bridge.read import is_module, parse, read
+
+Output = TypeVar("Output")
+DEEPEST_RECURSION = 100_000  # Python frames, which take no room on the C stack.
+
+
+class Decided(NamedTuple):
+    option: str
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Result(Generic[Output]):
+    output: Output
+    plan: Mapping[str, Decided]  # By the decision's identifier, wherever there was a choice.
+    statistics: Statistics
+
+
+@overload
+def bufferize(source: str, options: Options | None = None, *, name: str = "<input>") -> Result[str]: ...
+@overload
+def bufferize(source: Any, options: Options | None = None, *, name: str = "<input>") -> Result[Any]: ...
+def bufferize(source: Any, options: Options | None = None, *, name: str = "<input>") -> Result[Any]:
+    """Bufferize MLIR text, or a `torch_mlir.ir.Module`, which stays as it is. The output is of the same kind.
+
+    `name` stands for the input in errors and locations. Raises `BufferizeError` if the input cannot be bufferized.
+    """
+    options, stages = options or Options(), Stages()
+    with roomy():
+        result = run(load(source, name, stages), options, stages)
+        if is_module(source):
+            return result
+        return Result(
+            to_text(result.output, options.print_generic, options.print_debuginfo), result.plan, result.statistics
+        )
+
+
+def load(source: Any, name: str, stages: Stages) -> Module:
+    with stages.timed("read"):
+        return read(source if is_module(source) else parse(source, name), name)
+
+
+def run(module: Module, options: Options, stages: Stages, choose: Chooser | None = None) -> Result[Any]:
+    planner = Planner(options, stages, choose)
+    planner.plan_module(module)
+    with stages.timed("emit"):
+        output = emit(module, planner)
+    return Result(output, decisions(planner), gather(planner.planned, stages.seconds))
+
+
+def emit(module: Module, planner: Planner) -> Any:
+    def convert(source: Op, globals_: Globals) -> Op | None:
+        if planned := planner.planned.get(source):
+            return emit_function(planned.plan, planned.summary, globals_, planner.options.dealloc)
+        return emit_declaration(source, planner.declared[source]) if source in planner.declared else None
+
+    return build(Module(assemble(module.op, convert, planner.options.alignment), module.name, module.context))
+
+
+def decisions(planner: Planner) -> dict[str, Decided]:
+    return {
+        one.problem.identifier(decision): Decided(option.name, option.rules)
+        for one in planner.planned.values()
+        for decision, option in sorted(one.extraction.solution.chosen.items(), key=lambda entry: entry[0].position)
+        if decision.kind == "order" or (len(decision.options) > 1 and decision.kind != "reach")
+    }
+
+
+@contextmanager
+def roomy() -> Iterator[None]:
+    """Allow deep recursion, and pause the cycle collector, whose passes over millions of live objects are not linear."""
+    limit, collects = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(limit, DEEPEST_RECURSION))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if collects:
+            gc.enable()

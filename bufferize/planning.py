@@ -1,0 +1,120 @@
+"""From a module to a checked plan for each of its functions."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bufferize.check import check
+from bufferize.cost import CostModel, frequencies
+from bufferize.decode import decode
+from bufferize.extract import Extraction, extract
+from bufferize.facts import encode
+from bufferize.limit import within_limit
+from bufferize.options import Options
+from bufferize.problem import Problem
+from bufferize.progress import Stages
+from bufferize.rulebook import rule_files
+from bufferize.saturate import engine
+from bufferize.storage import lay_out
+from ir_bridge.behaviour import Outcome, Summary
+from ir_bridge.describe import Environment, describe
+from ir_bridge.describe.calls import external_summary
+from ir_bridge.emit import summarize
+from ir_bridge.plain import Module, Op
+from ir_bridge.plan import Plan
+from ir_bridge.program import SymbolTable, symbol_tables
+
+Chooser = Callable[[Problem], Extraction]
+
+
+@dataclass(eq=False)
+class Planned:
+    problem: Problem
+    extraction: Extraction
+    plan: Plan
+    summary: Summary
+    fired: Counter[str]
+    table: SymbolTable
+
+
+class Planner:
+    """`choose` replaces the extraction that the options ask for."""
+
+    def __init__(self, options: Options, stages: Stages | None = None, choose: Chooser | None = None) -> None:
+        self.options, self.stages = options, stages or Stages()
+        self.choose = choose or (lambda problem: extract(problem, options, self.stages.tick))
+        self.planned: dict[Op, Planned] = {}  # By the input's function, callees first.
+        self.declared: dict[Op, Summary] = {}
+        with self.stages.timed("saturate"):
+            self.engine = engine(rule_files(options.rules), tuple(options.without))
+
+    def plan_module(self, module: Module) -> None:
+        for table in symbol_tables(module):
+            environment = Environment(
+                module, table.symbols, {}, table.called, table.strided_parameters(), self.options.donates
+            )
+            for names in table.components():
+                if len(names) > 1 or names[0] in table.calls[names[0]]:
+                    self._plan_recursive(names, table, environment)
+                else:
+                    environment.summaries[names[0]] = self._plan(table.symbols[names[0]], table, environment)
+
+    def _plan_recursive(self, names: list[str], table: SymbolTable, environment: Environment) -> None:
+        """Assume that the functions do nothing, and assume more until their plans keep to it."""
+        environment.recursive.update(names)
+        summaries = environment.summaries
+        summaries.update({name: _idle(table.symbols[name]) for name in names})
+        changed = True
+        while changed:
+            changed = False
+            for name in names:
+                widened = _widen(summaries[name], self._plan(table.symbols[name], table, environment))
+                changed, summaries[name] = changed or widened != summaries[name], widened
+        for name in names:
+            self.planned[table.symbols[name]].summary = summaries[name]
+
+    def _plan(self, source: Op, table: SymbolTable, environment: Environment) -> Summary:
+        if not source.blocks:
+            return self.declared.setdefault(source, external_summary(source))
+        options, timed = self.options, self.stages.timed
+        with timed("encode"):
+            function = describe(source, environment)
+            facts = encode(function)
+        with timed("saturate"):
+            saturated = self.engine.saturate(facts)
+        with timed("extract"):
+            costs = CostModel(function, options.price, frequencies(function))
+            problem, _ = decode(function, facts, saturated, self.engine.book, costs)
+            extraction = self.choose(problem)
+        with timed("lay out"):
+            plan = lay_out(problem, extraction.solution.lifetimes, options)
+            if options.memory_limit is not None:
+                extraction, plan = within_limit(problem, extraction, plan, options)
+        with timed("check"):
+            check(plan)
+        self.planned[source] = Planned(
+            problem, extraction, plan, summarize(plan, problem.unread), saturated.fired, table
+        )
+        return self.planned[source].summary
+
+
+def _idle(source: Op) -> Summary:
+    declared = external_summary(source)
+    parameters = tuple(p and replace(p, reads=False, writes=False, offered=False) for p in declared.parameters)
+    return Summary(parameters, tuple(outcome and Outcome(outcome.type) for outcome in declared.outcomes), effects=True)
+
+
+def _widen(known: Summary, found: Summary) -> Summary:
+    parameters = tuple(
+        a and b and replace(b, reads=a.reads or b.reads, writes=a.writes or b.writes, offered=a.offered or b.offered)
+        for a, b in zip(known.parameters, found.parameters, strict=True)
+    )
+    outcomes = tuple(
+        a
+        and b
+        and Outcome(
+            b.type, a.arguments | b.arguments, a.buffers | b.buffers, tuple(dict.fromkeys(a.constants + b.constants))
+        )
+        for a, b in zip(known.outcomes, found.outcomes, strict=True)
+    )
+    return Summary(parameters, outcomes, effects=True)

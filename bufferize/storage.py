@@ -1,0 +1,191 @@
+"""Decide what is really allocated: buffers move into dead arguments, unborn results, each other, and arenas."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from bufferize.facts import is_parallel, repeats
+from bufferize.lifetimes import OWN, Lifetimes, live_bytes
+from bufferize.options import Options
+from bufferize.packing import Item, height, pack
+from bufferize.problem import Problem
+from ir_bridge.indices import is_static, product
+from ir_bridge.layouts import is_dense, layout_of
+from ir_bridge.places import Origin, Root
+from ir_bridge.plain import Block, Op
+from ir_bridge.plan import Arena, Lodging, Plan
+
+TOLERANCE = 1.02  # An arena's fewer allocations are worth this much more peak.
+HOSTS_TRIED = 32
+Lodgings = dict[Root, Lodging]
+
+
+@dataclass(slots=True)
+class Allocation:
+    host: Root | Arena
+    start: int
+    end: int
+    size: int
+
+
+def allocations(lifetimes: Lifetimes, lodgings: Lodgings) -> list[Allocation]:
+    """Each is made before the first op of its block that needs it, and freed after the last."""
+    found: dict[Root | Arena, Allocation] = {}
+    timeline = lifetimes.timeline
+    for root, span in lifetimes.own.items():
+        host = lodgings[root].host if root in lodgings else root
+        if isinstance(host, Arena) or host.origin in OWN:
+            first, last = (op.ancestor(host.block) for op, _ in (span.first, span.last))
+            start = min(span.start, timeline.starts[first]) if first else span.start
+            end = max(span.end, timeline.ends[last]) if last else span.end
+            size = host.size if isinstance(host, Arena) else lifetimes.spans[host].size
+            known = found.setdefault(host, Allocation(host, start, end, size))
+            known.start, known.end = min(known.start, start), max(known.end, end)
+    return list(found.values())
+
+
+def peak_of(lifetimes: Lifetimes, lodgings: Lodgings) -> int:
+    made = allocations(lifetimes, lodgings)
+    return max(live_bytes([(one.start, one.end, one.size) for one in made], lifetimes.timeline.length))
+
+
+def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
+    """Of a few layouts, the one with the lowest peak; with an arena where that is about as good."""
+    planner = _Planner(problem, lifetimes, options)
+    in_arguments = planner.lodge(planner.dead_arguments(), {})
+    in_results = planner.lodge(planner.unborn_results(), in_arguments)
+    separate = [planner.chain(lodgings) for lodgings in (in_arguments, in_results)[: 1 + (in_results != in_arguments)]]
+    packed = [planner.pack(lodgings) for lodgings in separate] if options.arena else []
+
+    def weight(lodgings: Lodgings) -> tuple[bool, float]:
+        peak = peak_of(lifetimes, lodgings)
+        is_over = options.memory_limit is not None and peak > options.memory_limit
+        return is_over, peak if any(lodgings is one for one in packed) else peak * TOLERANCE + 4 * options.alignment
+
+    return replace(lifetimes.plan, lodgings=min([*packed, *separate], key=weight), alignment=options.alignment)
+
+
+def _scope(block: Block) -> Block:
+    """The outermost block that runs in the same thread."""
+    while block.owner and block.parent and not is_parallel(block.owner):
+        block = block.parent
+    return block
+
+
+class _Planner:
+    def __init__(self, problem: Problem, lifetimes: Lifetimes, options: Options) -> None:
+        self.problem, self.lifetimes, self.spans, self.options = problem, lifetimes, lifetimes.spans, options
+        self.movable = [
+            root
+            for root, span in self.spans.items()
+            if root.origin is Origin.BUFFER and span.size and not (span.escapes or span.recurs)
+        ]
+
+    def rule(self, root: Root) -> str:
+        return next(iter(self.problem.permissions.get(("Lend", root.value.number), ())), "")
+
+    def dead_arguments(self) -> list[Root]:
+        """A caller must not be made to copy: a function that is called lends only what it writes anyway."""
+        plan, function = self.lifetimes.plan, self.problem.function
+        roots = [plan.places[value].root for value in function.arguments]
+        roots = [
+            r for r in roots if r.writable and self.rule(r) and r.shape is not None and is_dense(layout_of(r), r.shape)
+        ]
+        if function.is_called and roots:
+            written = {
+                plan.places[value].root
+                for op in self.lifetimes.timeline.ops
+                for value in plan.written(op)
+                if op in plan.running
+            }
+            return [root for root in roots if root in written]
+        return roots
+
+    def unborn_results(self) -> list[Root]:
+        body = self.problem.function.body
+        returned = (root for root in self.movable if self.spans[root].is_returned and root.block is body)
+        return [root for root in returned if self.rule(root) and is_static(root.shape or ())]
+
+    def lodge(self, hosts: list[Root], known: Lodgings) -> Lodgings:
+        """Move buffers into these, the results and then the largest first, wherever they are free."""
+        lodgings, hosts = dict(known), sorted((h for h in hosts if h not in known), key=lambda h: self.spans[h].size)
+        taken = {host: [(self.spans[host].start, self.spans[host].end)] for host in hosts}
+        guests = [root for root in self.movable if root not in known and root not in taken] if hosts else []
+        for guest in sorted(guests, key=lambda root: (not self.spans[root].is_returned, -self.spans[root].size)):
+            span = self.spans[guest]
+            if _scope(guest.block) is not self.problem.function.body:
+                continue
+            for host in islice(self._roomy(hosts, guest), HOSTS_TRIED):
+                position = bisect_right(taken[host], (span.end + 1, -1))
+                if not position or taken[host][position - 1][1] < span.start:
+                    insort(taken[host], (span.start, span.end))
+                    lodgings[guest] = Lodging(host, 0, self.rule(host))
+                    break
+        return lodgings
+
+    def _roomy(self, hosts: list[Root], guest: Root) -> Iterator[Root]:
+        first = bisect_left(hosts, self.spans[guest].size, key=lambda host: self.spans[host].size)
+        for host in hosts[first : first + 8 * HOSTS_TRIED]:
+            room = product(host.shape or ()) - product(guest.shape or ())
+            is_alike = (host.value.tensor.element, host.value.space) == (guest.value.tensor.element, guest.value.space)
+            if is_alike and isinstance(room, int) and room >= 0:
+                yield host
+
+    def chain(self, known: Lodgings) -> Lodgings:
+        """A buffer that no arena takes succeeds one of its size that has just died, which cannot raise the peak."""
+        lodgings, hosts = dict(known), {lodging.host for lodging in known.values()}
+        births = sorted(span.start for root, span in self.lifetimes.own.items() if root not in known)
+        dead: dict[object, list[tuple[int, Root]]] = defaultdict(list)
+        for root in sorted(self.movable, key=lambda root: self.spans[root].start):
+            span, is_packed = self.spans[root], self.options.arena and self._is_packable(root)
+            if root in known or root in hosts or is_packed or span.block is not root.block or not self.rule(root):
+                continue
+            alike = dead[root.block, root.value.tensor.element, root.value.space, product(root.shape or ())]
+            before = bisect_left(births, span.start)
+            alike[:] = [entry for entry in alike if not before or entry[0] >= births[before - 1]]
+            entry = next((entry for entry in alike if entry[0] < span.start), None)
+            if entry:
+                alike.remove(entry)
+                lodgings[root] = Lodging(entry[1], 0, self.rule(root))
+            alike.append((span.end, entry[1] if entry else root))
+        return lodgings
+
+    def _is_packable(self, root: Root) -> bool:
+        known = is_static(root.shape or ()) and root.value.tensor.element.size is not None
+        return known and not self.spans[root].is_returned and self.spans[root].size < 2**48
+
+    def pack(self, known: Lodgings) -> Lodgings:
+        lodgings, hosts = dict(known), {lodging.host for lodging in known.values()}
+        groups: dict[tuple[Block, str | None], list[Root]] = defaultdict(list)
+        for root in self.movable:
+            if self._is_packable(root) and root not in known and root not in hosts:
+                groups[_scope(root.block), root.value.space].append(root)
+        for (_, space), roots in groups.items():
+            if len(roots) < 2:
+                continue
+            spans = [self.spans[root] for root in roots]
+            unit = self.options.alignment
+            while unit < max(root.value.tensor.element.size or 1 for root in roots):
+                unit *= 2
+            offsets = pack(
+                [Item(span.start, span.end, -(-span.size // unit)) for span in spans], self.options.budget > 0
+            )
+            offsets = [offset * unit for offset in offsets]
+            arena = Arena(_home([b for root in roots for b in (root.block, self.spans[root].block)]), space)
+            arena.size = height([Item(span.start, span.end, span.size) for span in spans], offsets)
+            lodgings |= {root: Lodging(arena, offset) for root, offset in zip(roots, offsets, strict=True)}
+        return lodgings
+
+
+def _home(blocks: Collection[Block]) -> Block:
+    """The innermost block around all of these that no sequential loop repeats."""
+    home = next(iter(blocks))
+    for block in dict.fromkeys(blocks):
+        while not home.encloses(block) and home.parent:
+            home = home.parent
+    owner: Op | None = home.owner
+    while owner and owner.block and not is_parallel(owner):
+        home, owner = owner.block if repeats(owner) else home, owner.block.owner
+    return home

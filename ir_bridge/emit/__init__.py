@@ -1,0 +1,69 @@
+"""Turn checked plans into memref IR."""
+
+from typing import Any
+
+from ir_bridge.attributes import quoted
+from ir_bridge.behaviour import Summary
+from ir_bridge.build import SAME
+from ir_bridge.effects import drop_dead, has_own_effect
+from ir_bridge.emit.body import Body
+from ir_bridge.emit.buffers import Buffers
+from ir_bridge.emit.dealloc import deallocate
+from ir_bridge.emit.globals import Globals
+from ir_bridge.emit.signatures import function_attributes, may_alias, signature, summarize
+from ir_bridge.emit.writer import Writer
+from ir_bridge.plain import Op, Value
+from ir_bridge.plan import Plan
+from ir_bridge.read import plain_type
+from ir_bridge.types import MemRefType, TensorType
+
+__all__ = ["Globals", "emit_declaration", "emit_function", "emit_global", "summarize"]
+
+
+def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool = True) -> Op:
+    function = plan.function
+    source = function.op.source
+    assert source is not None
+    inputs, results = signature(source, summary)
+    aliases = [may_alias(plan, summary, number) for number in range(len(summary.outcomes))]
+    made = Op(source.name, attributes=function_attributes(source, summary, aliases), location=source.location)
+    writer = Writer(source.location)
+    buffers = Buffers(plan, writer, globals_)
+    arguments = [
+        Value(kind) if value.buffered else value for value, kind in zip(function.body.arguments, inputs, strict=True)
+    ]
+    for value, memref in zip(function.body.arguments, arguments, strict=True):
+        buffers.bind(value, memref)
+    with writer.region(made, arguments, function.body):
+        Body(buffers, results).ops(function.body)
+
+    def constant(w: Writer, contents: Any) -> Value:
+        name, kind = globals_.constant(contents)
+        return w.add("memref.get_global", [], [kind], {"name": f"@{quoted(name)}"}).result
+
+    def is_kept(op: Op) -> bool:
+        return op.name != SAME and has_own_effect(op)
+
+    drop_dead(made.body, is_kept)
+    if dealloc:
+        deallocate(made.body, buffers.allocated, constant)
+        drop_dead(made.body, is_kept)
+    return made
+
+
+def emit_declaration(source: Op, summary: Summary) -> Op:
+    return Op(source.name, attributes=function_attributes(source, summary), regions=[[]], location=source.location)
+
+
+def emit_global(source: Op) -> Op | None:
+    """The `memref.global` for an `ml_program.global` that holds a tensor of static shape."""
+    kind = plain_type(source.attributes["type"].value)
+    if not isinstance(kind, TensorType) or kind.shape is None or None in kind.shape:
+        return None
+    attributes = {name: a for name, a in source.attributes.items() if name not in ("value", "is_mutable")}
+    value = source.attributes.get("value")
+    is_external = value is not None and not hasattr(value, "is_splat") and str(value).startswith("#ml_program.extern")
+    attributes |= {} if is_external else {"initial_value": "unit" if value is None else value}
+    attributes |= {} if "is_mutable" in source.attributes else {"constant": "unit"}
+    attributes["type"] = MemRefType.plain(kind.shape, kind.element).text
+    return Op("memref.global", attributes=attributes, location=source.location)

@@ -1,0 +1,138 @@
+"""The memref of each place, made when an op first needs it."""
+
+from dataclasses import replace
+from typing import Any
+
+from ir_bridge.attributes import quoted, segment_sizes
+from ir_bridge.emit.globals import Globals
+from ir_bridge.emit.views import coerce, geometry, layout_in, reinterpret, row_major_strides, view
+from ir_bridge.emit.writer import Writer
+from ir_bridge.indices import static_shape, symbols, variable
+from ir_bridge.layouts import Folded, layout_of
+from ir_bridge.places import Origin, Place, Root
+from ir_bridge.plain import Value
+from ir_bridge.plan import Arena, Plan
+from ir_bridge.types import BYTE, AffineLayout, Layout, MemRefType
+
+
+def place_type(place: Place) -> MemRefType:
+    value, layout = place.root.value, layout_of(place)
+    assert isinstance(layout, (Layout, AffineLayout))
+    return MemRefType(
+        None if place.shape is None else static_shape(place.shape), value.tensor.element, layout, value.space
+    )
+
+
+def declared_type(value: Value, place: Place) -> MemRefType:
+    """With the tensor's shape as the program declares it, so that an op verifies as it did before."""
+    kind = replace(place_type(place), shape=value.tensor.shape)
+    if isinstance(kind.layout, Layout) and (kind.layout.identity or kind.shape is None):
+        return replace(kind, layout=Layout.row_major(kind.shape or ())._replace(identity=kind.layout.identity))
+    return kind
+
+
+class Buffers:
+    def __init__(self, plan: Plan, writer: Writer, globals_: Globals) -> None:
+        self.plan, self.w, self.globals = plan, writer, globals_
+        self.allocated: set[Value] = set()
+        self.attributes: dict[Place, dict[str, Any]] = {}  # Discardable ones, for the op that makes the memref.
+        self._roots: dict[Root | Arena, Value] = {}
+
+    def is_merge(self, value: Value) -> bool:
+        """Whether the tensor needs a memref value of its own from its op or block."""
+        return value in self.plan.places and self.plan.places[value].root.value is value
+
+    def bind(self, value: Value, memref: Value) -> None:
+        if self.is_merge(value):
+            self._roots[self.plan.places[value].root] = memref
+
+    def measure(self, value: Value) -> None:
+        """Read the sizes that only the tensor's buffer tells, while that is sure to be alive."""
+        if value in self.plan.function.measured:
+            for symbol in symbols(value.sizes):
+                if symbol.value is value and symbol.axis is not None:
+                    self.w.remember(variable(symbol), self.w.dim(self.of(value), symbol.axis))
+
+    def of(self, value: Value, kind: MemRefType | None = None) -> Value:
+        if not value.buffered:
+            return value
+        place = self.plan.places[value]
+        return coerce(self.w, self.at(place), kind or declared_type(value, place), place.shape)
+
+    def at(self, place: Place) -> Value:
+        pending = []
+        while place.parent and self.w.recall(place) is None:
+            pending.append(place)
+            place = place.parent
+        memref: Value = self.w.recall(place) if place.parent else self._root(place.root)
+        for inner in reversed(pending):
+            assert inner.parent is not None and inner.step is not None and inner.parent.shape is not None
+            if isinstance(layout_of(inner), Folded):
+                continue
+            kind, count = place_type(inner), len(self.w.block.ops)
+            if isinstance(layout_of(inner.parent), Folded):
+                strides = tuple(stride or 0 for stride in layout_in(kind).strides)
+                memref = reinterpret(self.w, memref, kind, geometry(self.w, memref)[0], inner.step.shape, strides)
+            else:
+                memref = view(self.w, memref, inner.parent.shape, inner.step, kind)
+            if inner in self.attributes and len(self.w.block.ops) > count:
+                self.w.block.ops[-1].attributes |= self.attributes[inner]
+            self.w.remember(inner, memref)
+        return memref
+
+    def constant(self, contents: Any) -> Value:
+        name, kind = self.globals.constant(contents)
+        return self._global(name, kind)
+
+    def _global(self, name: str, kind: MemRefType) -> Value:
+        with self.w.outside(None):
+            return self.w.once(
+                ("global", name),
+                lambda: self.w.add("memref.get_global", [], [kind], {"name": f"@{quoted(name)}"}).result,
+            )
+
+    def _root(self, root: Root) -> Value:
+        if root not in self._roots:
+            outer = self.w.location
+            owner = root.value.owner
+            self.w.location = owner.location if owner else outer
+            self._roots[root] = self._make(root)
+            self.w.location = outer
+        kind = place_type(root)
+        return coerce(self.w, self._roots[root], kind, root.shape)
+
+    def _make(self, root: Root) -> Value:
+        w, kind, lodging = self.w, place_type(root), self.plan.lodgings.get(root)
+        if root.origin is Origin.FOREIGN:
+            assert isinstance(root.key, Value)
+            return root.key
+        if root.origin is Origin.CONSTANT:
+            memref = self.constant(root.key)
+        elif root.origin is Origin.GLOBAL:
+            memref = self._global(root.key, kind)
+        else:
+            assert root.origin is Origin.BUFFER and root.shape is not None
+            with w.outside(root.block):
+                if lodging is None:
+                    return self._allocate(kind, w.mixed(root.shape, kind.shape or ())[0], self.attributes.get(root, {}))
+                if isinstance(lodging.host, Arena):
+                    return w.add("memref.view", [self._arena(lodging.host), w.index(lodging.offset)], [kind]).result
+                host = self._root(lodging.host)
+                if lodging.host.shape == root.shape:
+                    return host
+                return reinterpret(w, host, kind, 0, root.shape, row_major_strides(root.shape))
+        if root in self.attributes:
+            with w.outside(None):
+                next(op for op in reversed(w.block.ops) if memref in op.results).attributes |= self.attributes[root]
+        return memref
+
+    def _arena(self, arena: Arena) -> Value:
+        if arena not in self._roots:
+            with self.w.outside(arena.block):
+                self._roots[arena] = self._allocate(MemRefType.plain((arena.size,), BYTE, arena.space), [], {})
+        return self._roots[arena]
+
+    def _allocate(self, kind: MemRefType, sizes: list[Value], attributes: dict[str, Any]) -> Value:
+        own = {"alignment": f"{self.plan.alignment} : i64"} | segment_sizes(sizes, [])
+        self.allocated.add(memref := self.w.add("memref.alloc", sizes, [kind], attributes | own).result)
+        return memref

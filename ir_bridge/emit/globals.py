@@ -1,0 +1,41 @@
+"""The globals that stand for a module's tensor constants."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from ir_bridge.attributes import quoted
+from ir_bridge.plain import Op
+from ir_bridge.read import plain_type
+from ir_bridge.types import MemRefType, TensorType
+
+
+class Globals:
+    def __init__(self, taken: Collection[str], alignment: int, location: Any) -> None:
+        self.alignment, self.location = alignment, location
+        self.ops: list[Op] = []
+        self._taken = set(taken)
+        self._counts: dict[str, int] = {}
+        self._known: dict[Any, tuple[str, MemRefType]] = {}
+
+    def constant(self, contents: Any) -> tuple[str, MemRefType]:
+        """The attribute is passed on as it is: its elements are never read."""
+        if contents not in self._known:
+            tensor = plain_type(contents.type)
+            assert isinstance(tensor, TensorType)
+            kind = MemRefType.plain(tensor.shape, tensor.element)
+            name = stem = "__constant_" + re.sub(r"\W+", "_", kind.text[len("memref<") : -1])
+            while name in self._taken:
+                self._counts[stem] = self._counts.get(stem, -1) + 1
+                name = f"{stem}_{self._counts[stem]}"
+            self._taken.add(name)
+            attributes = {
+                "sym_name": quoted(name),
+                "sym_visibility": '"private"',
+                "type": kind.text,
+                "constant": "unit",
+            }
+            attributes |= {"initial_value": contents, "alignment": f"{self.alignment} : i64"}
+            self.ops.append(Op("memref.global", attributes=attributes, location=self.location))
+            self._known[contents] = name, kind
+        return self._known[contents]

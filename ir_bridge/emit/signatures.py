@@ -1,0 +1,108 @@
+"""What callers may know of a planned function, and how its signature and its declarations look on memrefs."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ir_bridge.attributes import dictionaries, quoted
+from ir_bridge.behaviour import Outcome, Parameter, Summary
+from ir_bridge.describe.calls import LAYOUT
+from ir_bridge.describe.functions import WRITABLE
+from ir_bridge.effects import MEMREF_VIEWS
+from ir_bridge.emit.buffers import declared_type
+from ir_bridge.places import Origin, Root, leaves
+from ir_bridge.plain import Op, Value
+from ir_bridge.plan import Plan
+from ir_bridge.read import SIGNATURE
+from ir_bridge.types import MemRefType, Type
+
+MAY_ALIAS = "bufferize.may_alias"
+
+
+def summarize(plan: Plan, unread: Collection[Value]) -> Summary:
+    function = plan.function
+    written = {
+        plan.host(leaf.root)
+        for op in plan.ops()
+        if op in plan.running
+        for value in plan.written(op)
+        for leaf in leaves(plan.places[value])
+    }
+    parameters = []
+    for value in function.body.arguments:
+        argument = function.arguments.get(value)
+        is_written = argument is not None and plan.places[value].root in written
+        parameters.append(argument and Parameter(argument.type, value not in unread, is_written, argument.offered))
+    terminator = function.body.terminator
+    returned = terminator.operands if terminator.name == "func.return" else []
+    firsts: dict[object, int] = {}
+    outcomes = tuple(
+        _outcome(plan, returned, n, firsts) if value.buffered else None for n, value in enumerate(returned)
+    )
+    return Summary(tuple(parameters), outcomes, any(op in function.effects for op in function.body.ops[:-1]))
+
+
+def _outcome(plan: Plan, returned: Sequence[Value], number: int, firsts: dict[object, int]) -> Outcome:
+    value, function = returned[number], plan.function
+    place = plan.places[value]
+    hosts = [host for leaf in leaves(place) if isinstance(host := plan.host(leaf.root), Root)]
+    kind = declared_type(value, place)
+    if function.has_fixed_signature and kind.shape is not None:
+        kind = MemRefType.plain(kind.shape, kind.element, kind.space)
+    is_argument = place is place.root and place.root.origin is Origin.ARGUMENT
+    return Outcome(
+        kind,
+        frozenset(function.arguments[host.value].position for host in hosts if host.origin is Origin.ARGUMENT),
+        frozenset(firsts.setdefault(h, number) for h in hosts if h.origin in (Origin.BUFFER, Origin.RETURNED)),
+        tuple(dict.fromkeys(host.key for host in hosts if host.origin is Origin.CONSTANT)),
+        any(host.origin in (Origin.FOREIGN, Origin.GLOBAL) for host in hosts),
+        function.arguments[place.root.value].position if is_argument else None,
+        next((n for n, other in enumerate(returned[:number]) if plan.places.get(other) is place), None),
+    )
+
+
+def may_alias(plan: Plan, summary: Summary, number: int) -> list[str]:
+    outcome, arguments = summary.outcomes[number], plan.function.body.arguments
+    if outcome is None:
+        return []
+    positions, is_constant = set(outcome.arguments), bool(outcome.constants)
+    for leaf in leaves(plan.places[plan.function.body.terminator.operands[number]]):
+        is_constant |= leaf.root.origin is Origin.GLOBAL
+        if leaf.root.origin is Origin.FOREIGN:
+            memref = leaf.root.key
+            while memref.owner and memref.owner.name in MEMREF_VIEWS:
+                memref = memref.owner.operands[0]
+            if memref in arguments:
+                positions.add(arguments.index(memref))
+            elif not (memref.owner and memref.owner.name in ("memref.alloc", "bufferization.clone")):
+                is_constant = True
+                unknown = not (memref.owner and memref.owner.name == "memref.get_global")
+                positions.update(
+                    n for n, argument in enumerate(arguments) if unknown and isinstance(argument.type, MemRefType)
+                )
+    earlier = [
+        n
+        for n, other in enumerate(summary.outcomes[:number])
+        if other and (other.buffers & outcome.buffers or (other.foreign and outcome.foreign))
+    ]
+    return [f"arg {n}" for n in sorted(positions)] + [f"result {n}" for n in earlier] + ["constant"] * is_constant
+
+
+def signature(source: Op, summary: Summary) -> tuple[list[Type], list[Type]]:
+    inputs, results = source.attributes[SIGNATURE]
+    outcomes = summary.outcomes or [None] * len(results)
+    return (
+        [parameter.type if parameter else kind for kind, parameter in zip(inputs, summary.parameters, strict=True)],
+        [outcome.type if outcome else kind for kind, outcome in zip(results, outcomes, strict=True)],
+    )
+
+
+def function_attributes(source: Op, summary: Summary, aliases: Sequence[list[str]] = ()) -> dict[str, Any]:
+    inputs, results = types = signature(source, summary)
+    attributes = {name: a for name, a in source.attributes.items() if name not in ("arg_attrs", "res_attrs")}
+    arguments = dictionaries(source, "arg_attrs", len(inputs))
+    arguments = [{name: a for name, a in marks.items() if name not in (WRITABLE, LAYOUT)} for marks in arguments]
+    returned = dictionaries(source, "res_attrs", len(results))
+    for marks, names in zip(returned, aliases, strict=False):
+        marks.update({MAY_ALIAS: [quoted(name) for name in names]} if names else {})
+    lists = {name: entries for name, entries in (("arg_attrs", arguments), ("res_attrs", returned)) if any(entries)}
+    return attributes | lists | {SIGNATURE: types}

@@ -1,0 +1,102 @@
+"""For each memref of an emitted function, the allocations that it may be a view of."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ir_bridge.behaviour import Branch, Call, Loop
+from ir_bridge.build import SAME
+from ir_bridge.effects import MEMREF_VIEWS
+from ir_bridge.plain import Block, Op, Value, used_values, walk
+from ir_bridge.types import MemRefType
+
+# After these a buffer can be reached in ways that we cannot follow.
+_LEAKS = ("memref.extract_aligned_pointer_as_index", "builtin.unrealized_conversion_cast", "bufferization.to_tensor")
+
+
+class Channel(NamedTuple):
+    """Lists of values that control flow passes to one another. The last `width` entries of each correspond."""
+
+    senders: list[Op]  # Their operands.
+    blocks: list[Block]  # Their arguments.
+    has_results: bool
+    width: int
+
+
+def channels(op: Op) -> list[Channel]:
+    if isinstance(op.behaviour, Branch):
+        return [Channel([block.terminator for block in op.blocks], [], True, len(op.results))]
+    if isinstance(op.behaviour, Loop) and op.name == "scf.while":
+        before, after = op.blocks
+        return [
+            Channel([op, after.terminator], [before], False, len(before.arguments)),
+            Channel([before.terminator], [after], True, len(after.arguments)),
+        ]
+    if isinstance(op.behaviour, Loop) and op.name.endswith(".for"):
+        return [Channel([op, op.body.terminator], [op.body], True, len(op.results))]
+    return []
+
+
+class Sites:
+    def __init__(self, body: Block, allocated: Collection[Value]) -> None:
+        self.allocated = allocated
+        self.of: dict[Value, frozenset[Value]] = {}
+        self.bases: dict[Value, Value] = {}  # Of the values that are certainly views of another.
+        self.homes: dict[Value, Block] = {}  # Where each allocation is made.
+        self.leaked: set[Value] = set()
+        self.freed: set[Value] = set()  # By the program itself.
+        self._changed = True
+        while self._changed:
+            self._changed = False
+            self._block(body)
+
+    def reached(self, values: Collection[Value]) -> frozenset[Value]:
+        return frozenset().union(*(self.of[value] for value in values if value in self.of))
+
+    def _note(self, value: Value, sites: frozenset[Value], flows_back: bool = False) -> None:
+        if isinstance(value.type, MemRefType) and not sites <= (known := self.of.get(value, frozenset())):
+            self.of[value] = known | sites
+            self._changed |= flows_back
+
+    def _block(self, block: Block) -> None:
+        for op in block.ops:
+            if op.results and op.result in self.allocated:
+                self.of[op.result], self.homes[op.result] = frozenset(op.results), block
+            elif op.name in MEMREF_VIEWS or op.name == SAME:
+                self.bases[op.result] = self.bases.get(op.operands[0], op.operands[0])
+                self._note(op.result, self.reached(op.operands[:1]))
+            elif isinstance(op.behaviour, Call):
+                self._call(op, op.behaviour, block)
+            elif op.behaviour:
+                self._pass(op, flows_back=False)
+                for inner in op.blocks:
+                    self._block(inner)
+                self._pass(op, flows_back=True)
+            elif not op.name.startswith("linalg."):
+                self._other(op)
+
+    def _pass(self, op: Op, flows_back: bool) -> None:
+        for channel in channels(op):
+            for slot in range(-channel.width, 0):
+                sites = self.reached([sender.operands[slot] for sender in channel.senders])
+                for block in channel.blocks:
+                    self._note(block.arguments[slot], sites, flows_back)
+                if channel.has_results:
+                    self._note(op.results[slot], sites)
+
+    def _call(self, op: Op, call: Call, block: Block) -> None:
+        for result, outcome in zip(op.results, call.summary.outcomes, strict=True):
+            arguments = [op.operands[slot] for slot in outcome.arguments] if outcome else op.operands
+            buffers = [op.results[number] for number in outcome.buffers] if outcome else []
+            self.homes.update(dict.fromkeys(buffers, block))
+            self._note(result, self.reached(arguments).union(buffers))
+
+    def _other(self, op: Op) -> None:
+        if not (sites := self.reached(list(used_values(op)))):
+            return
+        for result in op.results if op.name != "bufferization.clone" else ():
+            self._note(result, sites)
+        for inner in (op, *walk(op.blocks)):
+            if inner.name == "memref.dealloc":
+                self.freed |= self.reached(inner.operands)
+            elif (inner.name in _LEAKS and inner.original is not None) or inner.name == "memref.store":
+                self.leaked |= self.reached(inner.operands[:1])
