@@ -10,10 +10,23 @@ from importlib import import_module
 from bufferize import BufferizeError, UsageError
 
 SUBCOMMANDS = {
+    "explain": "say why each copy and allocation remains",
+    "explore": "list the cheapest plans, or those that trade peak against copies",
+    "compare": "set our strategies beside One-Shot's heuristics",
+    "report": "write one HTML page about a bufferization",
+    "rules": "list the rules, and how often each fires",
+    "egraph": "export the e-graph",
+    "sweep": "run an experiment into a CSV file",
     "verify": "run a program and its bufferization, and compare",
     "fuzz": "test a bufferizer on generated programs",
 }
-EXTRAS = {"hypothesis": "testing"}  # The optional extra that brings each package.
+EXTRAS = {
+    "hypothesis": "testing",
+    "matplotlib": "report",
+    "plotly": "report",
+    "distributed": "dask",
+    "dask": "dask",
+}  # The optional extra that brings each package.
 
 
 def main(words: Sequence[str] | None = None) -> int:
