@@ -74,7 +74,7 @@ class CostModel:
             extra = times * (len(boxes) - 1 + (kind is Kind.SHIFT)) if boxes else 0
             return Work(target.space, copied=size * (kind in COPYING), written=size, extra_ops=extra)
         if kind in (Kind.COMPUTED, Kind.RUNS) and isinstance(op.behaviour, Access) and op.behaviour.loops:
-            if kind is Kind.RUNS or len(op.results) == 1:
+            if op.results and (kind is Kind.RUNS or len(op.results) == 1):
                 size = times * sum(map(size_of, op.results))
                 return Work(op.results[0].space, copied=size * op.behaviour.copies, written=size)
         if kind is Kind.INTO and choice.steps and isinstance(box := choice.steps[0], Box) and not _is_unit_stride(box):

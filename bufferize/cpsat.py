@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil
 
-WORK_UNIT = 0.02  # Of CP-SAT's deterministic time.
+WORK_UNIT = 0.003  # Of CP-SAT's deterministic time.
+CALL_WORK, LINE_WORK = 0.05, 1 / 800  # That time leaves out loading a model.
 
 
 @dataclass(frozen=True)
@@ -67,4 +68,6 @@ class Model:
         values = list(response.solution) if response.status in (status.OPTIMAL, status.FEASIBLE) else None
         complete = response.status in (status.OPTIMAL, status.INFEASIBLE)
         bound = max(0, ceil(response.best_objective_bound - 0.5)) if abs(response.best_objective_bound) < 2**63 else 0
-        return Answer(values, bound, complete, response.deterministic_time / WORK_UNIT)
+        return Answer(
+            values, bound, complete, response.deterministic_time / WORK_UNIT + CALL_WORK + LINE_WORK * len(self.lines)
+        )

@@ -265,8 +265,7 @@ class _Decoder:
             decision = pending.pop()
             if not decision.certain:
                 decision.certain = True
-                first, *others = decision.options
-                pending += [need for need in first.needs if all(need in other.needs for other in others)]
+                pending += _always_needed(decision, 3 if decision.kind == "form" and len(decision.options) > 1 else 1)
 
     def state_conflicts(self) -> None:
         problem, ops, constraints = self.problem, self.facts.ops, self.saturated.constraints
@@ -277,6 +276,10 @@ class _Decoder:
                 first.excludes.append(second)
                 second.excludes.append(first)
                 problem.learn([violation([first, second], "two options exclude each other", first.op)])
+        rivals: dict[tuple[int, ...], list[Option]] = defaultdict(list)
+        for term, *group in constraints["competes"]:
+            rivals[tuple(group)] += [self.options[term]] if term in self.options else []
+        problem.rivals = [options for options in rivals.values() if len(options) > 1]
         for write_term, writer, read_term, reader in constraints["conflict"]:
             write, read = self.options.get(write_term), self.options.get(read_term)
             if write and read and ops.get(writer) in problem.runs and reader in ops:
@@ -285,6 +288,14 @@ class _Decoder:
                 move = problem.move(ops[reader], ops[writer])
                 definition = write.source and self.function.definer(write.source)
                 problem.learn([violation(reasons, CLOBBERS, ops[writer], [move], ops[reader], definition)])
+
+
+def _always_needed(decision: Decision, depth: int) -> set[Decision]:
+    """What each of its options needs, at most so many steps away."""
+    needs = [set(option.needs) for option in decision.options]
+    if depth > 1:
+        needs = [found.union(*(_always_needed(need, depth - 1) for need in found)) for found in needs]
+    return set.intersection(*needs)
 
 
 def _steps(step: Step | None) -> tuple[Step, ...]:

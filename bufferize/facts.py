@@ -75,7 +75,9 @@ class _Encoder:
             step.shape == source.shape and (not isinstance(step, Box) or step.only_reshapes(source.shape))
         ):
             return WHOLE
-        self.facts.steps[number := self.number(step)] = step
+        if (number := self.number(step)) not in self.facts.steps and isinstance(step, Box) and step.broadcasts:
+            self.add("broadcasts", number)
+        self.facts.steps[number] = step
         return number
 
     def scalar(self, value: Value) -> Value:
@@ -115,6 +117,12 @@ class _Encoder:
                     self.add("nth-piece", op.result, position, piece)
                 if pieces:
                     self.add("concatenates", op.result, axis, len(pieces))
+                    self.add("concatenates-in", op.result, self.function.ends[op.block])
+                    joined = op.operands[0] if op.operands else None
+                    while joined and joined.owner and joined.owner.operands:
+                        if isinstance(joined.owner.behaviour, Insert):
+                            self.add("joins-piece", joined.owner, op.result)
+                        joined = joined.owner.operands[-1]
             case Constant(_, splat):
                 self.add("read-only", op.result)
                 if splat:

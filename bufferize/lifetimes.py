@@ -149,7 +149,13 @@ def peak_floor(problem: Problem) -> int:
     sizes: dict[Value, int] = {}
     for op in function.body.ops:
         access = op.behaviour
-        if isinstance(access, Access) and access.loops and op in problem.runs and problem.runs[op].is_given:
+        if (
+            isinstance(access, Access)
+            and access.loops
+            and op.results
+            and op in problem.runs
+            and problem.runs[op].is_given
+        ):
             apart = [op.operands[read.slot] for read in access.reads if read.slot not in access.writes[0].pointwise]
             floor = max(floor, size_of(op.result) + max((sizes.get(value, 0) for value in apart), default=0))
             sizes[op.result] = 0 if access.fill else size_of(op.result)

@@ -33,7 +33,7 @@ def pack(items: Sequence[Item], exact: bool = True) -> list[int]:
         best = offsets if not best or height(items, offsets) < height(items, best) else best
         if height(items, best) <= floor * CLOSE_ENOUGH:
             return best
-        order.sort(key=lambda n: offsets[n] + items[n].size <= floor)  # noqa: B023
+        order.sort(key=lambda n: offsets[n] + items[n].size <= floor)
     return _solve(items, best, floor) if exact and len(items) <= MOST_EXACT else best
 
 

@@ -84,6 +84,7 @@ class Problem:
     runs: dict[Op, Option] = field(default_factory=dict)  # The option under which an op runs.
     permissions: dict[tuple[str, int], tuple[str, ...]] = field(default_factory=dict)  # With the rules behind each.
     clauses: list[Violation] = field(default_factory=list)
+    rivals: list[list[Option]] = field(default_factory=list)  # At most one of each list is chosen.
     unread: set[Value] = field(default_factory=set)
     moves: dict[tuple[Op, Op], Option | None] = field(default_factory=dict)
     _known: set[tuple[frozenset[Option], frozenset[Option]]] = field(default_factory=set)
@@ -103,7 +104,13 @@ class Problem:
     def violated(self, chosen: Selection) -> list[Violation]:
         """The known clauses that a selection breaks."""
         options = set(chosen.values())
-        return [c for c in self.clauses if options.issuperset(c.reasons) and options.isdisjoint(c.escapes)]
+        broken = [c for c in self.clauses if options.issuperset(c.reasons) and options.isdisjoint(c.escapes)]
+        for rivals in self.rivals:
+            *others, last = [option for option in rivals if option in options] or rivals[:1]
+            for other in others:
+                definition = other.source and self.function.definer(other.source)
+                broken.append(Violation((other, last), (), CLOBBERS, other.op, last.op, definition))
+        return broken
 
     def may_reorder(self, *ops: Op) -> tuple[str, ...]:
         """The rules that let two ops change places: one of them must be pure."""

@@ -10,10 +10,7 @@ _EFFECTS_IN_THEM = {"vector.print", "shape.cstr_require", "shape.debug_print", "
 _STRUCTURE = {"scf", "shape"}
 MEMREF_VIEWS = {
     f"memref.{name}"
-    for name in (
-        "cast subview view transpose collapse_shape expand_shape reinterpret_cast memory_space_cast "
-        "extract_strided_metadata"
-    ).split()
+    for name in ["cast", "subview", "view", "transpose", "collapse_shape", "expand_shape", "reinterpret_cast", "memory_space_cast", "extract_strided_metadata"]
 }
 _PURE = MEMREF_VIEWS | {
     "memref.dim",

@@ -28,7 +28,7 @@ class Damage(NamedTuple):
     def spares(self, part: Place, hole: Place | None) -> bool:
         if self.place is None:
             return False
-        if hole and contains(hole, self.place) and not any(map(self.varies, hole.symbols + self.place.symbols)):
+        if hole and contains(hole, self.place) and not any(map(self.varies, hole.symbols)):
             return True
         return disjoint(self.place, part, self.varies if self.loop or self.stale else None)
 

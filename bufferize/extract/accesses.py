@@ -69,7 +69,8 @@ class Accesses:
                 tolerated = (-1,) * (kind is Kind.SHIFT)
                 self.writes.append(Event(op, self.timeline.starts[op], target, part, reasons, 1, None, tolerated))
         if source and (kind in COPYING or (kind is Kind.ALREADY_THERE and not is_hold)):
-            read = self._read(op, source, reasons)
+            always_reads = not is_hold and all(option.source is source for option in self.problem.arrivals[op].options)
+            read = self._read(op, source, (self.problem.runs[op],) if always_reads else reasons)
             read.hole = read.place.view(next_window(op)) if kind in AROUND else None
         elif is_hold and source and kind is Kind.ALREADY_THERE:
             self._inherit(target, source)

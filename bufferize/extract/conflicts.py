@@ -63,13 +63,16 @@ class _Finder:
             return
         loop = None if read.op.block is origin.block else _outermost_loop(read.op, origin)
         born, last = self.timeline.birth(origin), self.timeline.ends[loop] if loop else read.time
-        position, found = bisect_right(writes, last, key=lambda write: write.time), 0
-        while position and writes[position - 1].time > born and found < MOST_PER_READ:
-            write = writes[position := position - 1]
+        culprits: set[Option] = set()
+        for position in range(bisect_right(writes, born, key=lambda write: write.time), len(writes)):
+            write = writes[position]
+            if write.time > last or len(culprits) == MOST_PER_READ:
+                break
             repeated = loop if loop and write.time > self.timeline.starts[loop] else None
             if (path := self.hits(write, read, origin, repeated)) is not None:
-                found += 1
-                yield self.conflict(write, read, origin, repeated, path)
+                if culprits.isdisjoint(path):  # Otherwise it only continues a write that is reported already.
+                    yield self.conflict(write, read, origin, repeated, path)
+                culprits.add(self.aliasing.placement.forms[write.value])
 
     def hits(self, write: Event, read: Event, origin: Value, loop: Op | None) -> list[Option] | None:
         def varies(symbol: Symbol) -> bool:
@@ -84,11 +87,7 @@ class _Finder:
                 return None
         if write.value is read.value and read.op is self.problem.function.body.terminator and write.slot == 0:
             return None  # The program's own writes to a buffer that it was handed.
-        if (
-            read.hole
-            and contains(read.hole, write.place)
-            and not any(map(varies, read.hole.symbols + write.place.symbols))
-        ):
+        if read.hole and contains(read.hole, write.place) and not any(map(varies, read.hole.symbols)):
             return None
         return self.aliasing.overlap((write.value, write.place), (read.value, read.place), loop and varies, tolerated)
 
@@ -103,7 +102,8 @@ class _Finder:
             reasons.append(self.aliasing.placement.forms[value])
             value = accesses.inherits[value]
         definition = problem.function.definer(origin)
-        for involved in (write.op, read.op, definition) if self.schedule.pulled else ():
+        as_written = origin.number < write.op.number <= read.op.number or (loop and origin.number < loop.number)
+        for involved in (write.op, read.op, definition) if self.schedule.pulled and not as_written else ():
             op: Op | None = involved
             while op:
                 reasons += self.schedule.pulled.get(op, ())

@@ -7,6 +7,7 @@ from math import inf
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.problem import Decision, Option, Problem, Selection, Violation
+from ir_bridge.behaviour import Spelled
 from ir_bridge.errors import BufferizeError
 from ir_bridge.plain import Value
 from ir_bridge.plan import Kind
@@ -129,7 +130,7 @@ class _Round:
         for option in best:
             others = [price for price, pair in priced if option not in pair]
             regret = max(self.regrets.get(option, 0), min(others, default=inf) - cost)
-            self._commit(option, regret)
+            self._commit(option, inf if isinstance(option.op.behaviour, Spelled) else regret)
         return None
 
     def _give_up(self, decision: Decision) -> None:
@@ -173,6 +174,8 @@ class _Round:
 
     def _price(self, option: Option) -> float:
         total = option.cost + self._route_price(option)
+        if isinstance(option.op.behaviour, Spelled):  # Spellings need the same pieces, too far back to see.
+            return total + (option.source in option.op.operands)
         for need in option.needs:
             if not (need.certain or need in self._wanted or need.op is option.op):
                 total += self.greedy.estimate(need)
@@ -191,7 +194,7 @@ class _Round:
         return total
 
     def _route(self, decision: Decision) -> tuple[float, Option | None]:
-        """The cheapest way for a tensor to lie in a target. Of two, the one that starts farther back saves a buffer."""
+        """The cheapest way for a tensor to lie in a target. Of two, the shorter is less likely to clash."""
         if decision in self.chosen:
             return 0, self.chosen[decision]
         if decision not in self._routes:
@@ -213,7 +216,7 @@ class _Round:
             return self._route_price(option)
         arrivals = self.problem.arrivals[option.op].options
         arrival = min((a.cost for a in arrivals if a not in self.banned and _go_together(option, a)), default=inf)
-        return self._route_price(option) + arrival + (option.cost + 4 if option.kind is Kind.INTO else -1 / 64)
+        return self._route_price(option) + arrival + (option.cost + 4 if option.kind is Kind.INTO else 1 / 64)
 
     def _commit(self, option: Option, regret: float) -> None:
         self.regrets[option] = regret

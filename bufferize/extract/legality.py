@@ -10,10 +10,12 @@ from bufferize.facts import is_parallel
 from bufferize.problem import Option, Selection, Violation, violation
 from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Read, Return, Write
 from ir_bridge.layouts import Folded, Impossible, fits, is_dense, layout_of, loop_splits
-from ir_bridge.places import Box, Origin, Place, contains, shift
+from ir_bridge.places import Box, Origin, Place, Step, contains, shift
 from ir_bridge.plain import Op, Value
 from ir_bridge.plan import AROUND, COPYING, FILLING, Kind
 from ir_bridge.types import AffineLayout, Layout
+
+_OUTSIDE = (Origin.ARGUMENT, Origin.FOREIGN, Origin.GLOBAL)
 
 
 class Legality:
@@ -24,11 +26,18 @@ class Legality:
 
     def broken_promises(self) -> Iterator[Violation]:
         """The options that claim a tensor to be somewhere, where it is not."""
+        missed: set[object] = set()  # Targets whose failure is explained already.
+        for option in self.chosen.values():
+            value, source = option.decision.value, option.source
+            if option.kind is Kind.FOUND and value in self.places and value and source:
+                for broken in self._expect(option, value, source, option.steps):
+                    missed.add(option.target)
+                    yield broken
         for option in self.chosen.values():
             op, value, source = option.op, option.decision.value, option.source
-            if option.kind is Kind.FOUND and value in self.places and value and source:
-                yield from self._expect(option, value, source, option.steps)
-            elif option.kind is Kind.ALREADY_THERE and source:
+            if missed and (op in missed or value in missed):
+                continue
+            if option.kind is Kind.ALREADY_THERE and source:
                 _, target, window = self.plan.transfer(op)
                 yield from self._expect(option, source, target, (window,))
             elif option.kind is Kind.STAY and value:
@@ -42,12 +51,10 @@ class Legality:
             elif option.kind is Kind.UNUSED:
                 yield from self._alternates(option)
 
-    def _expect(
-        self, option: Option, value: Value, base: Value, steps: tuple[Box | object, ...]
-    ) -> Iterator[Violation]:
+    def _expect(self, option: Option, value: Value, base: Value, steps: tuple[Step | None, ...]) -> Iterator[Violation]:
         expected = self.places[base]
         for step in steps:
-            expected = expected.view(step)  # type: ignore[arg-type]
+            expected = expected.view(step)
         found = self.places[value]
         if found is not expected:
             path = self.placement.between(value, base)
@@ -178,7 +185,7 @@ class Legality:
         if write.value in self.function.anchored or (isinstance(hold, Hold) and hold.pinned):
             return None
         path = self.placement.trace(
-            write.value, lambda place: place.root.origin is not Origin.MERGE and place.root.value in watched
+            write.value, lambda place: place.root.origin in _OUTSIDE and place.root.value in watched
         )
         if path is None:
             return None

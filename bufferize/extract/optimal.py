@@ -16,7 +16,7 @@ from ir_bridge.plain import Op
 from ir_bridge.plan import Kind
 
 # Work units for one round outside the solver: a fixed part, and a part per decision.
-ROUND_WORK, DECISION_WORK = 0.2, 1 / 2500
+ROUND_WORK, DECISION_WORK, MOST_ROUND_WORK = 0.05, 1 / 400, 20
 # The peak couples all decisions. Past this many, it is optimized only on request, and otherwise just priced.
 MOST_COUPLED = 600
 
@@ -52,7 +52,7 @@ def optimize(
             chosen = relaxation.solve(valid.chosen if valid else {})
         except Infeasible:
             return Search(best, best.cost if best else 0, True)
-        relaxation.budget -= ROUND_WORK + DECISION_WORK * len(problem.decisions)
+        relaxation.budget -= min(MOST_ROUND_WORK, ROUND_WORK + DECISION_WORK * len(problem.decisions))
         if chosen is None:
             break
         outcome = valid if valid and chosen == valid.chosen else evaluate(problem, chosen)

@@ -23,6 +23,7 @@ class PeakCut:
 class _Part:
     decisions: list[Decision]
     clauses: list[Violation] = field(default_factory=list)
+    rivals: list[list[Option]] = field(default_factory=list)
     cuts: list[PeakCut] = field(default_factory=list)
     chosen: list[Option] | None = None  # None until it is solved.
     bound: int = 0
@@ -50,6 +51,8 @@ class Relaxation:
                 linked += [need for need in option.needs if not need.certain]
                 linked += [required.decision for required in option.requires if not required.is_given]
             self._unite(linked)
+        for rivals in problem.rivals:
+            self._unite([option.decision for option in rivals]).rivals.append(rivals)
 
     @property
     def bound(self) -> int:
@@ -96,6 +99,7 @@ class Relaxation:
             if part is not largest:
                 largest.decisions += part.decisions
                 largest.clauses += part.clauses
+                largest.rivals += part.rivals
                 largest.cuts += part.cuts
                 largest.bound, largest.chosen = largest.bound + part.bound, None
                 self._parts.update(dict.fromkeys(part.decisions, largest))
@@ -114,7 +118,7 @@ class Relaxation:
         hinted = set(incumbent or ())
         if (answer := self._answers.get(text := "".join(model.lines))) is None:
             hint = {variable: int(option in hinted) for option, variable in variables.items()} if hinted else None
-            answer = self._answers[text] = model.solve(self.budget, hint)
+            answer = self._answers[text] = model.solve(self.budget / 2, hint)
             self.budget -= answer.work
         if answer.values is None and answer.complete:
             raise Infeasible
@@ -139,6 +143,8 @@ class Relaxation:
             for required in option.requires:
                 if not required.is_given:
                     model.literals("bool_or", [~variable, variables[required]])
+        for rivals in part.rivals:
+            model.literals("at_most_one", [variables[option] for option in rivals])
         for clause in part.clauses:
             model.literals(
                 "bool_or", [*(~variables[o] for o in clause.reasons), *(variables[o] for o in clause.escapes)]

@@ -11,7 +11,6 @@ from ir_bridge.effects import drop_dead, has_effect, has_own_effect
 from ir_bridge.function import Argument, Function
 from ir_bridge.indices import symbols
 from ir_bridge.plain import Block, Op, Value, walk
-from ir_bridge.read import SIGNATURE
 from ir_bridge.types import AffineLayout, Layout, MemRefType, TensorType
 
 WRITABLE = "bufferization.writable"

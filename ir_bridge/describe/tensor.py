@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ir_bridge.attributes import discardable, mixed, segments, splat_value
-from ir_bridge.behaviour import Access, Alias, Constant, Insert, Read, Size, Spelled, Write
+from ir_bridge.behaviour import Access, Alias, Constant, Hold, Insert, Read, Size, Spelled, Write
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.linalg import fill, generic, identity, yielding
 from ir_bridge.indices import Index, Shape, product
@@ -105,6 +105,8 @@ def _insert_slice(d: Describer, op: Op) -> None:
     if op.results:
         d.bind(op.result, d.insert(piece, destination, window))
     else:
+        if not (piece.owner and isinstance(piece.owner.behaviour, Hold)):
+            piece = d.hold(piece)  # The destination cannot move out of its way.
         d.add("insert", [piece, destination], [], Insert(window))
     d.block.ops[-1].attributes = discardable(op, _WINDOW)
 

@@ -98,6 +98,8 @@ def _subview(w: Writer, memref: Value, box: Box, kind: MemRefType) -> Value | No
     kept = [axis for axis in source_axes(box) if axis is not None]
     if len(kept) != len(box.shape) or kept != sorted(kept):
         return None
+    if 1 in box.shape and len(kept) < len(box.axes) and None in layout_in(type_of(memref)).strides:
+        return None  # MLIR could not tell which unit axes are dropped.
     windows = zip(
         static(box.offsets), static(box.extents), static(box.strides), type_of(memref).shape or (), strict=True
     )
