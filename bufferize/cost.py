@@ -73,10 +73,15 @@ class CostModel:
             size = times * sum(size_of(target, box) for box in boxes)
             extra = times * (len(boxes) - 1 + (kind is Kind.SHIFT)) if boxes else 0
             return Work(target.space, copied=size * (kind in COPYING), written=size, extra_ops=extra)
-        if kind in (Kind.COMPUTED, Kind.RUNS) and isinstance(op.behaviour, Access) and op.behaviour.loops:
-            if op.results and (kind is Kind.RUNS or len(op.results) == 1):
-                size = times * sum(map(size_of, op.results))
-                return Work(op.results[0].space, copied=size * op.behaviour.copies, written=size)
+        if (
+            kind in (Kind.COMPUTED, Kind.RUNS)
+            and isinstance(op.behaviour, Access)
+            and op.behaviour.loops
+            and op.results
+            and (kind is Kind.RUNS or len(op.results) == 1)
+        ):
+            size = times * sum(map(size_of, op.results))
+            return Work(op.results[0].space, copied=size * op.behaviour.copies, written=size)
         if kind is Kind.INTO and choice.steps and isinstance(box := choice.steps[0], Box) and not _is_unit_stride(box):
             return Work(op.result.space, strided=times * size_of(op.result))
         if kind is Kind.VIEW_OF and isinstance(op.behaviour, Access) and isinstance(box := choice.steps[0], Box):
@@ -103,7 +108,7 @@ class CostModel:
         )
 
     def slowed_reads(self, value: Value, box: Box) -> int:
-        """The bytes that readers would fetch with a stride if the value were this view, less those that they would not."""
+        """How many more bytes readers would fetch with a stride, if the value were this view."""
         moving = [axis for axis in box.axes if axis is not None]
         total = 0
         for reader, slot, axes in self.readers(value):

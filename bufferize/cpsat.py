@@ -62,7 +62,7 @@ class Model:
         parameters.linearization_level = 2
         parameters.cp_model_probing_level = parameters.symmetry_level = 0
         solver.set_parameters(parameters)
-        response, status = solver.solve(model), helper.CpSolverStatus
+        response, status = solver.solve(model), helper.CpSolverStatus  # type: ignore[no-untyped-call]
         if response.status == status.MODEL_INVALID:
             raise ValueError(f"CP-SAT rejects the model: {response.solution_info}")
         values = list(response.solution) if response.status in (status.OPTIMAL, status.FEASIBLE) else None

@@ -154,9 +154,12 @@ class _Decoder:
             )
         else:
             raise _Meaningless
-        if value.shape != shape and value.shape is not None:
-            if option.kind is Kind.INTO or len(value.shape) != len(shape or ()):
-                option.steps += (Reshape(value.shape),)
+        if (
+            value.shape != shape
+            and value.shape is not None
+            and (option.kind is Kind.INTO or len(value.shape) != len(shape or ()))
+        ):
+            option.steps += (Reshape(value.shape),)
         option.name += f":{self.label(target) if isinstance(target, Value) else target.label}"
 
     def label(self, value: Value) -> str:
@@ -169,6 +172,7 @@ class _Decoder:
 
     def run_option(self, op: Op) -> None:
         """An op with one tensor for a result runs if that tensor is computed. Others get a decision of their own."""
+        option: Option | None
         if len(op.results) == 1 and op.result.buffered and not isinstance(op.behaviour, (Loop, Branch)):
             decision = self.problem.forms[op.result]
             if op in self.function.always:
@@ -184,9 +188,10 @@ class _Decoder:
         problem = self.problem
         problem.roots = self.certain_inside(self.function.op)
         for decision in problem.decisions:
-            for option in decision.options:
-                option.needs = self.needs(option)
+            for offered in decision.options:
+                offered.needs = self.needs(offered)
         constraints = self.saturated.constraints
+        option: Option | None
         for term, required in constraints["requires"]:
             if option := self.options.get(term):
                 (
@@ -243,8 +248,10 @@ class _Decoder:
         dependents: dict[Option | Decision, list[Option]] = defaultdict(list)
         for decision in problem.decisions:
             for option in decision.options:
-                for entailed in (*option.needs, *option.requires):
-                    dependents[entailed].append(option)
+                for need in option.needs:
+                    dependents[need].append(option)
+                for required in option.requires:
+                    dependents[required].append(option)
         pending = [*self.dead, *(o for d in problem.decisions if not d.options for o in dependents[d])]
         while pending:
             option = pending.pop()
@@ -286,7 +293,7 @@ class _Decoder:
                 reasons = [write, read, problem.runs[ops[writer]]]
                 reasons += [problem.runs[ops[reader]]] if ops[reader] in problem.runs else []
                 move = problem.move(ops[reader], ops[writer])
-                definition = write.source and self.function.definer(write.source)
+                definition = self.function.definer(write.source) if write.source else None
                 problem.learn([violation(reasons, CLOBBERS, ops[writer], [move], ops[reader], definition)])
 
 

@@ -170,9 +170,13 @@ class _Encoder:
             else:
                 self.add("remaps", op.result, source, self.view(access.remap[1], source))
         loops = access.loops
-        if loops and loops.axes and not (loops.uses_index or access.repeats_body):
-            if all(is_static(operand.shape or ()) for operand in op.operands):
-                self.add("splittable", op)
+        if (
+            loops
+            and loops.axes
+            and not (loops.uses_index or access.repeats_body)
+            and all(is_static(operand.shape or ()) for operand in op.operands)
+        ):
+            self.add("splittable", op)
 
     def insert(self, op: Op, insert: Insert) -> None:
         assert op.block is not None
@@ -209,9 +213,15 @@ class _Encoder:
         variable, step = loop.induction
         for offset, extent, stride in zip(window.offsets, window.extents, window.strides, strict=True):
             moving, _ = split(offset, lambda symbol: bool(symbol.value and op.body.encloses(symbol.value.block)))
-            if len(terms(moving)) == 1 and moving == variable * (factor := terms(moving)[0][1]) and factor:
-                if isinstance(stride, int) and stride > 0 and bounds((extent - 1) * stride)[1] < abs(factor * step):
-                    return True
+            if (
+                len(terms(moving)) == 1
+                and moving == variable * (factor := terms(moving)[0][1])
+                and factor
+                and isinstance(stride, int)
+                and stride > 0
+                and bounds((extent - 1) * stride)[1] < abs(factor * step)
+            ):
+                return True
         return False
 
     def tensor(self, value: Value) -> None:
@@ -245,9 +255,13 @@ class _Encoder:
         ):
             self.add("named", value)
         moves = isinstance(behaviour, View) or (isinstance(behaviour, Access) and behaviour.remap)
-        if (moves or isinstance(behaviour, Spelled)) and value not in function.watched and value.shape is not None:
-            if not self.is_requested(value):
-                self.add("replaceable", value)
+        if (
+            (moves or isinstance(behaviour, Spelled))
+            and value not in function.watched
+            and value.shape is not None
+            and not self.is_requested(value)
+        ):
+            self.add("replaceable", value)
 
     def is_requested(self, value: Value) -> bool:
         """Whether the program asked for this very copy or view."""

@@ -1,6 +1,6 @@
 """When each buffer of a plan is live, and how many bytes are at the most."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -129,7 +129,7 @@ class Lifetimes:
             yield time, [root for root, span in self.own.items() if span.start <= time <= span.end]
 
 
-def live_bytes(intervals: list[tuple[int, int, int]], length: int) -> list[int]:
+def live_bytes(intervals: Iterable[tuple[int, int, int]], length: int) -> list[int]:
     changes = [0] * (length + 2)
     for start, end, size in intervals:
         changes[start] += size
@@ -159,7 +159,11 @@ def peak_floor(problem: Problem) -> int:
             apart = [op.operands[read.slot] for read in access.reads if read.slot not in access.writes[0].pointwise]
             floor = max(floor, size_of(op.result) + max((sizes.get(value, 0) for value in apart), default=0))
             sizes[op.result] = 0 if access.fill else size_of(op.result)
-        elif isinstance(access, (Hold, View)) and op.operands and op.operands[0] in sizes:
-            if isinstance(access, Hold) or len(problem.forms[op.result].options) == 1:
-                sizes[op.result] = min(sizes[op.operands[0]], size_of(op.result))
+        elif (
+            isinstance(access, (Hold, View))
+            and op.operands
+            and op.operands[0] in sizes
+            and (isinstance(access, Hold) or len(problem.forms[op.result].options) == 1)
+        ):
+            sizes[op.result] = min(sizes[op.operands[0]], size_of(op.result))
     return floor

@@ -108,7 +108,7 @@ class Problem:
         for rivals in self.rivals:
             *others, last = [option for option in rivals if option in options] or rivals[:1]
             for other in others:
-                definition = other.source and self.function.definer(other.source)
+                definition = self.function.definer(other.source) if other.source else None
                 broken.append(Violation((other, last), (), CLOBBERS, other.op, last.op, definition))
         return broken
 

@@ -17,8 +17,8 @@ from ir_bridge.places import Origin, Root
 from ir_bridge.plain import Block, Op
 from ir_bridge.plan import Arena, Lodging, Plan
 
-TOLERANCE = 1.02  # An arena's fewer allocations are worth this much more peak.
-HOSTS_TRIED = 32
+TOLERANCE, SLACK = 1.02, 192  # An arena's fewer allocations are worth this factor and these bytes of peak.
+HOSTS_TRIED, ENDS_TRIED, MOST_PACKINGS = 32, 6, 4
 Lodgings = dict[Root, Lodging]
 
 
@@ -52,19 +52,25 @@ def peak_of(lifetimes: Lifetimes, lodgings: Lodgings) -> int:
 
 
 def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
-    """Of a few layouts, the one with the lowest peak; with an arena where that is about as good."""
+    """Of the layouts whose peak is about the lowest, the one with the fewest allocations.
+
+    An arena lives as long as any of its buffers. Where that would raise the peak, it ends before a result is born,
+    and the buffers that outlive it stay separate.
+    """
     planner = _Planner(problem, lifetimes, options)
     in_arguments = planner.lodge(planner.dead_arguments(), {})
     in_results = planner.lodge(planner.unborn_results(), in_arguments)
-    separate = [planner.chain(lodgings) for lodgings in (in_arguments, in_results)[: 1 + (in_results != in_arguments)]]
-    packed = [planner.pack(lodgings) for lodgings in separate] if options.arena else []
-
-    def weight(lodgings: Lodgings) -> tuple[bool, float]:
-        peak = peak_of(lifetimes, lodgings)
-        is_over = options.memory_limit is not None and peak > options.memory_limit
-        return is_over, peak if any(lodgings is one for one in packed) else peak * TOLERANCE + 4 * options.alignment
-
-    return replace(lifetimes.plan, lodgings=min([*packed, *separate], key=weight), alignment=options.alignment)
+    starts = [in_arguments] if in_results == in_arguments else [in_arguments, in_results]
+    separate = min((planner.chain(start) for start in starts), key=lambda lodgings: peak_of(lifetimes, lodgings))
+    allowed = peak_of(lifetimes, separate) * TOLERANCE + SLACK
+    allowed = allowed if options.memory_limit is None else min(allowed, options.memory_limit)
+    sketches = [(start, end) for start in starts for end in planner.arena_ends()] if options.arena else []
+    drafts = [(planner.pack(start, end, sketch=True), start, end) for start, end in sketches]
+    drafts = [draft for draft in drafts if peak_of(lifetimes, draft[0]) <= allowed]
+    drafts.sort(key=lambda draft: (len(allocations(lifetimes, draft[0])), peak_of(lifetimes, draft[0])))
+    packed = (planner.chain(planner.pack(start, end)) for _, start, end in drafts[:MOST_PACKINGS])
+    best = next((lodgings for lodgings in packed if peak_of(lifetimes, lodgings) <= allowed), separate)
+    return replace(lifetimes.plan, lodgings=best, alignment=options.alignment)
 
 
 def _scope(block: Block) -> Block:
@@ -134,13 +140,13 @@ class _Planner:
                 yield host
 
     def chain(self, known: Lodgings) -> Lodgings:
-        """A buffer that no arena takes succeeds one of its size that has just died, which cannot raise the peak."""
+        """A buffer outside the arena succeeds one of its size that has just died, which cannot raise the peak."""
         lodgings, hosts = dict(known), {lodging.host for lodging in known.values()}
-        births = sorted(span.start for root, span in self.lifetimes.own.items() if root not in known)
+        births = sorted(allocation.start for allocation in allocations(self.lifetimes, known))
         dead: dict[object, list[tuple[int, Root]]] = defaultdict(list)
         for root in sorted(self.movable, key=lambda root: self.spans[root].start):
-            span, is_packed = self.spans[root], self.options.arena and self._is_packable(root)
-            if root in known or root in hosts or is_packed or span.block is not root.block or not self.rule(root):
+            span = self.spans[root]
+            if root in known or root in hosts or span.block is not root.block or not self.rule(root):
                 continue
             alike = dead[root.block, root.value.tensor.element, root.value.space, product(root.shape or ())]
             before = bisect_left(births, span.start)
@@ -156,11 +162,18 @@ class _Planner:
         known = is_static(root.shape or ()) and root.value.tensor.element.size is not None
         return known and not self.spans[root].is_returned and self.spans[root].size < 2**48
 
-    def pack(self, known: Lodgings) -> Lodgings:
+    def arena_ends(self) -> list[int]:
+        outside = [span for root, span in self.lifetimes.own.items() if not self._is_packable(root)]
+        largest = sorted(outside, key=lambda span: -span.size)[:ENDS_TRIED]
+        earliest = min((span.start for span in outside), default=self.lifetimes.timeline.length)
+        return sorted({self.lifetimes.timeline.length, earliest, *(span.start for span in largest)}, reverse=True)
+
+    def pack(self, known: Lodgings, end: int, sketch: bool = False) -> Lodgings:
+        """Move the buffers that die before `end` into arenas. A sketch has the least size and no offsets."""
         lodgings, hosts = dict(known), {lodging.host for lodging in known.values()}
         groups: dict[tuple[Block, str | None], list[Root]] = defaultdict(list)
         for root in self.movable:
-            if self._is_packable(root) and root not in known and root not in hosts:
+            if self._is_packable(root) and root not in known and root not in hosts and self.spans[root].end < end:
                 groups[_scope(root.block), root.value.space].append(root)
         for (_, space), roots in groups.items():
             if len(roots) < 2:
@@ -169,12 +182,14 @@ class _Planner:
             unit = self.options.alignment
             while unit < max(root.value.tensor.element.size or 1 for root in roots):
                 unit *= 2
-            offsets = pack(
-                [Item(span.start, span.end, -(-span.size // unit)) for span in spans], self.options.budget > 0
-            )
-            offsets = [offset * unit for offset in offsets]
             arena = Arena(_home([b for root in roots for b in (root.block, self.spans[root].block)]), space)
-            arena.size = height([Item(span.start, span.end, span.size) for span in spans], offsets)
+            items = [Item(span.start, span.end, span.size) for span in spans]
+            if sketch:
+                offsets, arena.size = [0] * len(roots), max(live_bytes(items, self.lifetimes.timeline.length))
+            else:
+                units = [item._replace(size=-(-item.size // unit)) for item in items]
+                offsets = [offset * unit for offset in pack(units, exact=self.options.budget > 0)]
+                arena.size = height(items, offsets)
             lodgings |= {root: Lodging(arena, offset) for root, offset in zip(roots, offsets, strict=True)}
         return lodgings
 

@@ -8,10 +8,8 @@ from ir_bridge.types import MemRefType, TensorType
 _VALUE_DIALECTS = {"arith", "math", "index", "complex", "ub", "tensor", "linalg", "vector", "scf", "affine", "shape"}
 _EFFECTS_IN_THEM = {"vector.print", "shape.cstr_require", "shape.debug_print", "ub.unreachable"}
 _STRUCTURE = {"scf", "shape"}
-MEMREF_VIEWS = {
-    f"memref.{name}"
-    for name in ["cast", "subview", "view", "transpose", "collapse_shape", "expand_shape", "reinterpret_cast", "memory_space_cast", "extract_strided_metadata"]
-}
+_RESHAPES = ("transpose", "collapse_shape", "expand_shape", "reinterpret_cast", "extract_strided_metadata")
+MEMREF_VIEWS = {f"memref.{name}" for name in ("cast", "subview", "view", "memory_space_cast", *_RESHAPES)}
 _PURE = MEMREF_VIEWS | {
     "memref.dim",
     "memref.rank",

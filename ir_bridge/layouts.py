@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
 
 from ir_bridge.indices import Index, Shape, Symbol, is_static, static, static_shape, variable
@@ -94,9 +95,7 @@ def view_strides(offset: Index, strides: Shape, shape: Shape, step: Step) -> tup
     result: list[Index] = [1] * len(step.shape)
     for sources, targets in reshape_groups(shape, step):
         moving = [axis for axis in sources if shape[axis] != 1]
-        if any(
-            strides[outer] != strides[inner] * shape[inner] for outer, inner in zip(moving, moving[1:], strict=False)
-        ):
+        if any(strides[outer] != strides[inner] * shape[inner] for outer, inner in pairwise(moving)):
             return None
         stride = strides[moving[-1]] if moving else 1
         for axis in reversed(targets):

@@ -77,7 +77,7 @@ class Op:
         """The op of that block which is or contains this one."""
         op: Op | None = self
         while op is not None and op.block is not block:
-            op = op.block and op.block.owner
+            op = op.block.owner if op.block else None
         return op
 
     def __repr__(self) -> str:

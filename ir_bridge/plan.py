@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from ir_bridge.behaviour import Access, Hold, Insert
 from ir_bridge.function import Function
+from ir_bridge.indices import Index
 from ir_bridge.places import Box, Place, Root, Step
 from ir_bridge.plain import Block, Op, Value
 
@@ -137,7 +138,8 @@ def next_window(hold: Op) -> Box:
 
 def frame(window: Box, whole: Value) -> list[Box]:
     """The strips that cover everything but a window with unit strides, each element once."""
-    offsets, sizes, strips = [0] * len(whole.sizes), list(whole.sizes), []
+    offsets: list[Index] = [0] * len(whole.sizes)
+    sizes, strips = list(whole.sizes), []
     for axis, (start, extent) in enumerate(zip(window.offsets, window.extents, strict=True)):
         for first, size in ((0, start), (start + extent, whole.sizes[axis] - start - extent)):
             if size != 0:
@@ -146,5 +148,5 @@ def frame(window: Box, whole: Value) -> list[Box]:
                         [*offsets[:axis], first, *offsets[axis + 1 :]], [*sizes[:axis], size, *sizes[axis + 1 :]]
                     )
                 )
-        offsets[axis], sizes[axis] = start, extent  # type: ignore[call-overload]
+        offsets[axis], sizes[axis] = start, extent
     return strips

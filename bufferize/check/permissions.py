@@ -33,9 +33,9 @@ def _check_write(plan: Plan, op: Op, value: Value) -> None:
     block = op.block
     while block and block.owner:
         around = block.owner.behaviour
-        if isinstance(around, Access) or (isinstance(around, Loop) and around.parallel):
-            if _is_shared(plan, block, _footprint(plan, op, value), value in plan.function.watched):
-                raise rejection(plan, op, "writes to a buffer that parallel iterations share", value)
+        is_parallel = isinstance(around, Access) or (isinstance(around, Loop) and around.parallel)
+        if is_parallel and _is_shared(plan, block, _footprint(plan, op, value), value in plan.function.watched):
+            raise rejection(plan, op, "writes to a buffer that parallel iterations share", value)
         block = block.parent
 
 

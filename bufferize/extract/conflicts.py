@@ -82,14 +82,19 @@ class _Finder:
         tolerated = together and read.slot in write.pointwise
         if together and (write.slot == read.slot or (tolerated and isinstance(write.op.behaviour, Insert))):
             return None
-        if write.op.block is not read.op.block and not loop:
-            if _exclusive(write.op, read.op) or (origin.owner and _exclusive(write.op, origin.owner)):
-                return None
+        if (
+            write.op.block is not read.op.block
+            and not loop
+            and (_exclusive(write.op, read.op) or (origin.owner and _exclusive(write.op, origin.owner)))
+        ):
+            return None
         if write.value is read.value and read.op is self.problem.function.body.terminator and write.slot == 0:
             return None  # The program's own writes to a buffer that it was handed.
         if read.hole and contains(read.hole, write.place) and not any(map(varies, read.hole.symbols)):
             return None
-        return self.aliasing.overlap((write.value, write.place), (read.value, read.place), loop and varies, tolerated)
+        return self.aliasing.overlap(
+            (write.value, write.place), (read.value, read.place), varies if loop else None, tolerated
+        )
 
     def conflict(self, write: Event, read: Event, origin: Value, loop: Op | None, path: list[Option]) -> Violation:
         accesses, problem = self.accesses, self.problem
@@ -107,7 +112,7 @@ class _Finder:
             op: Op | None = involved
             while op:
                 reasons += self.schedule.pulled.get(op, ())
-                op = op.block and op.block.owner
+                op = op.block.owner if op.block else None
         escapes = [] if loop else [problem.move(read.op, write.op)]
         if origin.owner and write.op is not read.op:
             escapes.append(problem.move(write.op, origin.owner))

@@ -198,7 +198,8 @@ class _Round:
         if decision in self.chosen:
             return 0, self.chosen[decision]
         if decision not in self._routes:
-            self._routes[decision] = best = (inf, None)  # type: tuple[float, Option | None]
+            best: tuple[float, Option | None] = (inf, None)
+            self._routes[decision] = best
             for option in decision.options:
                 price = self._route_price(option)
                 for required in option.requires if price < inf else ():

@@ -52,7 +52,7 @@ class Placement:
 
     def between(self, a: Value, b: Value) -> list[Option]:
         """The options that fix where two tensors lie relative to each other."""
-        reasons = []
+        reasons: list[Option] = []
         while a is not b:
             if self._depths[a] < self._depths[b]:
                 a, b = b, a

@@ -193,9 +193,8 @@ def _find_watched(function: Function, materialized: list[Value]) -> None:
         if not anchored.isdisjoint(sources):
             anchored.add(value)
         is_update = value.owner and isinstance(behaviour, (Access, Insert)) and not isinstance(behaviour, Call)
-        is_store = (
-            isinstance(behaviour, Insert) and isinstance(hold := sources[0].owner.behaviour, Hold) and hold.pinned
-        )  # type: ignore[union-attr]
+        held = sources[0].owner if isinstance(behaviour, Insert) else None
+        is_store = held is not None and isinstance(held.behaviour, Hold) and held.behaviour.pinned
         inherits = not function.watched.isdisjoint(sources) and (is_store or not is_update)
         if value in anchored or isinstance(behaviour, Foreign) or inherits:
             function.watched.add(value)

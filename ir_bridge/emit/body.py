@@ -36,11 +36,12 @@ class Body:
             for result in op.results:
                 if result.buffered:
                     self.buffers.measure(result)
-                elif result.type is not None and isinstance(
-                    index := self.plan.function.indices.get(result), Polynomial
+                elif (
+                    result.type is not None
+                    and isinstance(index := self.plan.function.indices.get(result), Polynomial)
+                    and result.type == INDEX
                 ):
-                    if result.type == INDEX:
-                        self.w.remember(index, result)
+                    self.w.remember(index, result)
 
     def op(self, op: Op) -> None:
         match op.behaviour:

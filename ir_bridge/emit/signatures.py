@@ -31,7 +31,9 @@ def summarize(plan: Plan, unread: Collection[Value]) -> Summary:
     for value in function.body.arguments:
         argument = function.arguments.get(value)
         is_written = argument is not None and plan.places[value].root in written
-        parameters.append(argument and Parameter(argument.type, value not in unread, is_written, argument.offered))
+        parameters.append(
+            Parameter(argument.type, value not in unread, is_written, argument.offered) if argument else None
+        )
     terminator = function.body.terminator
     returned = terminator.operands if terminator.name == "func.return" else []
     firsts: dict[object, int] = {}

@@ -9,7 +9,7 @@ from ir_bridge.indices import Index, Shape, Symbol, product, static, static_shap
 from ir_bridge.layouts import source_axes, view_strides
 from ir_bridge.places import Box, Reshape, Step, reshape_groups
 from ir_bridge.plain import Value
-from ir_bridge.types import INDEX, Layout, MemRefType, StaticShape
+from ir_bridge.types import INDEX, Layout, MemRefType, StaticShape, Type
 
 
 def type_of(memref: Value) -> MemRefType:
@@ -27,7 +27,7 @@ def strided_metadata(w: Writer, memref: Value) -> list[Value]:
     kind = type_of(memref)
     results: list[Value] | None = w.recall(("metadata", memref))
     if results is None:
-        types = [MemRefType.plain((), kind.element, kind.space), *[INDEX] * (1 + 2 * len(kind.shape or ()))]
+        types: list[Type] = [MemRefType.plain((), kind.element, kind.space), *[INDEX] * (1 + 2 * len(kind.shape or ()))]
         w.remember(("metadata", memref), results := w.add("memref.extract_strided_metadata", [memref], types).results)
     return results
 
