@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -57,6 +59,9 @@ class Options:
     without: Sequence[str] = ()  # Rule files or rules to drop.
     objective: Objective = "balanced"
     cost: Callable[[Work], int] | None = None  # In place of the objective's weights.
+    pin: Sequence[str] = ()  # Options that the plan must have, each as "decision=option".
+    forbid: Sequence[str] = ()  # Options that it must lack.
+    replay: Path | None = None  # A saved plan, in place of a search.
     memory_limit: int | None = None  # Bytes.
     arena: bool = True
     alignment: int = 64
@@ -69,6 +74,10 @@ class Options:
         for name, allowed in (("strategy", get_args(Strategy)), ("objective", get_args(Objective))):
             if getattr(self, name) not in allowed:
                 raise UsageError(f"the {name} must be one of {', '.join(allowed)}, not '{getattr(self, name)}'")
+        if isinstance(self.pin, str) or isinstance(self.forbid, str):
+            raise UsageError("pin and forbid each take a list of strings")
+        if self.replay and (self.pin or self.forbid):
+            raise UsageError("a replay fixes every decision, so it takes no pins")
         if not self.budget >= 0:
             raise UsageError("the budget cannot be negative")
         if self.memory_limit is not None and self.memory_limit < 0:
@@ -86,4 +95,13 @@ class Options:
             "copies": {"copied": 2**20, "peak": 0},
             "peak": {"peak": 2**20},
         }
-        return self.cost or replace(Weights(), **changes[self.objective])  # type: ignore[arg-type]
+        if self.cost is not None:
+            return partial(_checked_price, self.cost)
+        return replace(Weights(), **changes[self.objective])  # type: ignore[arg-type]
+
+
+def _checked_price(cost: Callable[[Work], int], work: Work) -> int:
+    price: object = cost(work)
+    if not isinstance(price, Integral) or int(price) < 0:
+        raise UsageError(f"the cost function must return a whole number from 0 up, but gave {price!r} for {work}")
+    return int(price)

@@ -43,12 +43,24 @@ class Planner:
     def __init__(self, options: Options, stages: Stages | None = None, choose: Chooser | None = None) -> None:
         self.options, self.stages = options, stages or Stages()
         self.choose = choose or (lambda problem: extract(problem, options, self.stages.tick))
+        self._is_steered = choose is None and bool(options.pin or options.forbid or options.replay)
         self.planned: dict[Op, Planned] = {}  # By the input's function, callees first.
         self.declared: dict[Op, Summary] = {}
         with self.stages.timed("saturate"):
             self.engine = engine(rule_files(options.rules), tuple(options.without))
 
     def plan_module(self, module: Module) -> None:
+        if not self._is_steered:
+            return self._plan_with(module, self.choose)
+        from bufferize.steering import Steering  # Most runs need none of it.
+
+        steering = Steering(module, self.options, self.stages.tick)
+        steering.run(lambda choose: self._plan_with(module, choose))
+        self.choose = steering.choose
+        return None
+
+    def _plan_with(self, module: Module, choose: Chooser) -> None:
+        self.choose = choose
         for table in symbol_tables(module):
             environment = Environment(
                 module, table.symbols, {}, table.called, table.strided_parameters(), self.options.donates

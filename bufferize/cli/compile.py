@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from time import perf_counter
 
-from bufferize import Statistics
-from bufferize.cli.files import STANDARD, display_name, read_input, write_output
+from bufferize import Statistics, UsageError
+from bufferize.cli.files import STANDARD, display_name, overwrites, read_input, write_output
 from bufferize.cli.flags import add_option_flags, options_from
-from bufferize.pipeline import load, roomy, run as run_pipeline
+from bufferize.pipeline import load, roomy
+from bufferize.pipeline import run as run_pipeline
 from bufferize.progress import Stages
 from ir_bridge.printing import to_text
 
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", dest="output", metavar="OUT.mlir", default=STANDARD, help="default: standard output, also as -")
     add("--stats", action="store_const", const="table", help="print figures on standard error; --stats=json for JSON")
     add("--stats=json", "--stats=table", dest="stats", action=_Format, nargs=0, help=argparse.SUPPRESS)
+    add("--save-plan", metavar="PLAN.json", help="also write the plan, for --replay")
     add("--version", action=_Version, nargs=0, help="print the version")
     add_option_flags(parser)
 
@@ -52,11 +54,16 @@ class _Format(argparse.Action):
 
 def run(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
+    if arguments.save_plan and overwrites(arguments.save_plan, arguments.source, arguments.output):
+        raise UsageError("--save-plan needs a file of its own, apart from the input and the output")
     with roomy(), interruptible(), progress() as stages:
-        result = run_pipeline(
-            load(read_input(arguments.source), display_name(arguments.source), stages), options, stages
-        )
+        module = load(read_input(arguments.source), display_name(arguments.source), stages)
+        result = run_pipeline(module, options, stages)
         text = to_text(result.output, options.print_generic, options.print_debuginfo)
+    if arguments.save_plan:
+        from bufferize.planfile import plan_text  # Its hashing is slow to import.
+
+        write_output(arguments.save_plan, plan_text(module, result.plan).encode())
     write_output(arguments.output, text.encode())
     if arguments.stats:
         report = json.dumps(asdict(result.statistics)) if arguments.stats == "json" else table(result.statistics)

@@ -15,6 +15,13 @@ def display_name(path: str) -> str:
     return "<stdin>" if path == STANDARD else path
 
 
+def overwrites(path: str, source: str, output: str) -> bool:
+    """Whether a further file that a command writes would take the place of its input or its output."""
+    if path == STANDARD:
+        return output == STANDARD
+    return any(other != STANDARD and Path(path).resolve() == Path(other).resolve() for other in (source, output))
+
+
 def read_input(path: str) -> bytes:
     try:
         return sys.stdin.buffer.read() if path == STANDARD else Path(path).read_bytes()

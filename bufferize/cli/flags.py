@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import get_args
 
-from bufferize.options import Objective, Options, Strategy
+from bufferize.options import Objective, Options, Strategy, Weights
 
 
 def _donated(text: str) -> str | tuple[int | str, ...]:
@@ -13,6 +13,12 @@ def _donated(text: str) -> str | tuple[int | str, ...]:
     if text != "all" and not all(entry.rpartition(":")[2].isdecimal() for entry in entries):
         raise argparse.ArgumentTypeError(f"expected 'all', or positions such as 0,2 or main:1, not {text!r}")
     return text if text == "all" else tuple(int(entry) if entry.isdecimal() else entry for entry in entries)
+
+
+def _weights(path: str) -> Weights:
+    from bufferize.costfile import load_weights  # Most runs need no TOML parser.
+
+    return load_weights(path)
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +33,10 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
         help="solver work per function (default: %(default)s)",
     )
     add("--objective", choices=get_args(Objective), default=defaults.objective, help="default: %(default)s")
+    add("--cost", type=_weights, metavar="FILE.toml", help="weights, in place of the objective's")
+    add("--pin", action="append", default=[], metavar="DECISION=OPTION", help="the plan must have this option")
+    add("--forbid", action="append", default=[], metavar="DECISION=OPTION", help="the plan must lack this option")
+    add("--replay", type=Path, metavar="PLAN.json", help="take the plan that --save-plan wrote")
     add("--rules", type=Path, action="append", default=[], metavar="FILE", help="add a rule file")
     add("--without", action="append", default=[], metavar="NAME", help="drop a rule file or a rule")
     add = parser.add_argument_group("memory").add_argument

@@ -1,0 +1,64 @@
+"""Say why each copy and allocation remains, largest first, and what would remove it."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from bufferize.cli.compile import interruptible, progress
+from bufferize.cli.files import display_name, read_input
+from bufferize.cli.flags import add_option_flags, options_from
+from bufferize.cli.tables import JSON_VERSION, counted, positive
+from bufferize.pipeline import load, roomy
+from bufferize.research.bench import Bench
+from bufferize.research.explanation import Entry, Explanation, explain_bench
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="IN.mlir", help="the tensor program, or - for standard input")
+    add("--top", type=positive, metavar="N", help="show only the N largest (default: all)")
+    add("--only", choices=("copy", "allocation"), help="show only one kind")
+    add("--json", action="store_true", help="print JSON")
+    add_option_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = options_from(arguments)
+    with roomy(), interruptible(), progress() as stages:
+        module = load(read_input(arguments.source), display_name(arguments.source), stages)
+        explanation = explain_bench(Bench.plan(module, options, stages))
+    entries = [entry for entry in explanation.entries if arguments.only in (None, entry.kind)][: arguments.top]
+    if arguments.json:
+        figures = asdict(explanation.statistics)
+        print(json.dumps({"version": JSON_VERSION, "entries": [*map(asdict, entries)], "statistics": figures}))
+        return 0
+    print(_summary(explanation))
+    for entry in entries:
+        print("", *_lines(entry), sep="\n")
+    if hidden := len(explanation.entries) - len(entries):
+        print(f"\n{hidden:,} more not shown")
+    return 0
+
+
+def _summary(explanation: Explanation) -> str:
+    figures, copies = explanation.statistics, sum(entry.kind == "copy" for entry in explanation.entries)
+    buffers = counted(len(explanation.entries) - copies, "buffer")
+    return (
+        f"{counted(copies, 'copy', 'copies')} of {figures.copied_bytes:,} bytes in all; "
+        f"{buffers} in {counted(figures.allocations, 'allocation')} of {figures.allocated_bytes:,} bytes in all"
+    )
+
+
+def _lines(entry: Entry) -> Iterator[str]:
+    times = f" in {entry.times:,} runs" if entry.times != 1 else ""
+    yield f"{entry.site.location}: {entry.kind} of {entry.bytes:,} bytes{times} for '{entry.site.op}'"
+    yield f"  decision: {entry.identifier}={entry.option}, by rule {', '.join(entry.rules)}"
+    if entry.storage:
+        yield f"  lies in:  {entry.storage}"
+    yield f"  why:      {entry.reason}"
+    for other in entry.alternatives[1:]:
+        yield f"  also:     {other}"
+    if fix := entry.suggestion:
+        saved = f"{fix.saved_copied_bytes:,} bytes copied and {fix.saved_allocated_bytes:,} allocated"
+        yield f"  fix:      {fix.change} at {fix.location}; tested, it saves {saved}"

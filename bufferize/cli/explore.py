@@ -1,0 +1,95 @@
+"""List the cheapest plans that emit different programs, or the front of peak against bytes copied."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from bufferize import BufferizeError
+from bufferize.cli.compile import interruptible, progress
+from bufferize.cli.files import display_name, read_input, write_output
+from bufferize.cli.flags import add_option_flags, options_from
+from bufferize.cli.tables import JSON_VERSION, add_call_flags, counted, format_table, positive
+from bufferize.pins import pin_text
+from bufferize.pipeline import load, roomy
+from bufferize.planfile import plan_text
+from bufferize.research.bench import Bench
+from bufferize.research.exploration import DEFAULT_TOP, Candidate, Exploration, explore_bench
+from ir_bridge.plain import Module
+
+MOST_DIFFERENCES = 6  # In the table, for each plan.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, which = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("source", metavar="IN.mlir", help="the tensor program, or - for standard input")
+    which("--top", type=positive, metavar="K", help=f"the K cheapest plans (default: {DEFAULT_TOP})")
+    which("--pareto", action="store_true", help="the front of peak against bytes copied")
+    add("-o", dest="output", type=Path, metavar="DIR", help="write plan-N.mlir and plan-N.json for each")
+    add("--measure", action="store_true", help="compile and time each")
+    add("--json", action="store_true", help="print JSON")
+    add_call_flags(parser)
+    add_option_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = options_from(arguments)
+    with roomy(), interruptible(), progress() as stages:
+        module = load(read_input(arguments.source), display_name(arguments.source), stages)
+        exploration = explore_bench(Bench.plan(module, options, stages), arguments.top, arguments.pareto)
+    if arguments.output:
+        _write(arguments.output, module, exploration.plans)
+    seconds: Sequence[float | None] = [None] * len(exploration.plans)
+    if arguments.measure:
+        from bufferize.research.running import measure  # It brings in NumPy.
+
+        outputs = [plan.output for plan in exploration.plans]
+        seconds = measure(outputs, function=arguments.function, inputs=dict(arguments.input))
+    print(_json(exploration, seconds) if arguments.json else _table(exploration, seconds, arguments.pareto))
+    return 0
+
+
+def _write(folder: Path, module: Module, plans: Sequence[Candidate]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BufferizeError(f"cannot make the folder: {error.strerror}", str(folder)) from None
+    for number, plan in enumerate(plans, 1):
+        write_output(str(folder / f"plan-{number}.mlir"), plan.output.encode())
+        write_output(str(folder / f"plan-{number}.json"), plan_text(module, plan.plan).encode())
+    if (stale := folder / f"plan-{len(plans) + 1}.mlir").exists():
+        print(f"{stale}: warning: this plan and any after it are from an earlier run", file=sys.stderr)
+
+
+def _json(exploration: Exploration, seconds: Sequence[float | None]) -> str:
+    plans = [
+        {"statistics": asdict(plan.statistics), "differences": [*map(asdict, plan.differences)], "seconds": time}
+        for plan, time in zip(exploration.plans, seconds, strict=True)
+    ]
+    return json.dumps({"version": JSON_VERSION, "proved": exploration.proved, "plans": plans})
+
+
+def _table(exploration: Exploration, seconds: Sequence[float | None], pareto: bool) -> str:
+    timed = ["measured µs"] * (seconds[0] is not None)
+    rows = [["plan", "cost", *timed, "copied", "peak", "allocations", "allocated", "differs from the cheapest in"]]
+    for number, (plan, time) in enumerate(zip(exploration.plans, seconds, strict=True), 1):
+        s = plan.statistics
+        figures = [f"{n:,}" for n in (s.cost, s.copied_bytes, s.peak_bytes, s.allocations, s.allocated_bytes)]
+        figures[1:1] = [] if time is None else [f"{time * 1e6:,.1f}"]
+        first, *others = _differences(plan) or [""]
+        rows += [[str(number), *figures, first], *([""] * (len(figures) + 1) + [other] for other in others)]
+    found = counted(len(exploration.plans), "plan")
+    claim = "the whole front" if pareto else "the cheapest for this cost"
+    verdict = f"proved to be {claim}, over these rules" if exploration.proved else f"not proved to be {claim}"
+    return f"{format_table(rows)}\n{found}: {verdict}"
+
+
+def _differences(plan: Candidate) -> list[str]:
+    """An option that the plan has comes in the form that `--pin` takes."""
+    taken = (d for d in plan.differences if d.option)
+    lines = [pin_text(d.identifier, d.option or "") + (f" (not {d.best})" if d.best else "") for d in taken]
+    lines += [f"no {d.identifier}" for d in plan.differences if not d.option]
+    hidden = len(lines) - MOST_DIFFERENCES
+    return [*lines[:MOST_DIFFERENCES], f"and {hidden:,} more"] if hidden > 1 else lines

@@ -1,0 +1,73 @@
+"""List the copies and the buffers of a plan, counted as the statistics count them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from bufferize.planning import Planned
+from bufferize.problem import Option
+from bufferize.research.bench import Bench
+from bufferize.statistics import moving_choices
+from ir_bridge.places import Origin, Root
+from ir_bridge.plain import Op
+from ir_bridge.plan import Arena
+
+
+@dataclass(frozen=True, eq=False)
+class Expense:
+    kind: Literal["copy", "allocation"]
+    planned: Planned
+    option: Option
+    bytes: int
+    times: int
+    storage: str = ""
+
+    @property
+    def identifier(self) -> str:
+        return self.planned.problem.identifier(self.option.decision)
+
+
+def expenses(bench: Bench) -> list[Expense]:
+    """Largest first, and a copy ahead of a buffer of its size."""
+    calls = _call_counts(bench)
+    found = [e for source, one in bench.planned.items() for e in _of_function(one, calls[source])]
+    return sorted(found, key=lambda expense: (-expense.bytes, expense.kind != "copy"))
+
+
+def _call_counts(bench: Bench) -> dict[Op, int]:
+    """How often each function runs in one call of each entry point. A recursive call does not count."""
+    planned = bench.planned
+    entries = [s for s, one in planned.items() if one.plan.function.is_public or not one.plan.function.is_called]
+    counts = dict.fromkeys(planned, 0) | dict.fromkeys(entries or list(planned)[-1:], 1)
+    done: set[Op] = set()
+    for source, one in reversed(planned.items()):
+        done.add(source)
+        for call, callee in bench.calls(one):
+            if callee not in done:
+                counts[callee] += counts[source] * one.problem.costs.runs[call.block]
+    return counts
+
+
+def _of_function(one: Planned, calls: int) -> Iterator[Expense]:
+    costs, solution = one.problem.costs, one.extraction.solution
+    for choice in moving_choices(one):
+        if (work := costs.work(choice)) and work.copied:
+            assert isinstance(choice, Option)
+            yield Expense("copy", one, choice, calls * work.copied, calls * costs.runs[choice.op.block])
+    for root in solution.lifetimes.own:
+        option = solution.chosen.get(one.problem.forms[root.value])
+        if root.origin is Origin.BUFFER and option and (work := costs.work(option)):
+            yield Expense(
+                "allocation", one, option, calls * work.allocated, calls * work.allocations, _storage(one, root)
+            )
+
+
+def _storage(one: Planned, root: Root) -> str:
+    function, lodging = one.plan.function, one.plan.lodgings.get(root)
+    if lodging is None:
+        return "its own allocation"
+    if isinstance(host := lodging.host, Arena):
+        return f"an arena, at offset {lodging.offset:,}"
+    if host.value in function.arguments:
+        return f"argument {function.arguments[host.value].position}, while that is dead"
+    return f"the buffer of {function.locate(function.definer(host.value))}, while that is dead"

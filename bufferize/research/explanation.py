@@ -1,0 +1,136 @@
+"""Say why each copy and allocation of a plan remains."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from bufferize.options import Options
+from bufferize.pipeline import Decided, decisions, load, roomy
+from bufferize.progress import Stages
+from bufferize.research.bench import Bench
+from bufferize.research.expenses import Expense, expenses
+from bufferize.research.obstacles import Obstacle, find_obstacles, inherent_reason
+from bufferize.research.suggestions import Suggestion, suggest
+from bufferize.statistics import Statistics
+from ir_bridge.errors import SourceLocation
+from ir_bridge.function import Function
+from ir_bridge.plain import Op
+
+
+@dataclass(frozen=True)
+class Site:
+    op: str  # Its name in the input.
+    location: SourceLocation
+
+    def __str__(self) -> str:
+        return f"'{self.op}' at {self.location}"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """The write would destroy a tensor between its definition and a read."""
+
+    definition: Site | None
+    write: Site
+    read: Site
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """An option that would avoid the copy or the buffer, with the rest of the plan as it is."""
+
+    option: str
+    pin: str  # For `--pin`, which also optimizes the rest again.
+    rules: tuple[str, ...]
+    obstacle: str  # Why it is not valid; empty if it is.
+    conflict: Conflict | None
+    extra_cost: int | None  # None if it is not valid.
+    tested: bool  # If not, `extra_cost` is an estimate without the peak, and the option may be invalid.
+
+    def __str__(self) -> str:
+        if self.extra_cost is None:
+            return f"'{self.option}' is ruled out: {self.obstacle}"
+        if not self.tested:
+            return f"'{self.option}' was not tried; it would change the cost by about {self.extra_cost:+,}"
+        if self.extra_cost < 0:
+            return f"'{self.option}' would cost {-self.extra_cost:,} less, but the search did not find it"
+        return f"'{self.option}' is valid, but would cost {self.extra_cost:,} more"
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Literal["copy", "allocation"]
+    bytes: int  # In one call of the program: over all `times`.
+    times: int
+    site: Site
+    identifier: str  # Of its decision.
+    option: str
+    rules: tuple[str, ...]  # Those that placed it.
+    storage: str  # For an allocation: where the layout put the buffer.
+    reason: str  # One sentence.
+    alternatives: tuple[Alternative, ...]  # The most telling first.
+    suggestion: Suggestion | None = None
+
+    @property
+    def conflict(self) -> Conflict | None:
+        return self.alternatives[0].conflict if self.alternatives else None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    entries: tuple[Entry, ...]  # Largest first. The copies add up to `statistics.copied_bytes`.
+    output: str
+    plan: Mapping[str, Decided]
+    statistics: Statistics
+
+
+def explain(source: Any, options: Options | None = None, *, name: str = "<input>") -> Explanation:
+    """Bufferize MLIR text or a module, and give the reason for each copy and each buffer of the result."""
+    with roomy():
+        return explain_bench(Bench.plan(load(source, name, Stages()), options or Options()))
+
+
+def explain_bench(bench: Bench) -> Explanation:
+    found = expenses(bench)
+    obstacles, suggestions = find_obstacles(found, bench.planner.stages.tick), suggest(bench, found)
+    entries = [replace(_entry(one, obstacles[one]), suggestion=suggestions.get(one)) for one in found]
+    return Explanation(tuple(entries), bench.output, decisions(bench.planner), bench.statistics)
+
+
+def _entry(expense: Expense, obstacles: list[Obstacle]) -> Entry:
+    option, function = expense.option, expense.planned.plan.function
+    alternatives = tuple(
+        sorted(_alternatives(expense, obstacles), key=lambda a: (bool(a.obstacle), not a.conflict, a.extra_cost or 0))
+    )
+    return Entry(
+        expense.kind,
+        expense.bytes,
+        expense.times,
+        _site(function, option.op),
+        expense.identifier,
+        option.name,
+        option.rules,
+        expense.storage,
+        str(alternatives[0]) if alternatives else inherent_reason(expense),
+        alternatives,
+    )
+
+
+def _alternatives(expense: Expense, obstacles: list[Obstacle]) -> Iterator[Alternative]:
+    problem = expense.planned.problem
+    function = problem.function
+    for obstacle in obstacles:
+        option, clash, conflict, message = obstacle.option, obstacle.clash, None, ""
+        if clash and clash.op and clash.read:
+            definition = clash.definition and _site(function, clash.definition)
+            conflict = Conflict(definition, _site(function, clash.op), _site(function, clash.read))
+            tensor = f"the tensor from {definition}" if definition else "a tensor"
+            message = f"{conflict.write} would overwrite {tensor}, which {conflict.read} still reads"
+        elif clash:
+            message = f"for {_site(function, clash.op)}, {clash.message}" if clash.op else clash.message
+        pin = f"{problem.identifier(option.decision)}={option.name}"
+        yield Alternative(option.name, pin, option.rules, message, conflict, obstacle.extra_cost, obstacle.tested)
+
+
+def _site(function: Function, op: Op) -> Site:
+    return Site((op.source or op).name, function.locate(op))

@@ -1,0 +1,161 @@
+"""List the cheapest plans of a program, or those that trade its peak against its copies."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+from bufferize.options import Options, UsageError
+from bufferize.pipeline import Decided, decisions, load, roomy
+from bufferize.planning import Planned
+from bufferize.problem import Problem
+from bufferize.progress import Stages
+from bufferize.research.bench import Bench
+from bufferize.research.ranking import Ranking
+from bufferize.research.tradeoffs import descend, every_plan
+from bufferize.statistics import Statistics
+from ir_bridge.plain import Op
+
+DEFAULT_TOP = 5
+MOST_REPEATS = 40  # For each plan that is asked for: those that emit a program which is listed already.
+
+
+@dataclass(frozen=True)
+class Difference:
+    identifier: str
+    best: str | None  # None where a plan does not need the decision.
+    option: str | None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    output: str
+    plan: Mapping[str, Decided]
+    statistics: Statistics
+    differences: tuple[Difference, ...]  # From the cheapest plan of the list.
+
+
+@dataclass(frozen=True)
+class Exploration:
+    plans: tuple[Candidate, ...]  # By cost; on a front, by peak.
+    proved: bool  # The rules allow no plan that belongs in the list and is missing from it.
+
+
+def explore(
+    source: Any, options: Options | None = None, *, top: int | None = None, pareto: bool = False, name: str = "<input>"
+) -> Exploration:
+    """The `top` cheapest plans (5) that emit different programs, or the front of peak against bytes copied."""
+    if pareto and top is not None:
+        raise UsageError("ask for the cheapest plans or for the front, not both")
+    if top is not None and top < 1:
+        raise UsageError(f"the number of plans must be at least 1, not {top}")
+    with roomy():
+        return explore_bench(Bench.plan(load(source, name, Stages()), options or Options()), top, pareto)
+
+
+def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False) -> Exploration:
+    if bench.options.replay:
+        raise UsageError("a replay leaves nothing to explore")
+    benches, proved = _front(bench) if pareto else _cheapest(bench, top or DEFAULT_TOP)
+    best = decisions(min(benches, key=lambda one: one.statistics.cost).planner)
+    plans = [decisions(one.planner) for one in benches]
+    candidates = (
+        Candidate(one.output, plan, one.statistics, _differences(best, plan))
+        for one, plan in zip(benches, plans, strict=True)
+    )
+    # A callee's plan changes the options of its callers, and functions are searched one at a time.
+    has_calls = any(next(bench.calls(one), None) for one in bench.planned.values())
+    return Exploration(tuple(candidates), proved and not has_calls)
+
+
+def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:
+    """Each step takes the next plan of the function that was varied last, or the second of a later one."""
+    sources, tickets = _variable(start), count()
+    rankings: dict[Problem, Ranking] = {}
+    heap: list[tuple[int, int, Bench, Bench, int, int]] = []
+
+    def push(parent: Bench, position: int, rank: int) -> None:
+        one = parent.planned[sources[position]]
+        if one.problem not in rankings:
+            rankings[one.problem] = Ranking(one, start.options, start.planner.stages.tick)
+        for tried in range(rank, rank + MOST_REPEATS):
+            if (solution := rankings[one.problem].get(tried)) is None:
+                return
+            if bench := parent.vary(sources[position], solution):
+                return heappush(heap, (bench.statistics.cost, next(tickets), bench, parent, position, tried))
+        rankings[one.problem].proved = False
+
+    found = {start.output: start}
+    bench, parent, position, rank = start, start, -1, 0
+    for _ in range(top * MOST_REPEATS):
+        if len(found) == top:
+            break
+        if position >= 0:
+            push(parent, position, rank + 1)
+        for later in range(position + 1, len(sources)):
+            push(bench, later, 1)
+        if not heap:
+            break
+        _, _, bench, parent, position, rank = heappop(heap)
+        if bench.statistics.cost < found.setdefault(bench.output, bench).statistics.cost:
+            found[bench.output] = bench
+    else:
+        return _by_cost(found.values()), False
+    proved = start.statistics.proved and all(ranking.proved for ranking in rankings.values())
+    return _by_cost(found.values()), proved
+
+
+def _front(start: Bench) -> tuple[list[Bench], bool]:
+    front, sources = [start], _variable(start)
+    proved = len(sources) <= 1
+    for source in sources:
+        varied: list[Bench | None] = []
+        for one, parents in _by_plan(front, source).items():
+            solutions = every_plan(one.problem, start.options.budget)
+            if solutions is None:
+                solutions, proved = descend(one, start.options, start.planner.stages.tick), False
+            varied += [parent.vary(source, solution) for parent in parents for solution in solutions]
+        front = _undominated([*front, *filter(None, varied)])
+    return front, proved
+
+
+def _by_plan(benches: list[Bench], source: Op) -> dict[Planned, list[Bench]]:
+    groups: dict[Planned, list[Bench]] = {}
+    for bench in benches:
+        groups.setdefault(bench.planned[source], []).append(bench)
+    return groups
+
+
+def _undominated(benches: list[Bench]) -> list[Bench]:
+    front: list[Bench] = []
+    for bench in sorted(benches, key=lambda b: (b.statistics.peak_bytes, b.statistics.copied_bytes, b.statistics.cost)):
+        if not front or bench.statistics.copied_bytes < front[-1].statistics.copied_bytes:
+            front.append(bench)
+    return front
+
+
+def _variable(bench: Bench) -> list[Op]:
+    """The functions that have a choice. A recursive one keeps its plan, on which its own options depend."""
+    return [
+        source
+        for source, one in bench.planned.items()
+        if any(len(decision.options) > 1 for decision in one.problem.decisions) and not _is_recursive(one)
+    ]
+
+
+def _is_recursive(one: Planned) -> bool:
+    name, table = one.plan.function.name, one.table
+    return name in table.calls[name] or any(name in names and len(names) > 1 for names in table.components())
+
+
+def _by_cost(benches: Iterable[Bench]) -> list[Bench]:
+    return sorted(benches, key=lambda bench: bench.statistics.cost)
+
+
+def _differences(best: Mapping[str, Decided], plan: Mapping[str, Decided]) -> tuple[Difference, ...]:
+    def option(decided: Mapping[str, Decided], identifier: str) -> str | None:
+        return decided[identifier].option if identifier in decided else None
+
+    pairs = (Difference(key, option(best, key), option(plan, key)) for key in {**plan, **best})
+    return tuple(pair for pair in pairs if pair.best != pair.option)

@@ -1,0 +1,119 @@
+"""Try the options that would avoid a copy or a buffer, and find what stands against each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.planning import Planned
+from bufferize.problem import Option, Selection, Violation
+from bufferize.research.expenses import Expense
+from bufferize.research.neighbours import Neighbours
+from ir_bridge.behaviour import Access, Hold, Insert
+from ir_bridge.places import Origin, Root, leaves
+from ir_bridge.plan import COPYING, Kind
+
+# Decisions that may be evaluated for one function, over all trials. The largest expenses come first.
+TRIAL_WORK = 400_000
+_FRESH = (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER)
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    option: Option
+    clash: Violation | None = None
+    extra_cost: int | None = None
+    tested: bool = True
+
+
+def find_obstacles(expenses: list[Expense], tick: Callable[[], object]) -> dict[Expense, list[Obstacle]]:
+    found: dict[Expense, list[Obstacle]] = {}
+    for one in dict.fromkeys(expense.planned for expense in expenses):
+        trials, own = _Trials(one), [expense for expense in expenses if expense.planned is one]
+        trials.learn_together([option for expense in own for option in _ways_out(expense)])
+        for expense in own:
+            tick()
+            found[expense] = [trials.run(option) for option in _ways_out(expense)]
+    return found
+
+
+def _ways_out(expense: Expense) -> Iterator[Option]:
+    same = _FRESH if expense.kind == "allocation" else (*COPYING, expense.option.kind)
+    return (option for option in expense.option.decision.options if option.kind not in same)
+
+
+class _Trials:
+    def __init__(self, one: Planned) -> None:
+        self.problem, self.solution = one.problem, one.extraction.solution
+        self.neighbours = Neighbours(self.problem, self.solution.chosen)
+        self.left = max(8, TRIAL_WORK // len(self.solution.chosen))
+        self.outcomes: dict[frozenset[Option], Solution | list[Violation]] = {}
+
+    def learn_together(self, options: list[Option]) -> None:
+        """One evaluation of many unrelated switches finds the conflicts of most."""
+        pending = list(filter(None, map(self.neighbours.switch, options)))
+        for _ in range(self.left // 8 if len(pending) > self.left else 0):
+            together: Selection = {}
+            waiting, last = [], None
+            for changes in sorted(pending, key=lambda changes: min(d.position for d in changes)):
+                if last is None or min(d.position for d in changes) > last:
+                    together |= changes
+                    last = max(d.position for d in changes)
+                else:
+                    waiting.append(changes)
+            if not together:
+                return
+            evaluate(self.problem, self.neighbours.apply(together))
+            pending, self.left = waiting, self.left - 1
+
+    def run(self, option: Option) -> Obstacle:
+        changes = self.neighbours.switch(option)
+        if not changes:
+            return Obstacle(option, Violation((), (), "it does not go with the options that are chosen around it"))
+        if clash := self.neighbours.known_clash(changes):
+            if clash.read or not self.left or clash.op is None:
+                return Obstacle(option, clash)
+        key = frozenset(changes.values())
+        if key not in self.outcomes:
+            if not self.left:
+                return Obstacle(option, None, self.neighbours.estimate(changes), tested=False)
+            self.left -= 1
+            self.outcomes[key] = evaluate(self.problem, self.neighbours.apply(changes))
+        outcome = self.outcomes[key]
+        if not isinstance(outcome, Solution):
+            return Obstacle(option, min(outcome, key=lambda violation: violation.read is not None))
+        return Obstacle(option, clash, None if clash else outcome.cost - self.solution.cost)
+
+
+def read_only_sources(expense: Expense) -> list[Root]:
+    """The memory whose buffer the op could take, were it writable."""
+    op, plan = expense.option.op, expense.planned.plan
+    if not isinstance(op.behaviour, Hold):
+        return []
+    values, user = list(op.operands), op.behaviour.user
+    if expense.kind == "allocation" and user and isinstance(user.behaviour, Access):
+        writes = (write for write in user.behaviour.writes if user.operands[write.slot] is op.result and write.covers)
+        values += [user.operands[slot] for write in writes for slot in write.pointwise if slot != write.slot]
+    places = [leaf for value in values if value in plan.places for leaf in leaves(plan.places[value])]
+    return [root for root in dict.fromkeys(place.root for place in places) if not root.writable]
+
+
+def inherent_reason(expense: Expense) -> str:
+    """Why no rule offers a way out."""
+    op, function = expense.option.op, expense.planned.plan.function
+    behaviour = op.behaviour
+    if (isinstance(behaviour, Hold) and behaviour.explicit and op.operands) or (
+        isinstance(behaviour, Insert) and behaviour.keeps_copy
+    ):
+        return "the program asks for this copy"
+    for root in read_only_sources(expense):
+        if root.value in function.arguments:
+            return f"argument {function.arguments[root.value].position} may not be written"
+        what = "the constant" if root.origin is Origin.CONSTANT else "the memory"
+        return f"{what} at {function.locate(function.definer(root.value))} may not be written"
+    if isinstance(behaviour, Insert):
+        return "no rule can produce the piece in the window where it is inserted"
+    if isinstance(behaviour, Access):
+        return "the op is a copy, and no rule lets another tensor stand in for its result"
+    if expense.kind == "copy":
+        return "no rule lets the op work in its operand's buffer"
+    return "it holds a new value, and no rule offers another buffer for it"
