@@ -12,7 +12,7 @@ from bufferize.timeline import Timeline
 from ir_bridge.behaviour import Access, Alias, Hold, Insert, Return, View
 from ir_bridge.places import Origin, Root, leaves
 from ir_bridge.plain import Block, Op, Value
-from ir_bridge.plan import COPYING, FILLING, Plan
+from ir_bridge.plan import COPYING, Plan
 
 OWN = (Origin.BUFFER, Origin.RETURNED)
 
@@ -47,21 +47,21 @@ class Lifetimes:
         for span in self.spans.values():
             self._cover_loops(span)
 
+    def used_by(self, op: Op) -> list[Value]:
+        """The tensors whose memory a running op needs."""
+        if isinstance(op.behaviour, (Hold, Insert)):
+            source = self.plan.transfer(op)[0]
+            return self.plan.written(op) + ([source] if source and self.plan.arrivals[op].kind in COPYING else [])
+        if isinstance(op.behaviour, (Access, Alias)):
+            return [value for value in (*(value for _, value in self.plan.operands(op)), *op.results) if value.buffered]
+        return []
+
     def _use(self, op: Op) -> None:
-        behaviour, plan = op.behaviour, self.plan
-        if isinstance(behaviour, (Hold, Insert)):
-            source, target, _ = plan.transfer(op)
-            kind = plan.arrivals[op].kind
-            if kind in COPYING or kind in FILLING:
-                self._touch(op, target)
-            if source and kind in COPYING:
-                self._touch(op, source)
-        elif isinstance(behaviour, (Access, Alias)):
-            for value in (*(value for _, value in plan.operands(op)), *op.results):
-                for span in self._touch(op, value) if value.buffered else ():
-                    span.is_returned |= isinstance(behaviour, Return)
-                    if isinstance(behaviour, Access) and behaviour.escapes:
-                        span.escapes, span.end = True, self.timeline.length
+        for value in self.used_by(op):
+            for span in self._touch(op, value):
+                span.is_returned |= isinstance(op.behaviour, Return)
+                if isinstance(op.behaviour, Access) and op.behaviour.escapes:
+                    span.escapes, span.end = True, self.timeline.length
 
     def _hand_over(self, value: Value, op: Op, carried: bool) -> None:
         for root in self._roots(value):

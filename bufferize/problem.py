@@ -86,7 +86,7 @@ class Problem:
     clauses: list[Violation] = field(default_factory=list)
     rivals: list[list[Option]] = field(default_factory=list)  # At most one of each list is chosen.
     unread: set[Value] = field(default_factory=set)
-    moves: dict[tuple[Op, Op], Option | None] = field(default_factory=dict)
+    moves: dict[tuple[Op, Op], Option] = field(default_factory=dict)
     _known: set[tuple[frozenset[Option], frozenset[Option]]] = field(default_factory=set)
 
     def register(self, option: Option) -> Option:
@@ -116,21 +116,25 @@ class Problem:
         """The rules that let two ops change places: one of them must be pure."""
         return next(filter(None, (self.permissions.get(("RunEarly", op.number)) for op in ops)), ())
 
-    def move(self, later: Op, earlier: Op) -> Option | None:
-        """The option that runs one op ahead of another, if it can. Only moves that resolve a conflict are created."""
+    def can_move(self, later: Op, earlier: Op) -> bool:
         pair = siblings(later, earlier)
         if pair is None or pair[0].number <= pair[1].number:
+            return False
+        return bool(self.may_reorder(*pair) and self.dependences.leap(*pair))
+
+    def move(self, later: Op, earlier: Op) -> Option | None:
+        """The option that runs one op ahead of another, if it can. Moves are created only when they are of use."""
+        pair = siblings(later, earlier)
+        if pair is None or not self.can_move(*pair):
             return None
         if pair not in self.moves:
             later, earlier = pair
-            self.moves[pair] = None
-            if (rules := self.may_reorder(later, earlier)) and (distance := self.dependences.leap(later, earlier)):
-                self.decisions.append(decision := Decision("order", later, None, later.number))
-                name = f"before:{earlier.label}"
-                option = Option(Kind.BEFORE, later, rules=rules, name=name, decision=decision, target=earlier)
-                option.cost = 1 + distance
-                decision.options.append(self.register(option))
-                self.moves[pair] = option
+            self.decisions.append(decision := Decision("order", later, None, later.number))
+            rules, name = self.may_reorder(later, earlier), f"before:{earlier.label}"
+            option = Option(Kind.BEFORE, later, rules=rules, name=name, decision=decision, target=earlier)
+            option.cost = 1 + (self.dependences.leap(later, earlier) or 0)
+            decision.options.append(self.register(option))
+            self.moves[pair] = option
         return self.moves[pair]
 
     def needed(self, chosen: Selection) -> Selection:

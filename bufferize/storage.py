@@ -17,7 +17,8 @@ from ir_bridge.places import Origin, Root
 from ir_bridge.plain import Block, Op
 from ir_bridge.plan import Arena, Lodging, Plan
 
-TOLERANCE, SLACK = 1.02, 192  # An arena's fewer allocations are worth this factor and these bytes of peak.
+TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
+PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves no arena at all, by this much for each allocation.
 HOSTS_TRIED, ENDS_TRIED, MOST_PACKINGS = 32, 6, 4
 Lodgings = dict[Root, Lodging]
 
@@ -62,15 +63,20 @@ def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
     in_results = planner.lodge(planner.unborn_results(), in_arguments)
     starts = [in_arguments] if in_results == in_arguments else [in_arguments, in_results]
     separate = min((planner.chain(start) for start in starts), key=lambda lodgings: peak_of(lifetimes, lodgings))
-    allowed = peak_of(lifetimes, separate) * TOLERANCE + SLACK
-    allowed = allowed if options.memory_limit is None else min(allowed, options.memory_limit)
     sketches = [(start, end) for start in starts for end in planner.arena_ends()] if options.arena else []
     drafts = [(planner.pack(start, end, sketch=True), start, end) for start, end in sketches]
-    drafts = [draft for draft in drafts if peak_of(lifetimes, draft[0]) <= allowed]
-    drafts.sort(key=lambda draft: (len(allocations(lifetimes, draft[0])), peak_of(lifetimes, draft[0])))
-    packed = (planner.chain(planner.pack(start, end)) for _, start, end in drafts[:MOST_PACKINGS])
-    best = next((lodgings for lodgings in packed if peak_of(lifetimes, lodgings) <= allowed), separate)
-    return replace(lifetimes.plan, lodgings=best, alignment=options.alignment)
+    ranked = [
+        (len(allocations(lifetimes, d)), peak_of(lifetimes, d), start, end) for d, start, end in drafts if d != start
+    ]
+    ranked.sort(key=lambda draft: draft[:2])
+    saved = min(MOST_COUNTED, len(allocations(lifetimes, separate)))
+    for tolerance in [1.0] if options.objective == "peak" else [TOLERANCE, 1 + PER_ALLOCATION * saved]:
+        allowed = peak_of(lifetimes, separate) * tolerance + SLACK
+        allowed = allowed if options.memory_limit is None else min(allowed, options.memory_limit)
+        for _, _, start, end in [draft for draft in ranked if draft[1] <= allowed][:MOST_PACKINGS]:
+            if peak_of(lifetimes, packed := planner.chain(planner.pack(start, end))) <= allowed:
+                return replace(lifetimes.plan, lodgings=packed, alignment=options.alignment)
+    return replace(lifetimes.plan, lodgings=separate, alignment=options.alignment)
 
 
 def _scope(block: Block) -> Block:

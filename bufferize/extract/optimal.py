@@ -8,6 +8,7 @@ from math import inf
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
+from bufferize.extract.reorder import lower_peak
 from bufferize.lifetimes import peak_floor
 from bufferize.problem import Option, Problem, Selection
 from ir_bridge.errors import BufferizeError
@@ -46,6 +47,7 @@ def optimize(
         return candidate if candidate and fits and (than is None or candidate.cost < than.cost) else than
 
     best, valid, failed = better(start, None), start, None
+    unordered: int | None = None  # The bound before any cut, which holds for every order.
     while relaxation.budget > 0 and (best is None or best.cost > relaxation.bound):
         tick()
         try:
@@ -61,11 +63,18 @@ def optimize(
             best, valid = better(outcome, best), outcome
             if not with_peak or outcome.lifetimes.peak <= relaxation.peak:
                 break
+            unordered = relaxation.bound if unordered is None else unordered
             for cut in _peak_cuts(problem, outcome, relaxation.peak):
                 relaxation.cut(cut)
     if failed:
         best = better(_repair(problem, failed, best), best)
-    return Search(best, min(relaxation.bound, best.cost) if best else relaxation.bound, False)
+    bound = relaxation.bound
+    if (plain := best or valid) and budget > 0 and (memory_limit is not None or problem.costs.peak_price):
+        reordered = lower_peak(problem, plain)
+        if not problem.violated(reordered.chosen):
+            best = better(reordered, best)
+        bound = bound if best is None or unordered is None or best.cost >= bound else unordered
+    return Search(best, min(bound, best.cost) if best else bound, False)
 
 
 def _repair(problem: Problem, chosen: Selection, best: Solution | None) -> Solution | None:
@@ -95,7 +104,7 @@ def _peak_cuts(problem: Problem, solution: Solution, assumed: int) -> list[PeakC
         known = [end for end in ends if end is not None]
         return len(known) == 2 and min(known) <= time <= max(known)
 
-    moves = [move for move in problem.moves.values() if move]
+    moves = list(problem.moves.values())
     cuts = []
     for time, roots in lifetimes.summits(assumed):
         near = [move for move in moves if crosses(move, time)]
