@@ -12,10 +12,30 @@ from egglog import bindings
 
 from bufferize.options import UsageError
 from ir_bridge.errors import BufferizeError, SourceLocation
+from ir_bridge.plan import Kind
 
 SCHEDULE = "schedule"
 REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts")
 _RECORDS = {"Use": "offered-by", "permit": "permitted-by"}
+_LATER_FIELDS = ("eval_mode", "no_decomp", "include_subsumed")  # Of a rule, since egglog 14.
+# The other commands run a schedule, print or touch files, outside every limit.
+_DECLARATIONS = (
+    bindings.ActionCommand,
+    bindings.AddRuleset,
+    bindings.Constructor,
+    bindings.Datatype,
+    bindings.Datatypes,
+    bindings.FunctionCommand,
+    bindings.Relation,
+    bindings.Sort,
+)
+_KINDS = list(Kind)
+OPTIONS_OF = {
+    "Destination": _KINDS[: _KINDS.index(Kind.ALREADY_THERE)],
+    "Arrival": _KINDS[_KINDS.index(Kind.ALREADY_THERE) : _KINDS.index(Kind.COMPUTED)],
+    "Form": _KINDS[_KINDS.index(Kind.COMPUTED) : _KINDS.index(Kind.VIA)],
+    "Reaches": [Kind.VIA, Kind.VIA_ALL, Kind.FOUND],
+}
 
 
 @dataclass(frozen=True)
@@ -78,12 +98,15 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
                 known[rule.name] = file
                 if dropped.isdisjoint((rule.name, file.name)):
                     book.rules[rule.name] = rule
-                    book.commands.append((file, _recording(command.rule)))
+                    book.commands.append((file, _recording(command.rule, file)))
             elif isinstance(command, (bindings.RewriteCommand, bindings.BiRewriteCommand)):
                 where = _location(file, command.rewrite.span)
                 raise BufferizeError("a rewrite has no name", where, 'write it as (rule (…) ((union …)) :name "…")')
-            else:
+            elif isinstance(command, _DECLARATIONS):
                 book.commands.append((file, command))
+            else:
+                where = _location(file, getattr(command, "span", None) or _schedule_span(command))
+                raise BufferizeError("a rule file can only hold declarations, facts and rules", where)
     for name in sorted(dropped):
         if name not in known:
             nearest = get_close_matches(name, known, 1)
@@ -100,16 +123,21 @@ def _location(file: RuleFile, span: Any) -> SourceLocation:
     return SourceLocation(file.path, before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1)
 
 
+def _schedule_span(command: Any) -> Any:
+    return command.schedule.span if isinstance(command, bindings.RunSchedule) else None
+
+
 def _describe(rule: Any, file: RuleFile, book: Rulebook) -> Rule:
     where = _location(file, rule.span)
     if not rule.name or rule.name.startswith("(rule"):
         raise BufferizeError("this rule has no name", where, 'add :name "what-it-does"')
     if rule.name in book.rules:
         raise BufferizeError(f"{book.rules[rule.name].file.path} has a rule named '{rule.name}' already", where)
-    if not rule.ruleset:
-        raise BufferizeError(
-            f"rule '{rule.name}' is in no ruleset", where, "add :ruleset placement, or :ruleset contents"
-        )
+    if not file.shipped:
+        if rule.ruleset not in book.rulesets:
+            hint = f"give it a :ruleset, one of {', '.join(book.rulesets)}"
+            raise BufferizeError(f"rule '{rule.name}' is in no ruleset that runs", where, hint)
+        _check_offers(rule, file)
     comment: list[str] = []
     for line in reversed(file.text.split("\n")[: where.line - 1]):
         if not line.startswith(";"):
@@ -118,17 +146,36 @@ def _describe(rule: Any, file: RuleFile, book: Rulebook) -> Rule:
     return Rule(rule.name, file, where.line, " ".join(comment))
 
 
-def _recording(rule: Any) -> Any:
+def _check_offers(rule: Any, file: RuleFile) -> None:
+    """An option of the wrong sort would merge two decisions, and it would be too late to tell which rule did it."""
+    for action in rule.head:
+        sides = (action.lhs, action.rhs) if isinstance(action, bindings.Union) else ()
+        calls = {side.name: side for side in sides if isinstance(side, bindings.Call)}
+        for decision in calls.keys() & OPTIONS_OF.keys() if "Use" in calls else ():
+            for option in calls["Use"].args:
+                if isinstance(option, bindings.Call) and option.name in set(_KINDS) - set(OPTIONS_OF[decision]):
+                    raise BufferizeError(
+                        f"{option.name} is no option of {decision}",
+                        _location(file, option.span),
+                        f"its options are {', '.join(OPTIONS_OF[decision])}",
+                    )
+
+
+def _recording(rule: Any, file: RuleFile) -> Any:
     head = list(rule.head)
     name = bindings.Lit(rule.span, bindings.String(rule.name))
-    for action in rule.head:
+    for position, action in enumerate(rule.head):
+        if isinstance(action, bindings.Panic) and not file.shipped:
+            where = _location(file, action.span)
+            head[position] = bindings.Panic(action.span, f"{where}: rule '{rule.name}': {action.msg}")
         is_union = isinstance(action, bindings.Union)
         for term in (action.lhs, action.rhs) if is_union else (getattr(action, "expr", None),):
             if isinstance(term, bindings.Call) and term.name in _RECORDS:
                 head.append(
                     bindings.Expr_(rule.span, bindings.Call(rule.span, _RECORDS[term.name], [*term.args, name]))
                 )
-    return bindings.RuleCommand(bindings.Rule(rule.span, head, rule.body, rule.name, rule.ruleset))
+    later = [getattr(rule, name) for name in _LATER_FIELDS if hasattr(rule, name)]
+    return bindings.RuleCommand(bindings.Rule(rule.span, head, rule.body, rule.name, rule.ruleset, *later))
 
 
 def rule_error(file: RuleFile, error: Any) -> BufferizeError:

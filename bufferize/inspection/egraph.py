@@ -1,0 +1,122 @@
+"""The e-graph as extraction sees it: a class for each decision, and a node with a cost for each option."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from bufferize.options import Options, UsageError
+from bufferize.pipeline import load, roomy
+from bufferize.planning import Planned, Planner
+from bufferize.problem import Decision, Option
+from bufferize.progress import Stages
+from ir_bridge.errors import SourceLocation
+
+
+@dataclass(frozen=True)
+class ENode:
+    option: str
+    cost: int
+    children: tuple[str, ...]  # The classes that it needs.
+    rules: tuple[str, ...]
+    chosen: bool
+
+
+@dataclass(frozen=True)
+class EClass:
+    kind: str  # "destination", "arrival", "form", "reach" or "run".
+    op: str  # The function and the op's number in it, such as "main/3".
+    op_name: str
+    location: SourceLocation
+    nodes: tuple[ENode, ...]
+
+
+@dataclass(frozen=True)
+class EGraph:
+    classes: Mapping[str, EClass]  # By the decision's identifier.
+    roots: tuple[str, ...]
+
+    def around(self, op: str, depth: int = 1) -> "EGraph":
+        """The classes of one op, such as "main/3", and those within so many edges of them."""
+        centre = tuple(name for name, eclass in self.classes.items() if eclass.op == op)
+        if not centre:
+            example = next((f", such as '{eclass.op}'" for eclass in self.classes.values()), "")
+            raise UsageError(f"the e-graph has no op '{op}': give a function and an op's number{example}")
+        neighbours = defaultdict(set)
+        for name, eclass in self.classes.items():
+            for child in (child for node in eclass.nodes for child in node.children):
+                neighbours[name].add(child)
+                neighbours[child].add(name)
+        kept = set(centre)
+        for _ in range(min(depth, len(self.classes))):
+            kept.update(*[neighbours[name] for name in kept])
+
+        def trimmed(node: ENode) -> ENode:
+            return replace(node, children=tuple(child for child in node.children if child in kept))
+
+        classes = {n: replace(c, nodes=tuple(map(trimmed, c.nodes))) for n, c in self.classes.items() if n in kept}
+        return EGraph(classes, centre)
+
+
+def egraph(source: str | bytes, options: Options | None = None, *, name: str = "<input>") -> EGraph:
+    """Of every function of a program, with the plan that these options choose."""
+    with roomy():
+        return graph_of(plan(source, options or Options(), name).planned.values())
+
+
+def plan(source: str | bytes, options: Options, name: str) -> Planner:
+    planner = Planner(options)
+    planner.plan_module(load(source, name, Stages()))
+    return planner
+
+
+def graph_of(functions: Iterable[Planned]) -> EGraph:
+    classes: dict[str, EClass] = {}
+    roots: list[str] = []
+    taken: Counter[str] = Counter()
+    for one in functions:
+        problem, chosen, names = one.problem, one.extraction.solution.chosen, {}
+        for decision in problem.decisions:
+            if decision.kind != "order":  # The extractor makes these as it meets conflicts.
+                taken[name := problem.identifier(decision)] += 1
+                names[decision] = name if taken[name] == 1 else f"{name}~{taken[name]}"
+        closing = _closing_edges([*problem.roots, *names], chosen)
+        for decision, name in names.items():
+            nodes = tuple(
+                ENode(
+                    option.name,
+                    option.cost,
+                    tuple(names[need] for need in _needs(option) if (decision, need) not in closing),
+                    option.rules,
+                    chosen.get(decision) is option,
+                )
+                for option in decision.options
+            )
+            op = decision.op
+            label = f"{problem.function.name}/{op.label.partition('.')[0] or 'entry'}"
+            classes[name] = EClass(decision.kind, label, (op.source or op).name, problem.function.locate(op), nodes)
+        roots += [names[root] for root in dict.fromkeys(problem.roots)]
+    return EGraph(classes, tuple(roots))
+
+
+def _needs(option: Option) -> list[Decision]:
+    return list(dict.fromkeys([*option.needs, *(required.decision for required in option.requires)]))
+
+
+def _closing_edges(decisions: list[Decision], chosen: Mapping[Decision, Option]) -> set[tuple[Decision, Decision]]:
+    """A valid plan has cycles, as through a loop's yield, and other extractors accept none: these edges close them."""
+    closing: set[tuple[Decision, Decision]] = set()
+    is_open: dict[Decision, bool] = {}
+
+    def visit(decision: Decision) -> None:
+        is_open[decision] = True
+        for need in _needs(chosen.get(decision) or max(decision.options, key=lambda option: option.safe)):
+            if need not in is_open:
+                visit(need)
+            elif is_open[need]:
+                closing.add((decision, need))
+        is_open[decision] = False
+
+    for decision in decisions:
+        if decision not in is_open:
+            visit(decision)
+    return closing

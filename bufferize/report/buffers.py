@@ -1,0 +1,67 @@
+"""A function's buffers as rectangles of offset over time."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bufferize.lifetimes import live_bytes
+from bufferize.packing import Item, pack
+from bufferize.planning import Planned
+from bufferize.storage import allocations
+from ir_bridge.places import Origin, Root
+from ir_bridge.plan import Arena
+
+Storage = Literal["arena", "own", "returned", "guest", "argument"]
+
+
+@dataclass(frozen=True)
+class Rectangle:
+    kind: Storage
+    start: int
+    end: int  # Inclusive.
+    offset: int
+    size: int
+    op: str  # The first that uses the buffer, and its line.
+    line: int
+
+
+@dataclass(frozen=True)
+class Chart:
+    function: str
+    rectangles: list[Rectangle]
+    allocated: list[int]  # Bytes at each step.
+
+
+def chart(one: Planned) -> Chart:
+    """Offsets in an arena are real. Separate allocations are stacked, and arguments that are lent lie below zero."""
+    lifetimes, function, lodgings = one.extraction.solution.lifetimes, one.plan.function, one.plan.lodgings
+    made = allocations(lifetimes, lodgings)
+    stacked = pack([Item(a.start, a.end, a.size) for a in made], False) if made else []
+    bases: dict[Root | Arena, int] = {a.host: offset for a, offset in zip(made, stacked, strict=True)}
+    rectangles, floor = [], 0
+    for root, span in lifetimes.own.items():
+        host = one.plan.host(root)
+        if host not in bases and isinstance(host, Root):
+            bases[host] = floor = floor - lifetimes.spans[host].size
+        op = span.first[0]
+        rectangles.append(
+            Rectangle(
+                _kind(root, host, span.is_returned),
+                span.start,
+                span.end,
+                bases[host] + (lodgings[root].offset if root in lodgings else 0),
+                span.size,
+                (op.source or op).name,
+                function.locate(op).line,
+            )
+        )
+    return Chart(
+        function.name, rectangles, live_bytes([(a.start, a.end, a.size) for a in made], lifetimes.timeline.length)
+    )
+
+
+def _kind(root: Root, host: Root | Arena, is_returned: bool) -> Storage:
+    if isinstance(host, Arena):
+        return "arena"
+    if host.origin is Origin.ARGUMENT:
+        return "argument"
+    return "returned" if is_returned else "own" if host is root else "guest"

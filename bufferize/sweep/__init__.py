@@ -1,0 +1,7 @@
+"""Bufferize programs × strategies × rule sets × costs, into one CSV file."""
+
+from bufferize.sweep.executors import LocalProcesses
+from bufferize.sweep.results import Row, read_results
+from bufferize.sweep.running import Progress, sweep
+
+__all__ = ["LocalProcesses", "Progress", "Row", "read_results", "sweep"]
