@@ -152,7 +152,7 @@ class _Encoder:
             if write.result:
                 self.add("writes", op, held, write.result)
                 self.bases[write.result] = held
-            if write.reads and write.slot in write.pointwise:
+            if write.reads and write.slot in write.pointwise and access.loops:
                 self.add("updates-pointwise", held)
             for read in access.reads:
                 given = op.operands[read.slot]

@@ -90,7 +90,7 @@ def _figures(one: Planned, known: Mapping[Op, _Figures]) -> _Figures:
     made = allocations(lifetimes, one.plan.lodgings)
     for allocation in made:
         host = allocation.host
-        if isinstance(host, Arena) or host.origin is Origin.BUFFER:
+        if host is not one.plan.workspace and (isinstance(host, Arena) or host.origin is Origin.BUFFER):
             total.allocations += costs.runs[host.block]
             recurs = not isinstance(host, Arena) and lifetimes.spans[host].recurs
             total.allocated += costs.runs[host.block] * allocation.size // (1 + recurs)
@@ -98,7 +98,7 @@ def _figures(one: Planned, known: Mapping[Op, _Figures]) -> _Figures:
     profile = live_bytes([(a.start, a.end, a.size) for a in made], lifetimes.timeline.length)
     total.peak = max(profile)
     for op in lifetimes.timeline.ops:
-        if op.name == "func.call" and (callee := known.get(one.table.symbols[string(op, "callee")])):
+        if op.name == "func.call" and (callee := known.get(one.table.symbols.get(string(op, "callee"), op))):
             times, time = costs.runs[op.block], lifetimes.timeline.starts[op]
             total.allocations += times * callee.allocations
             total.allocated += times * callee.allocated

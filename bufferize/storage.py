@@ -13,7 +13,7 @@ from bufferize.packing import Item, height, pack
 from bufferize.problem import Problem
 from ir_bridge.indices import is_static, product
 from ir_bridge.layouts import is_dense, layout_of
-from ir_bridge.places import Origin, Root
+from ir_bridge.places import Origin, Root, leaves
 from ir_bridge.plain import Block, Op
 from ir_bridge.plan import Arena, Lodging, Plan
 
@@ -60,6 +60,8 @@ def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
     """
     planner = _Planner(problem, lifetimes, options)
     in_arguments = planner.lodge(planner.dead_arguments(), {})
+    if problem.function.takes_workspace:
+        return planner.with_workspace(in_arguments)
     in_results = planner.lodge(planner.unborn_results(), in_arguments)
     starts = [in_arguments] if in_results == in_arguments else [in_arguments, in_results]
     separate = min((planner.chain(start) for start in starts), key=lambda lodgings: peak_of(lifetimes, lodgings))
@@ -94,6 +96,9 @@ class _Planner:
             for root, span in self.spans.items()
             if root.origin is Origin.BUFFER and span.size and not (span.escapes or span.recurs)
         ]
+        # MLIR's deallocation compares the aligned pointers of what control flow hands on, and a view shifts those.
+        merges = (place for place in lifetimes.plan.places.values() if place.root.origin is Origin.MERGE)
+        self.compared = set() if options.dealloc else {leaf.root for place in merges for leaf in leaves(place)}
 
     def rule(self, root: Root) -> str:
         return next(iter(self.problem.permissions.get(("Lend", root.value.number), ())), "")
@@ -166,7 +171,18 @@ class _Planner:
 
     def _is_packable(self, root: Root) -> bool:
         known = is_static(root.shape or ()) and root.value.tensor.element.size is not None
-        return known and not self.spans[root].is_returned and self.spans[root].size < 2**48
+        return (
+            known and root not in self.compared and not self.spans[root].is_returned and self.spans[root].size < 2**48
+        )
+
+    def with_workspace(self, known: Lodgings) -> Plan:
+        lodgings = self.chain(self.pack(known, self.lifetimes.timeline.length))
+        arenas = (lodging.host for lodging in lodgings.values() if isinstance(lodging.host, Arena))
+        workspace = next((arena for arena in arenas if self._is_workspace(_scope(arena.block), arena.space)), None)
+        return replace(self.lifetimes.plan, lodgings=lodgings, alignment=self.options.alignment, workspace=workspace)
+
+    def _is_workspace(self, scope: Block, space: str | None) -> bool:
+        return self.problem.function.takes_workspace and scope is self.problem.function.body and space is None
 
     def arena_ends(self) -> list[int]:
         outside = [span for root, span in self.lifetimes.own.items() if not self._is_packable(root)]
@@ -181,11 +197,11 @@ class _Planner:
         for root in self.movable:
             if self._is_packable(root) and root not in known and root not in hosts and self.spans[root].end < end:
                 groups[_scope(root.block), root.value.space].append(root)
-        for (_, space), roots in groups.items():
-            if len(roots) < 2:
+        for (scope, space), roots in groups.items():
+            if len(roots) < 2 and not self._is_workspace(scope, space):
                 continue
             spans = [self.spans[root] for root in roots]
-            unit = self.options.alignment
+            unit = self.options.alignment or 1
             while unit < max(root.value.tensor.element.size or 1 for root in roots):
                 unit *= 2
             arena = Arena(_home([b for root in roots for b in (root.block, self.spans[root].block)]), space)

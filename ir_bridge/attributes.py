@@ -91,7 +91,7 @@ def dictionaries(op: Op, name: str, count: int) -> list[dict[str, Any]]:
     """A function's `arg_attrs` or `res_attrs`."""
     if name not in op.attributes:
         return [{} for _ in range(count)]
-    return [{entry.name: entry.attr for entry in dictionary} for dictionary in op.attributes[name]]
+    return [dict(d) if isinstance(d, dict) else {entry.name: entry.attr for entry in d} for d in op.attributes[name]]
 
 
 def discardable(op: Op, inherent: Iterable[str] = ()) -> dict[str, Any]:

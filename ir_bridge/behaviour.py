@@ -103,7 +103,8 @@ class Access:
     remap: tuple[int, Box | None] | None = None  # The result equals this view of this slot; None for a plain copy.
     copies: bool = False  # It does nothing but copy one operand.
     repeats_body: bool = False  # Its region works on tensors, once per element.
-    escapes: bool = False  # It hands out its operand's buffer as a memref.
+    escapes: bool = False  # It hands out its operand's buffer, as a memref or to an op that stays on tensors.
+    has_effect: bool = False
 
 
 @dataclass(slots=True)
@@ -138,6 +139,7 @@ class Loop:
     trips: int | None = None
     induction: tuple[Index, int] | None = None  # The variable and its constant step.
     hoists: bool = True  # Its scratch buffers may be allocated outside.
+    opaque: bool = False  # It is any op that only contains tensor code.
 
 
 @dataclass(slots=True)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from ir_bridge.attributes import UNNAMED_FILE, AffineMap
-from ir_bridge.mlir import ir
+from ir_bridge.mlir import ir, walk
+from ir_bridge.parse import first_diagnostic
 from ir_bridge.plain import Block, Module, Op, Value
-from ir_bridge.read import MAPS, SIGNATURE, first_diagnostic
+from ir_bridge.read import MAPS, SIGNATURE
 from ir_bridge.types import Type
 
 SAME = "bufferize.same"  # Not an op: its result is another name for its operand.
@@ -63,7 +64,9 @@ class _Builder:
             if op.name == SAME:
                 self.values[op.result] = self.values[op.operands[0]]
             elif is_module and op.original is not None and not op.has_tensors and not (op.operands or op.results):
-                op.original.clone(ip=point)
+                clone = op.original.clone(ip=point)
+                for inner in (clone.operation, *walk(clone)):
+                    inner.location = self.location(inner.location)
             else:
                 self.create(op, point)
 

@@ -17,6 +17,7 @@ _PURE = MEMREF_VIEWS | {
     "memref.extract_aligned_pointer_as_index",
     "arith.select",
     "bufferization.alloc_tensor",
+    "bufferization.to_buffer",
     "builtin.unrealized_conversion_cast",
 }
 _TRAPS = ("div", "rem", "tensor.extract", "tensor.insert", "transfer", "gather", "scatter", "call", "while")

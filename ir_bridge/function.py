@@ -6,6 +6,7 @@ from ir_bridge.behaviour import Join
 from ir_bridge.errors import SourceLocation
 from ir_bridge.indices import Index
 from ir_bridge.plain import Block, Module, Op, Value
+from ir_bridge.settings import BoundaryLayout, Settings
 from ir_bridge.types import MemRefType
 
 
@@ -22,9 +23,10 @@ class Function:
     name: str
     op: Op
     module: Module
+    settings: Settings
     is_public: bool
     is_called: bool
-    has_fixed_signature: bool  # Its results have the identity layout.
+    result_layout: BoundaryLayout
     arguments: dict[Value, Argument]
     joins: dict[Value, Join]
     ops: list[Op] = field(default_factory=list)  # Parents first; nothing from inside an op without tensors.
@@ -41,6 +43,11 @@ class Function:
     @property
     def body(self) -> Block:
         return self.op.body
+
+    @property
+    def takes_workspace(self) -> bool:
+        """Whether its caller passes its arena. A call inside the module has none to pass."""
+        return self.settings.workspace_arg and self.is_public and not self.is_called
 
     def locate(self, op: Op | None) -> SourceLocation:
         return self.module.locate(op or self.op)

@@ -57,6 +57,8 @@ def fits(layout: AnyLayout, shape: Shape | None, wanted: Layout | AffineLayout) 
         return layout == wanted
     if wanted.identity:
         return is_dense(layout, shape)
+    if wanted.offset is None and not wanted.strides:
+        return True  # Also where the wanted type is unranked.
     sizes = (None, *(shape or ()))
     pairs = zip(sizes, (layout.offset, *layout.strides), (wanted.offset, *wanted.strides), strict=True)
     return all(want is None or have == want or size == 1 for size, have, want in pairs)

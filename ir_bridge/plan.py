@@ -91,7 +91,8 @@ class Plan:
     moves: list[Choice] = field(default_factory=list)
     splits: dict[Op, dict[int, tuple[int, ...]]] = field(default_factory=dict)  # Per op and loop, its factors.
     lodgings: dict[Root, Lodging] = field(default_factory=dict)
-    alignment: int = 64
+    alignment: int = 64  # Bytes; 0 leaves it to the allocator.
+    workspace: Arena | None = None  # The arena that the caller passes.
 
     def ops(self) -> Iterator[Op]:
         """In the order of the emitted text."""

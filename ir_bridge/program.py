@@ -8,6 +8,7 @@ from ir_bridge.describe.calls import LAYOUT, is_public
 from ir_bridge.emit import Globals, emit_global
 from ir_bridge.errors import BufferizeError
 from ir_bridge.plain import Block, Module, Op, Value, walk
+from ir_bridge.settings import Settings
 from ir_bridge.types import MemRefType, TensorType
 
 
@@ -81,7 +82,7 @@ def _holds_functions(op: Op) -> bool:
     )
 
 
-def symbol_tables(module: Module, op: Op | None = None) -> Iterator[SymbolTable]:
+def symbol_tables(module: Module, op: Op | None = None, leaves_unknown: bool = False) -> Iterator[SymbolTable]:
     table = SymbolTable(op or module.op)
     for child in (child for block in table.op.blocks for child in block.ops):
         if "sym_name" in child.attributes:
@@ -90,8 +91,8 @@ def symbol_tables(module: Module, op: Op | None = None) -> Iterator[SymbolTable]
             calls = (inner for inner in walk(child.blocks) if inner.name == "func.call")
             table.calls[string(child, "sym_name")] = [string(call, "callee") for call in calls]
         elif _holds_functions(child):
-            yield from symbol_tables(module, child)
-        elif child.has_tensors:
+            yield from symbol_tables(module, child, leaves_unknown)
+        elif child.has_tensors and not leaves_unknown:
             culprit = next(
                 (o for o in (child, *walk(child.blocks)) if any(isinstance(v.type, TensorType) for v in o.results)),
                 child,
@@ -101,19 +102,23 @@ def symbol_tables(module: Module, op: Op | None = None) -> Iterator[SymbolTable]
     yield table
 
 
-def assemble(op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int) -> Op:
+def assemble(
+    op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int, settings: Settings | None = None
+) -> Op:
     """The module with each function converted, and with globals for their constants."""
+    settings = settings or Settings()
     children = [child for block in op.blocks for child in block.ops]
-    globals_ = Globals([string(child, "sym_name") for child in children], alignment, op.location)
+    globals_ = Globals([string(child, "sym_name") for child in children], alignment, op.location, settings)
     made = Op(op.name, op.operands, op.results, op.attributes, [], op.location)
     for region in op.regions:
         made.regions.append([Block(block.arguments) for block in region])
         for block, output in zip(region, made.regions[-1], strict=True):
             for child in block.ops:
                 if _holds_functions(child):
-                    output.ops.append(assemble(child, convert, alignment))
+                    output.ops.append(assemble(child, convert, alignment, settings))
                 else:
-                    converted = emit_global(child) if child.name == "ml_program.global" else convert(child, globals_)
+                    is_global = child.name == "ml_program.global" and settings.bufferizes(child.name)
+                    converted = emit_global(child) if is_global else convert(child, globals_)
                     output.ops.append(converted or child)
     if globals_.ops:
         made.body.ops[:0] = globals_.ops

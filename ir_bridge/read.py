@@ -1,33 +1,16 @@
-"""Parse MLIR, and turn it into plain objects."""
+"""Turn an MLIR module into plain objects."""
 
 from typing import Any
 
 from ir_bridge.attributes import DYNAMIC, AffineMap, affine_map, file_location
-from ir_bridge.errors import BufferizeError, SourceLocation
-from ir_bridge.mlir import indexing_maps, ir, new_context, run_passes
+from ir_bridge.mlir import indexing_maps, ir, run_passes
+from ir_bridge.parse import DEEPEST_NESTING, MOST_OPS, first_diagnostic, past_limit
+from ir_bridge.parse import parse as parse
 from ir_bridge.plain import Block, Module, Op, Value, walk
 from ir_bridge.types import AffineLayout, Layout, MemRefType, OtherType, TensorType, Type
 
-MOST_OPS = 2_000_000
-DEEPEST_NESTING = 256
 MAPS = "linalg.memoized_indexing_maps"  # We keep the decoded maps of every structured op under MLIR's own key.
 SIGNATURE = "function_type"
-
-
-def parse(source: str | bytes, name: str, allow_unregistered: bool = False) -> Any:
-    context = new_context()
-    context.allow_unregistered_dialects = allow_unregistered
-    try:
-        return ir.Module.parse(source, context)
-    except ir.MLIRError as error:
-        raise first_diagnostic(error, name) from None
-
-
-def first_diagnostic(error: Any, name: str, prefix: str = "") -> BufferizeError:
-    if not error.error_diagnostics:
-        return BufferizeError(prefix + str(error.message), SourceLocation(name, 1, 1))
-    diagnostic = error.error_diagnostics[0]
-    return BufferizeError(prefix + diagnostic.message, file_location(diagnostic.location, name))
 
 
 def is_module(source: object) -> bool:
@@ -65,11 +48,12 @@ class _Reader:
         self.count += 1
         if self.count > MOST_OPS or depth > DEEPEST_NESTING:
             limit = f"{MOST_OPS:,} ops" if self.count > MOST_OPS else f"{DEEPEST_NESTING} nested regions"
-            raise BufferizeError(f"the input exceeds the limit of {limit}", file_location(original.location, self.name))
+            raise past_limit(limit, file_location(original.location, self.name))
         operands, results = [self.value(v) for v in original.operands], [self.value(v) for v in original.results]
         op = Op(original.name, operands, results, dict(original.attributes.items()), [], original.location)
         op.original = original
         op.has_tensors = any(type(value.type) is TensorType for value in operands + results)
+        op.has_tensors |= op.name.startswith("torch.")  # Its tensors are of its own types.
         for result in results:
             result.owner = op
         for region in original.regions:

@@ -215,7 +215,7 @@ class _Walker:
         if isinstance(op.behaviour, Insert) and op.results and window:
             self.read(op, target, hole=place)
         for part in [place.view(box) for box in frame(hole, target)] if hole else [place] * bool(self.plan.written(op)):
-            if source and kind in (Kind.COPY, Kind.COPY_AROUND) and source not in self.undefined:
+            if source and kind in (Kind.COPY, Kind.COPY_AROUND):
                 given = self.places[source]
                 if not (hole and contains(given.view(hole), part)):
                     self.apart(op, (target, part), (source, given))

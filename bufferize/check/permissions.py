@@ -31,7 +31,7 @@ def _check_write(plan: Plan, op: Op, value: Value) -> None:
         if leaf.broadcasts:
             raise rejection(plan, op, "writes to a broadcast", value)
     block = op.block
-    while block and block.owner:
+    while block and block.owner and plan.function.settings.check_parallel_regions:
         around = block.owner.behaviour
         is_parallel = isinstance(around, Access) or (isinstance(around, Loop) and around.parallel)
         if is_parallel and _is_shared(plan, block, _footprint(plan, op, value), value in plan.function.watched):

@@ -20,7 +20,7 @@ class Storage:
         for root, lodging in self.plan.lodgings.items():
             host = lodging.host
             if isinstance(host, Arena):
-                fits = self._range(root)[1] <= host.size and lodging.offset % self.plan.alignment == 0
+                fits = self._range(root)[1] <= host.size and lodging.offset % (self.plan.alignment or 1) == 0
             else:
                 room = product(host.shape or ()) - product(root.shape or ())
                 fits = isinstance(room, int) and room >= 0 and host.value.tensor.element == root.value.tensor.element

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from bufferize.extract.evaluate import Solution
@@ -23,6 +23,8 @@ class Extraction:
 
 
 def extract(problem: Problem, options: Options, tick: Callable[[], object] = lambda: None) -> Extraction:
+    if problem.function.name in getattr(options, "copy_before_write_in", ()):
+        options = replace(options, strategy="copy-before-write")
     if options.strategy == "copy-before-write":
         start = _copy_before_write(problem, inf)
     else:

@@ -28,6 +28,7 @@ class Accesses:
         self.arrivals = {decision.op: option for decision, option in chosen.items() if decision.kind == "arrival"}
         self.reads: list[Event] = []
         self.writes: list[Event] = []
+        self.copies: dict[Op, list[Event]] = {}
         self.inherits: dict[Value, Value] = {}  # The tensor whose contents it finds in place.
         self.origins: dict[Value, Value | None] = {}  # The end of that chain, where it has one; None for no contents.
         roots = dict.fromkeys(place.root for place in plan.places.values())
@@ -68,6 +69,7 @@ class Accesses:
             for part in [place.view(box) for box in frame(next_window(op), target)] if kind in AROUND else [place]:
                 tolerated = (-1,) * (kind is Kind.SHIFT)
                 self.writes.append(Event(op, self.timeline.starts[op], target, part, reasons, 1, None, tolerated))
+                self.copies.setdefault(op, []).append(self.writes[-1])
         if source and (kind in COPYING or (kind is Kind.ALREADY_THERE and not is_hold)):
             always_reads = not is_hold and all(option.source is source for option in self.problem.arrivals[op].options)
             read = self._read(op, source, (self.problem.runs[op],) if always_reads else reasons)

@@ -59,7 +59,12 @@ class _Finder:
     def clobbering(self, read: Event) -> Iterator[Violation]:
         origin = self.accesses.origins.get(read.value, read.value)
         writes = self.writes.get(self.aliasing.group(read.place.root))
-        if origin is None or not writes:
+        if not writes:
+            return
+        if origin is None:  # Nothing needs these contents, but the two sides of a copy still must not overlap.
+            for write in self.accesses.copies.get(read.op, ()):
+                if (path := self.hits(write, read, read.value, None)) is not None:
+                    yield violation([*path, *write.reasons], "it would copy between overlapping places", read.op)
             return
         loop = None if read.op.block is origin.block else _outermost_loop(read.op, origin)
         born, last = self.timeline.birth(origin), self.timeline.ends[loop] if loop else read.time

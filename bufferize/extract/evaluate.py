@@ -45,6 +45,7 @@ def _evaluate(problem: Problem, chosen: Selection) -> Solution | list[Violation]
     accesses, aliasing = Accesses(problem, chosen, plan, timeline), Aliasing(placement, timeline)
     legality = Legality(accesses, aliasing, chosen)
     violations = [*legality.broken_promises(), *legality.layouts(), *legality.writes(), *legality.results()]
+    violations += legality.loops()
     violations += find_conflicts(accesses, aliasing, schedule)
     if violations:
         return violations
@@ -62,6 +63,7 @@ def _assemble(problem: Problem, chosen: Selection, placement: Placement, schedul
         elif decision.kind == "arrival":
             plan.arrivals[option.op] = option
             source, target, window = plan.transfer(option.op)
-            if option.kind in COPYING and source and places[source] is places[target].view(window):
+            is_requested = getattr(option.op.behaviour, "explicit", False)
+            if option.kind in COPYING and source and not is_requested and places[source] is places[target].view(window):
                 plan.arrivals[option.op] = Choice(Kind.ALREADY_THERE, option.op, source, (), option.rules, option.name)
     return plan

@@ -6,14 +6,15 @@ from functools import cached_property
 
 from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
 from bufferize.extract.aliasing import Aliasing
-from bufferize.facts import is_parallel
+from bufferize.facts import is_parallel, repeats
+from bufferize.lifetimes import OWN
 from bufferize.problem import Option, Selection, Violation, violation
 from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Read, Return, Write
 from ir_bridge.layouts import Folded, Impossible, fits, is_dense, layout_of, loop_splits
 from ir_bridge.places import Box, Origin, Place, Step, contains, shift
-from ir_bridge.plain import Op, Value
+from ir_bridge.plain import Block, Op, Value, used_values, walk
 from ir_bridge.plan import AROUND, COPYING, FILLING, Kind
-from ir_bridge.types import AffineLayout, Layout
+from ir_bridge.types import AffineLayout, Layout, MemRefType
 
 _OUTSIDE = (Origin.ARGUMENT, Origin.FOREIGN, Origin.GLOBAL)
 
@@ -162,7 +163,7 @@ class Legality:
 
     def _race(self, write: Event) -> list[Option] | None:
         block = write.op.block
-        while block and block.owner:
+        while block and block.owner and self.function.settings.check_parallel_regions:
             if is_parallel(block.owner):
                 body, order = block, self.plan.order[block]
                 inserts = [op for op in reversed(order) if isinstance(op.behaviour, Insert) and not op.results]
@@ -218,10 +219,34 @@ class Legality:
                 return any(
                     not (isinstance(u.behaviour, Hold) and u.behaviour.pinned) for u, _ in self.function.uses[op.result]
                 )
-            is_opaque = op.behaviour is None or isinstance(op.behaviour, Call)
-            return is_opaque and op in self.function.effects and op.name not in ("memref.alloc", "memref.alloca")
+            if op not in self.function.effects or not (op.behaviour is None or isinstance(op.behaviour, Call)):
+                return False
+            calls = any("call" in inner.name for inner in (op, *walk(op.blocks)))
+            return calls or any(isinstance(value.type, MemRefType) for value in used_values(op))
 
         return [self.timeline.starts[op] for op in self.timeline.ops if observes(op)]
+
+    def loops(self) -> Iterator[Violation]:
+        for op in self.timeline.ops:
+            if op.name == "tensor" and op.block and op.block.owner:
+                # What stays a tensor may outlive this iteration, so no later one may write its buffer.
+                loop = op.block
+                while loop.owner and loop.parent and not repeats(loop.owner):
+                    loop = loop.parent
+
+                def is_reused(place: Place, loop: Block = loop) -> bool:
+                    return bool(loop.owner) and place.root.writable and not loop.encloses(place.root.block)
+
+                if path := self.placement.trace(op.operands[0], is_reused):
+                    yield violation(path, "a later iteration could overwrite its operand", op)
+        for root, merge in self.placement.merges.items() if not self.function.settings.allocs_from_loops else ():
+            owner = self.function.definer(root.value)
+
+            def is_inner(place: Place, owner: Op = owner) -> bool:
+                return place.root.origin in OWN and any(block.encloses(place.root.block) for block in owner.blocks)
+
+            if merge.carried and (path := self.placement.trace(root.value, is_inner)):
+                yield violation(path, "it would yield a new allocation, which these options forbid", owner)
 
     def results(self) -> Iterator[Violation]:
         op = self.function.body.terminator

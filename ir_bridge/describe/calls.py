@@ -5,7 +5,8 @@ from ir_bridge.behaviour import Call, Outcome, Parameter, Read, Summary, Write
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.plain import Op
 from ir_bridge.read import SIGNATURE, plain_layout
-from ir_bridge.types import MemRefType, TensorType
+from ir_bridge.settings import Settings
+from ir_bridge.types import AffineLayout, Layout, MemRefType, TensorType
 
 LAYOUT = "bufferization.buffer_layout"
 
@@ -14,21 +15,27 @@ def is_public(function: Op) -> bool:
     return string(function, "sym_visibility", "public") != "private"
 
 
-def declared_type(kind: TensorType, marks: dict[str, object]) -> MemRefType:
+def declared_type(kind: TensorType, marks: dict[str, object], settings: Settings) -> MemRefType:
+    layout: Layout | AffineLayout = Layout.row_major(kind.shape or ())
     if LAYOUT in marks and kind.shape is not None:
-        return MemRefType(kind.shape, kind.element, plain_layout(marks[LAYOUT], kind.shape))
-    return MemRefType.plain(kind.shape, kind.element)
+        layout = plain_layout(marks[LAYOUT], kind.shape)
+    elif settings.boundary_layout in ("dynamic", "inferred"):
+        layout = Layout.unknown(len(kind.shape or ()))
+    return MemRefType(kind.shape, kind.element, layout, settings.memory_space(kind))
 
 
-def external_summary(declaration: Op) -> Summary:
+def external_summary(declaration: Op, settings: Settings | None = None) -> Summary:
     """It does what `bufferization.access` allows. A result is a new buffer, or may be a view of an argument."""
+    settings = settings or Settings()
     inputs, results = declaration.attributes[SIGNATURE]
     parameters: list[Parameter | None] = []
     for kind, marks in zip(inputs, dictionaries(declaration, "arg_attrs", len(inputs)), strict=True):
         access = marks["bufferization.access"].value if "bufferization.access" in marks else "read-write"
         reads, writes = "read" in access, "write" in access
         parameters.append(
-            Parameter(declared_type(kind, marks), reads, writes, writes) if isinstance(kind, TensorType) else None
+            Parameter(declared_type(kind, marks, settings), reads, writes, writes)
+            if isinstance(kind, TensorType)
+            else None
         )
     outcomes: list[Outcome | None] = []
     for number, kind in enumerate(results):
@@ -37,7 +44,7 @@ def external_summary(declaration: Op) -> Summary:
             continue
         aliases = frozenset(n for n, p in enumerate(parameters) if p and p.type.element == kind.element)
         earlier = (n for n, o in enumerate(outcomes) if o and o.type.element == kind.element)
-        outcomes.append(Outcome(declared_type(kind, {}), aliases, frozenset([number, *earlier])))
+        outcomes.append(Outcome(declared_type(kind, {}, settings), aliases, frozenset([number, *earlier])))
     return Summary(tuple(parameters), tuple(outcomes), effects=True, external=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ir_bridge.attributes import affine_map, mixed, segments
 from ir_bridge.behaviour import Branch, Join, Loop, Turn, Yield
-from ir_bridge.describe.describer import MODELS, Describer, describes
+from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.linalg import elementwise
 from ir_bridge.describe.scalars import evaluate
 from ir_bridge.indices import Index
@@ -234,36 +234,3 @@ def _forall(d: Describer, op: Op) -> None:
         d.describe([*op.body.ops[:-1], *terminator.body.ops])
         d.append(Op(terminator.name, [], [], {}, [[Block()]], terminator.location))
     carrier.finish()
-
-
-@describes("*")
-def _unknown(d: Describer, op: Op) -> None:
-    """An op that only contains tensor code may run it any number of times, and at once."""
-    edges = [*op.operands, *op.results, *(v for b in op.blocks for v in (*b.arguments, *b.terminator.operands))]
-    if any(map(_is_tensor, edges)) or any(len(region) > 1 for region in op.regions):
-        return MODELS["?"](d, op)
-    loop = d.op(op.name, op.operands, op.results, Loop(parallel=True, hoists=False), op.attributes)
-    for region in op.regions:
-        if region:
-            with d.inside(d.region(loop, region[0].arguments)):
-                d.describe(region[0].ops)
-        else:
-            loop.regions.append([])
-    d.append(loop)
-
-
-_LOWERINGS = {
-    "torch": "torch-mlir-opt --torch-backend-to-linalg-on-tensors-backend-pipeline",
-    "tosa": "mlir-opt --tosa-to-linalg-pipeline --tosa-to-arith --tosa-to-tensor",
-    "stablehlo": "stablehlo-opt --stablehlo-legalize-to-linalg",
-}
-
-
-@describes("?")
-def _refused(d: Describer, op: Op) -> None:
-    dialect = op.name.partition(".")[0]
-    if dialect == "sparse_tensor":
-        raise d.refuse("sparse tensors are not supported", "lower them first, with --sparsifier")
-    if dialect in _LOWERINGS:
-        raise d.refuse("it is not lowered to linalg yet", f"run `{_LOWERINGS[dialect]}` first")
-    raise d.refuse("its buffer behaviour is unknown")

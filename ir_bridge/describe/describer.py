@@ -13,6 +13,7 @@ from ir_bridge.errors import BufferizeError
 from ir_bridge.indices import Index, Shape, Symbol, static_shape, symbols, variable
 from ir_bridge.places import Box, Step
 from ir_bridge.plain import Block, Module, Op, Value
+from ir_bridge.settings import Settings
 from ir_bridge.types import OtherType, TensorType, Type
 
 Model = Callable[["Describer", Op], None]
@@ -38,16 +39,19 @@ class Environment:
     strided: set[tuple[str, int]] = field(default_factory=set)  # Private parameters that get strided views.
     donated: Callable[[str, int], bool] = lambda _function, _position: False
     recursive: set[str] = field(default_factory=set)
+    settings: Settings = field(default_factory=Settings)
+    models: dict[str, Model] = field(default_factory=dict)  # Of the user's own ops.
 
 
 class Describer:
     def __init__(self, environment: Environment, varying: set[Value]) -> None:
-        self.environment = environment
+        self.environment, self.settings = environment, environment.settings
         self.varying = varying  # Carried tensors of the input that are known to change size.
         self.scalars = Scalars()
         self.block = Block()
         self.source = Op("")
         self.joins: dict[Value, Join] = {}
+        self.opaque: set[Value] = set()  # Tensors of the input that stay tensors.
         self.poison: set[Value] = set()
         self.explicit: set[Value] = set()  # Buffers that the program allocated itself, and their views.
         self.materialized: list[Value] = []
@@ -59,11 +63,23 @@ class Describer:
         for op in ops:
             if op.has_tensors:
                 self.source = op
-                (MODELS.get(op.name) or MODELS.get(f"{op.name.partition('.')[0]}.*") or MODELS["*"])(self, op)
+                self._model(op.name)(self, op)
             else:
                 self.append(op)
                 self.scalars.note(op)
         self.source = outer
+
+    def _model(self, name: str) -> Model:
+        if not self.settings.bufferizes(name) and name != "tensor.parallel_insert_slice":  # That is its loop's part.
+            return MODELS["stay"]
+        general = MODELS.get(f"{name.partition('.')[0]}.*") or MODELS["*"]
+        return self.environment.models.get(name) or MODELS.get(name) or general
+
+    def new_space(self, kind: TensorType) -> str | None:
+        """The memory space of a tensor that no other tensor gives one."""
+        if self.settings.must_infer_memory_space:
+            raise self.refuse("could not infer its memory space")
+        return self.settings.memory_space(kind)
 
     def refuse(self, reason: str, hint: str = "") -> BufferizeError:
         location = self.environment.module.locate(self.source)
@@ -137,6 +153,8 @@ class Describer:
         """What a value of the input has become."""
         if value in self.poison:
             return self.empty(value.tensor, tuple(size or 0 for size in value.tensor.shape or ()))
+        if value in self.opaque:
+            self.new_space(value.tensor)
         return self._renamed.get(value, value)
 
     def bind(self, source: Value, value: Value) -> None:

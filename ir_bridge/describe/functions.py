@@ -1,17 +1,21 @@
 """Describe a whole function, and find what holds for it as a whole."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from ir_bridge.attributes import dictionaries, string
 from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Loop, Read, Return, View
 from ir_bridge.describe.calls import LAYOUT, declared_type, is_public
 from ir_bridge.describe.describer import Describer, Environment
+from ir_bridge.describe.opaque import adopt
 from ir_bridge.effects import drop_dead, has_effect, has_own_effect
 from ir_bridge.function import Argument, Function
 from ir_bridge.indices import symbols
 from ir_bridge.plain import Block, Op, Value, walk
-from ir_bridge.types import AffineLayout, Layout, MemRefType, TensorType
+from ir_bridge.settings import BoundaryLayout
+from ir_bridge.types import AffineLayout, Layout, TensorType
 
 WRITABLE = "bufferization.writable"
 
@@ -63,47 +67,57 @@ def _describe_body(d: Describer, source: Op) -> Function:
     d.source = source
     if len(source.blocks) > 1:
         raise d.refuse("its branches could not be turned into loops and conditionals")
-    public = is_public(source)
     op = Op(source.name, [], [], source.attributes, [], source.location, source=source)
+    values, converts = list(source.body.arguments), d.settings.bufferizes(source.name)
     arguments: dict[Value, Argument] = {}
-    values = list(source.body.arguments)
     for position, marks in enumerate(dictionaries(source, "arg_attrs", len(values))):
-        if isinstance(kind := values[position].type, TensorType):
-            memref = declared_type(kind, marks)
-            if (
-                (name, position) in environment.strided
-                and LAYOUT not in marks
-                and kind.shape
-                and name not in environment.recursive
-            ):
-                memref = MemRefType(kind.shape, kind.element, Layout.unknown(len(kind.shape)))
-            donated = "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
-            donated |= public and environment.donated(name, position)
-            values[position] = d.new(kind, None)
-            arguments[values[position]] = Argument(
-                position, memref, bool(marks[WRITABLE]) if WRITABLE in marks else donated or None
-            )
+        if converts and isinstance(kind := values[position].type, TensorType):
+            argument = _argument(environment, source, position, kind, marks)
+            values[position] = d.new(kind, None, argument.type.space)
+            arguments[values[position]] = argument
+    layout = _result_layout(environment, source)
     with d.inside(d.region(op, values)):
         d.block.owner = None
         for value, argument in arguments.items():
             tiled = isinstance(argument.type.layout, AffineLayout)
             d.bind(source.body.arguments[argument.position], d.hold(value, for_next_op=False) if tiled else value)
+        for value in () if converts else values:
+            adopt(d, value)
         d.describe(source.body.ops[:-1])
-        _return(d, source.body.terminator, fixed := public or name in environment.recursive)
-    return Function(name, op, environment.module, public, name in environment.called, fixed, arguments, d.joins)
+        if converts and source.body.terminator.name == "func.return":
+            _return(d, source.body.terminator, layout == "identity")
+        else:
+            d.describe(source.body.ops[-1:])
+    is_called = converts and name in environment.called
+    return Function(name, op, environment.module, d.settings, is_public(source), is_called, layout, arguments, d.joins)
 
 
-def _return(d: Describer, source: Op, is_fixed: bool) -> None:
-    if source.name != "func.return":
-        return d.describe([source])
+def _argument(environment: Environment, source: Op, position: int, kind: TensorType, marks: dict[str, Any]) -> Argument:
+    name, memref = string(source, "sym_name"), declared_type(kind, marks, environment.settings)
+    is_free = not (environment.settings.boundary_layout or LAYOUT in marks or name in environment.recursive)
+    if is_free and kind.shape and (name, position) in environment.strided:
+        memref = replace(memref, layout=Layout.unknown(len(kind.shape)))
+    donated = "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
+    donated |= is_public(source) and environment.donated(name, position)
+    return Argument(position, memref, bool(marks[WRITABLE]) if WRITABLE in marks else donated or None)
+
+
+def _result_layout(environment: Environment, source: Op) -> BoundaryLayout:
+    """A recursive function needs its signature before it is planned."""
+    layout, is_recursive = environment.settings.boundary_layout, string(source, "sym_name") in environment.recursive
+    if layout is None:
+        return "identity" if is_recursive or is_public(source) else "inferred"
+    return "dynamic" if layout == "inferred" and is_recursive else layout
+
+
+def _return(d: Describer, source: Op, is_dense: bool) -> None:
     d.source = source
     operands, reads = [d.get(operand) for operand in source.operands], []
     held: dict[Value, Value] = {}  # A tensor that is returned twice needs one buffer.
     for slot, value in enumerate(operands):
         if value.buffered:
             operands[slot] = held[value] = held.get(value) or d.hold(value)
-            ranked = value.tensor.shape is not None
-            reads.append(Read(slot, layout=Layout.row_major(value.tensor.shape or ()) if is_fixed and ranked else None))
+            reads.append(Read(slot, layout=Layout.row_major(value.tensor.shape or ()) if is_dense else None))
     d.add(source.name, operands, [], Return(reads), source.attributes)
 
 
@@ -214,7 +228,11 @@ def _find_effects(function: Function, environment: Environment) -> None:
                 if isinstance(behaviour, Call)
                 else behaviour.escapes or isinstance(behaviour, Return)
             )
-            effect = own or (not behaviour.repeats_body and op.name.startswith("linalg.") and has_effect(op))
+            effect = (
+                own
+                or behaviour.has_effect
+                or (not behaviour.repeats_body and op.name.startswith("linalg.") and has_effect(op))
+            )
         else:
             effect = isinstance(behaviour, Loop) and has_own_effect(op)
         writes = isinstance(behaviour, Insert) or (isinstance(behaviour, Access) and bool(behaviour.writes))

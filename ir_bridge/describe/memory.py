@@ -6,26 +6,25 @@ from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.tensor import sizes_from
 from ir_bridge.plain import Op, Value
 from ir_bridge.read import plain_type
+from ir_bridge.settings import memory_space
 from ir_bridge.types import AffineLayout, MemRefType, TensorType
 
 
 @describes("bufferization.alloc_tensor")
 def _alloc_tensor(d: Describer, op: Op) -> None:
     sizes, copied, _size_hint = segments(op)
-    space = str(op.attributes["memory_space"]).removesuffix(" : i64") if "memory_space" in op.attributes else None
-    if copied:
-        source = d.get(copied[0])
-        placed = d.new(source.tensor, source.shape, source.space if space is None else _unless_default(space))
-        result = d.hold(source, for_next_op=False, result=placed, explicit=True)
+    source, kind = d.get(copied[0]) if copied else None, op.result.tensor
+    if "memory_space" in op.attributes:
+        space = memory_space(str(op.attributes["memory_space"]))
     else:
-        result = d.empty(op.result.tensor, sizes_from(d, op.result.tensor, sizes), _unless_default(space))
+        space = source.space if source else d.new_space(kind)
+    if source:
+        result = d.hold(source, for_next_op=False, result=d.new(kind, source.shape, space), explicit=True)
+    else:
+        result = d.empty(kind, sizes_from(d, kind, sizes), space)
     d.block.ops[-1].attributes = discardable(op, ["memory_space"])
     d.explicit.add(result)
     d.bind(op.result, result)
-
-
-def _unless_default(space: str | None) -> str | None:
-    return None if space == "0" else space
 
 
 @describes("bufferization.dealloc_tensor")

@@ -15,6 +15,10 @@ from ir_bridge.types import INDEX, Layout, TensorType
 _WINDOW = ("static_offsets", "static_sizes", "static_strides")
 
 
+def new_empty(d: Describer, kind: TensorType, dynamic: Iterable[Value]) -> Value:
+    return d.empty(kind, sizes_from(d, kind, dynamic), d.new_space(kind))
+
+
 def sizes_from(d: Describer, kind: TensorType, dynamic: Iterable[Value]) -> Shape:
     remaining = iter(dynamic)
     return tuple(d.index(next(remaining)) if size is None else size for size in kind.shape or ())
@@ -25,7 +29,9 @@ def _constant(d: Describer, op: Op) -> None:
     kind, value = op.result.tensor, op.attributes["value"]
     element = splat_value(value)
     splat = None if element is None else d.scalar("arith.constant", [], kind.element, {"value": element})
-    constant = d.add(op.name, [], [d.new(kind, None)], Constant(value, splat), discardable(op, ["value"]))
+    constant = d.add(
+        op.name, [], [d.new(kind, None, d.new_space(kind))], Constant(value, splat), discardable(op, ["value"])
+    )
     d.bind(op.result, constant.result)
 
 
@@ -36,7 +42,7 @@ def _poison(d: Describer, op: Op) -> None:
 
 @describes("tensor.empty")
 def _empty(d: Describer, op: Op) -> None:
-    d.bind(op.result, empty := d.empty(op.result.tensor, sizes_from(d, op.result.tensor, op.operands)))
+    d.bind(op.result, empty := new_empty(d, op.result.tensor, op.operands))
     assert empty.owner is not None
     empty.owner.attributes = discardable(op)
 
@@ -196,19 +202,19 @@ def _carry_attributes(d: Describer, spelling: Value, inherent: Iterable[str] = (
 
 @describes("tensor.generate")
 def _generate(d: Describer, op: Op) -> None:
-    empty = d.empty(op.result.tensor, sizes_from(d, op.result.tensor, op.operands))
+    empty = new_empty(d, op.result.tensor, op.operands)
     d.spell([_carry_attributes(d, generate(d, op.body, empty))])
 
 
 @describes("tensor.splat")
 def _splat(d: Describer, op: Op) -> None:
-    empty = d.empty(op.result.tensor, sizes_from(d, op.result.tensor, op.operands[1:]))
+    empty = new_empty(d, op.result.tensor, op.operands[1:])
     d.spell([_carry_attributes(d, fill(d, op.operands[0], empty))])
 
 
 @describes("tensor.from_elements")
 def _from_elements(d: Describer, op: Op) -> None:
-    held = d.hold(d.empty(op.result.tensor, sizes_from(d, op.result.tensor, [])))
+    held = d.hold(new_empty(d, op.result.tensor, []))
     write = Write(0, result := d.like(held), covers=True)
     d.add("stores", [held, *op.operands], [result], Access([], [write]), op.attributes)
     d.spell([result])

@@ -15,7 +15,7 @@ from ir_bridge.emit.writer import Writer
 from ir_bridge.plain import Op, Value
 from ir_bridge.plan import Plan
 from ir_bridge.read import plain_type
-from ir_bridge.types import MemRefType, TensorType
+from ir_bridge.types import BYTE, MemRefType, TensorType
 
 __all__ = ["Globals", "emit_declaration", "emit_function", "emit_global", "summarize"]
 
@@ -26,7 +26,9 @@ def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool
     assert source is not None
     inputs, results = signature(source, summary)
     aliases = [may_alias(plan, summary, number) for number in range(len(summary.outcomes))]
-    made = Op(source.name, attributes=function_attributes(source, summary, aliases), location=source.location)
+    size = plan.workspace.size if plan.workspace else 0
+    workspace = MemRefType.plain((size,), BYTE) if function.takes_workspace else None
+    made = Op(source.name, [], [], function_attributes(source, summary, aliases, workspace), [], source.location)
     writer = Writer(source.location)
     buffers = Buffers(plan, writer, globals_)
     arguments = [
@@ -34,6 +36,8 @@ def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool
     ]
     for value, memref in zip(function.body.arguments, arguments, strict=True):
         buffers.bind(value, memref)
+    if workspace:
+        arguments.append(buffers.workspace(workspace))
     with writer.region(made, arguments, function.body):
         Body(buffers, results).ops(function.body)
 

@@ -64,8 +64,10 @@ class Body:
                 self.alias(op)
             case Branch():
                 self.branch(op)
-            case Loop():
-                self.while_loop(op) if op.name == "scf.while" else self.loop(op)
+            case Loop(opaque=False) if op.name == "scf.while":
+                self.while_loop(op)
+            case Loop(opaque=opaque):
+                self.loop(op, 0 if opaque else len(op.results))
             case Turn() if self.plan.forms[op.result].kind is Kind.UNUSED:
                 kind = place_type(self.plan.places[op.result])
                 carried, spare, following = (self.buffers.of(operand) for operand in op.operands)
@@ -94,7 +96,8 @@ class Body:
                 made.regions = [[Block(arguments, op.body.ops)]]
             return self.finish(op, made)
         if access.escapes:
-            assert isinstance(op.result.type, MemRefType)
+            if not isinstance(op.result.type, MemRefType):
+                return self.finish(op, w.make("bufferization.to_tensor", [buffers.of(op.operands[0])]))
             return self.finish(op, w.make(SAME, [buffers.of(op.operands[0], op.result.type)]))
         operands = [buffers.of(operand) for operand in op.operands]
         if op.name == "stores":
@@ -112,7 +115,9 @@ class Body:
                 w.add("vector.yield", masked.results)
             self.finish(op, made)
         else:
-            self.finish(op, w.make(op.name, operands, [], op.attributes))
+            made = w.make(op.name, operands, [], op.attributes)
+            made.regions = op.regions
+            self.finish(op, made)
         return None
 
     def call(self, op: Op, call: Call) -> None:
@@ -179,9 +184,7 @@ class Body:
         made.results = self.received(op.results, slots)
         self.w.append(made)
 
-    def loop(self, op: Op) -> None:
-        """Also any other op that only contains tensor code."""
-        carried = len(op.results) * op.name.endswith((".for", ".forall"))
+    def loop(self, op: Op, carried: int) -> None:
         arguments = op.body.arguments[len(op.body.arguments) - carried :] if carried else []
         slots, first = self.slots(arguments), len(op.operands) - carried
         made = self.w.make(

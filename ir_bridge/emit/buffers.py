@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ir_bridge.attributes import quoted, segment_sizes
-from ir_bridge.emit.globals import Globals
+from ir_bridge.emit.globals import Globals, aligned
 from ir_bridge.emit.views import coerce, geometry, layout_in, reinterpret, row_major_strides, view
 from ir_bridge.emit.writer import Writer
 from ir_bridge.indices import static_shape, symbols, variable
@@ -46,6 +46,10 @@ class Buffers:
         if self.is_merge(value):
             self._roots[self.plan.places[value].root] = memref
 
+    def workspace(self, kind: MemRefType) -> Value:
+        """The argument in which the caller passes the arena."""
+        return self._roots.setdefault(self.plan.workspace, Value(kind)) if self.plan.workspace else Value(kind)
+
     def measure(self, value: Value) -> None:
         """Read the sizes that only the tensor's buffer tells, while that is sure to be alive."""
         if value in self.plan.function.measured:
@@ -80,10 +84,6 @@ class Buffers:
             self.w.remember(inner, memref)
         return memref
 
-    def constant(self, contents: Any) -> Value:
-        name, kind = self.globals.constant(contents)
-        return self._global(name, kind)
-
     def _global(self, name: str, kind: MemRefType) -> Value:
         with self.w.outside(None):
             return self.w.once(
@@ -107,7 +107,7 @@ class Buffers:
             assert isinstance(root.key, Value)
             return root.key
         if root.origin is Origin.CONSTANT:
-            memref = self.constant(root.key)
+            memref = self._global(*self.globals.constant(root.key))
         elif root.origin is Origin.GLOBAL:
             memref = self._global(root.key, kind)
         else:
@@ -133,6 +133,6 @@ class Buffers:
         return self._roots[arena]
 
     def _allocate(self, kind: MemRefType, sizes: list[Value], attributes: dict[str, Any]) -> Value:
-        own = {"alignment": f"{self.plan.alignment} : i64"} | segment_sizes(sizes, [])
+        own = aligned(self.plan.alignment) | segment_sizes(sizes, [])
         self.allocated.add(memref := self.w.add("memref.alloc", sizes, [kind], attributes | own).result)
         return memref

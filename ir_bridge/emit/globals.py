@@ -7,12 +7,17 @@ from typing import Any
 from ir_bridge.attributes import quoted
 from ir_bridge.plain import Op
 from ir_bridge.read import plain_type
+from ir_bridge.settings import Settings
 from ir_bridge.types import MemRefType, TensorType
 
 
+def aligned(alignment: int) -> dict[str, str]:
+    return {"alignment": f"{alignment} : i64"} if alignment else {}
+
+
 class Globals:
-    def __init__(self, taken: Collection[str], alignment: int, location: Any) -> None:
-        self.alignment, self.location = alignment, location
+    def __init__(self, taken: Collection[str], alignment: int, location: Any, settings: Settings) -> None:
+        self.alignment, self.location, self.settings = alignment, location, settings
         self.ops: list[Op] = []
         self._taken = set(taken)
         self._counts: dict[str, int] = {}
@@ -23,7 +28,7 @@ class Globals:
         if contents not in self._known:
             tensor = plain_type(contents.type)
             assert isinstance(tensor, TensorType)
-            kind = MemRefType.plain(tensor.shape, tensor.element)
+            kind = MemRefType.plain(tensor.shape, tensor.element, self.settings.memory_space(tensor))
             name = stem = "__constant_" + re.sub(r"\W+", "_", kind.text[len("memref<") : -1])
             while name in self._taken:
                 self._counts[stem] = self._counts.get(stem, -1) + 1
@@ -35,7 +40,7 @@ class Globals:
                 "type": kind.text,
                 "constant": "unit",
             }
-            attributes |= {"initial_value": contents, "alignment": f"{self.alignment} : i64"}
+            attributes |= {"initial_value": contents} | aligned(self.alignment)
             self.ops.append(Op("memref.global", attributes=attributes, location=self.location))
             self._known[contents] = name, kind
         return self._known[contents]

@@ -1,6 +1,7 @@
 """What callers may know of a planned function, and how its signature and its declarations look on memrefs."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ir_bridge.attributes import dictionaries, quoted
@@ -13,9 +14,9 @@ from ir_bridge.places import Origin, Root, leaves
 from ir_bridge.plain import Op, Value
 from ir_bridge.plan import Plan
 from ir_bridge.read import SIGNATURE
-from ir_bridge.types import MemRefType, Type
+from ir_bridge.types import Layout, MemRefType, Type
 
-MAY_ALIAS = "bufferize.may_alias"
+MAY_ALIAS, WORKSPACE, WORKSPACE_SIZE = "bufferize.may_alias", "bufferize.workspace", "bufferize.workspace_size"
 
 
 def summarize(plan: Plan, unread: Collection[Value]) -> Summary:
@@ -48,8 +49,10 @@ def _outcome(plan: Plan, returned: Sequence[Value], number: int, firsts: dict[ob
     place = plan.places[value]
     hosts = [host for leaf in leaves(place) if isinstance(host := plan.host(leaf.root), Root)]
     kind = declared_type(value, place)
-    if function.has_fixed_signature and kind.shape is not None:
+    if function.result_layout == "identity":
         kind = MemRefType.plain(kind.shape, kind.element, kind.space)
+    elif function.result_layout == "dynamic":
+        kind = replace(kind, layout=Layout.unknown(len(kind.shape or ())))
     is_argument = place is place.root and place.root.origin is Origin.ARGUMENT
     return Outcome(
         kind,
@@ -98,13 +101,20 @@ def signature(source: Op, summary: Summary) -> tuple[list[Type], list[Type]]:
     )
 
 
-def function_attributes(source: Op, summary: Summary, aliases: Sequence[list[str]] = ()) -> dict[str, Any]:
-    inputs, results = types = signature(source, summary)
+def function_attributes(
+    source: Op, summary: Summary, aliases: Sequence[list[str]] = (), workspace: MemRefType | None = None
+) -> dict[str, Any]:
+    inputs, results = signature(source, summary)
     attributes = {name: a for name, a in source.attributes.items() if name not in ("arg_attrs", "res_attrs")}
-    arguments = dictionaries(source, "arg_attrs", len(inputs))
-    arguments = [{name: a for name, a in marks.items() if name not in (WRITABLE, LAYOUT)} for marks in arguments]
+    arguments = [
+        {name: mark for name, mark in marks.items() if not (parameter and name in (WRITABLE, LAYOUT))}
+        for marks, parameter in zip(dictionaries(source, "arg_attrs", len(inputs)), summary.parameters, strict=True)
+    ]
+    if workspace and workspace.shape:
+        inputs, arguments = [*inputs, workspace], [*arguments, {WORKSPACE: "unit"}]
+        attributes[WORKSPACE_SIZE] = f"{workspace.shape[0]} : i64"
     returned = dictionaries(source, "res_attrs", len(results))
     for marks, names in zip(returned, aliases, strict=False):
         marks.update({MAY_ALIAS: [quoted(name) for name in names]} if names else {})
     lists = {name: entries for name, entries in (("arg_attrs", arguments), ("res_attrs", returned)) if any(entries)}
-    return attributes | lists | {SIGNATURE: types}
+    return attributes | lists | {SIGNATURE: (inputs, results)}

@@ -10,7 +10,7 @@ from ir_bridge.plain import Block, Op, Value, used_values, walk
 from ir_bridge.types import MemRefType
 
 # After these a buffer can be reached in ways that we cannot follow.
-_LEAKS = ("memref.extract_aligned_pointer_as_index", "builtin.unrealized_conversion_cast", "bufferization.to_tensor")
+_LEAKS = ("memref.extract_aligned_pointer_as_index", "builtin.unrealized_conversion_cast")
 
 
 class Channel(NamedTuple):
@@ -25,15 +25,15 @@ class Channel(NamedTuple):
 def channels(op: Op) -> list[Channel]:
     if isinstance(op.behaviour, Branch):
         return [Channel([block.terminator for block in op.blocks], [], True, len(op.results))]
-    if isinstance(op.behaviour, Loop) and op.name == "scf.while":
+    if not isinstance(op.behaviour, Loop) or op.behaviour.parallel:
+        return []
+    if op.name == "scf.while":
         before, after = op.blocks
         return [
             Channel([op, after.terminator], [before], False, len(before.arguments)),
             Channel([before.terminator], [after], True, len(after.arguments)),
         ]
-    if isinstance(op.behaviour, Loop) and op.name.endswith(".for"):
-        return [Channel([op, op.body.terminator], [op.body], True, len(op.results))]
-    return []
+    return [Channel([op, op.body.terminator], [op.body], True, len(op.results))]
 
 
 class Sites:
@@ -43,7 +43,7 @@ class Sites:
         self.bases: dict[Value, Value] = {}  # Of the values that are certainly views of another.
         self.homes: dict[Value, Block] = {}  # Where each allocation is made.
         self.leaked: set[Value] = set()
-        self.freed: set[Value] = set()  # By the program itself.
+        self.freed: set[Value] = set()  # By the program itself, or by whoever bufferizes the tensors that are left.
         self._changed = True
         while self._changed:
             self._changed = False
@@ -96,7 +96,7 @@ class Sites:
         for result in op.results if op.name != "bufferization.clone" else ():
             self._note(result, sites)
         for inner in (op, *walk(op.blocks)):
-            if inner.name == "memref.dealloc":
+            if inner.name in ("memref.dealloc", "bufferization.to_tensor"):
                 self.freed |= self.reached(inner.operands)
             elif (inner.name in _LEAKS and inner.original is not None) or inner.name == "memref.store":
                 self.leaked |= self.reached(inner.operands[:1])

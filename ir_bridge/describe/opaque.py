@@ -1,0 +1,93 @@
+"""Ops that stay on tensors. They only read what they get, and may keep it; what they give is read-only."""
+
+from dataclasses import replace
+
+from ir_bridge.behaviour import Access, Loop, Read
+from ir_bridge.describe.describer import Describer, describes
+from ir_bridge.describe.memory import foreign
+from ir_bridge.dialects import lowering_for
+from ir_bridge.plain import Block, Op, Value, used_values, walk
+from ir_bridge.types import Layout, MemRefType, TensorType
+
+
+def _is_tensor(value: Value) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def as_tensor(d: Describer, value: Value) -> Value:
+    if not _is_tensor(value) or value in d.opaque:
+        return value
+    held, result = d.hold(d.get(value), escapes=True), Value(value.type)
+    return d.add("tensor", [held], [result], Access([Read(0)], escapes=True)).result
+
+
+def adopt(d: Describer, value: Value) -> None:
+    """Let bufferized ops read a tensor that stays one."""
+    if isinstance(kind := value.type, TensorType):
+        rank, is_dense = len(kind.shape or ()), d.settings.unknown_layout == "identity"
+        layout = Layout.row_major(kind.shape or ()) if is_dense else Layout.unknown(rank)
+        memref = MemRefType(kind.shape, kind.element, layout, d.settings.memory_space(kind))
+        d.bind(
+            value, foreign(d, d.scalar("bufferization.to_buffer", [value], memref, {"read_only": "unit"}), kind, False)
+        )
+        d.opaque.add(value)
+
+
+def _with_operands(op: Op, operands: dict[Value, Value], blocks: dict[Block, Block]) -> Op:
+    blocks |= {block: Block(block.arguments) for block in op.blocks}
+    for block in op.blocks:
+        blocks[block].ops = [_with_operands(child, operands, blocks) for child in block.ops]
+    regions = [[blocks[block] for block in region] for region in op.regions]
+    successors = tuple(blocks[block] for block in op.successors)
+    return replace(
+        op, operands=[operands.get(v, v) for v in op.operands], regions=regions, successors=successors, original=None
+    )
+
+
+def leave_whole(d: Describer, op: Op) -> None:
+    nested = [op, *walk(op.blocks)]
+    inner = {v for o in nested for v in (*o.results, *(argument for block in o.blocks for argument in block.arguments))}
+    outer = dict.fromkeys(value for value in used_values(op) if value not in inner)
+    d.append(_with_operands(op, {value: as_tensor(d, value) for value in outer}, {}))
+    for result in op.results:
+        adopt(d, result)
+
+
+@describes("stay")
+def leave_on_tensors(d: Describer, op: Op) -> None:
+    """Tensor code in its regions is bufferized. The op may run that any number of times, and at once."""
+    has_code = any(child.has_tensors for block in op.blocks for child in block.ops[:-1])
+    is_simple = all(len(region) <= 1 and all(block.ops for block in region) for region in op.regions)
+    if not (has_code and is_simple) or op.name.startswith(("linalg.", "tensor.", "vector.", "func.", "builtin.")):
+        return leave_whole(d, op)
+    operands = [as_tensor(d, operand) for operand in op.operands]
+    loop = d.op(op.name, operands, op.results, Loop(parallel=True, hoists=False, opaque=True), op.attributes)
+    for region in op.regions:
+        if not region:
+            loop.regions.append([])
+            continue
+        with d.inside(d.region(loop, region[0].arguments)):
+            for argument in region[0].arguments:
+                adopt(d, argument)
+            d.describe(region[0].ops[:-1])
+            leave_whole(d, region[0].terminator)
+    d.append(loop)
+    for result in op.results:
+        adopt(d, result)
+    return None
+
+
+@describes("*")
+def _unknown(d: Describer, op: Op) -> None:
+    dialect = op.name.partition(".")[0]
+    inner = [v for block in op.blocks for last in block.ops[-1:] for v in (*block.arguments, *last.operands)]
+    is_container = op.regions and not any(map(_is_tensor, [*op.operands, *op.results, *inner]))
+    is_container = is_container and all(len(region) <= 1 for region in op.regions) and not op.name.startswith("func.")
+    if d.settings.allow_unknown_ops or is_container:
+        return leave_on_tensors(d, op)
+    if dialect == "sparse_tensor":
+        raise d.refuse("sparse tensors are not supported", "lower them first, with --sparsifier")
+    if hint := lowering_for(dialect):
+        raise d.refuse("it is not lowered to linalg yet", hint)
+    hint = "pass --allow-unknown-ops to keep it on tensors, or describe it with --ops (docs/own-ops.md)"
+    raise d.refuse("its buffer behaviour is unknown", hint)
