@@ -1,19 +1,28 @@
 """Ask what else was possible, and why a copy is there. docs/research.md is the manual."""
 
+from bufferize.costfile import load_weights
+from bufferize.research.comparison import Comparison, Contender, Counts, compare
 from bufferize.research.explanation import Alternative, Conflict, Entry, Explanation, Site, explain
 from bufferize.research.exploration import Candidate, Difference, Exploration, explore
+from bufferize.research.saving import save_plan
 from bufferize.research.suggestions import Suggestion
 
 __all__ = [
     "Alternative",
     "Candidate",
+    "Comparison",
     "Conflict",
+    "Contender",
+    "Counts",
     "Difference",
     "Entry",
     "Explanation",
     "Exploration",
     "Site",
     "Suggestion",
+    "compare",
     "explain",
     "explore",
+    "load_weights",
+    "save_plan",
 ]

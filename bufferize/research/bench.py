@@ -26,6 +26,7 @@ from ir_bridge.plain import Module, Op
 from ir_bridge.printing import to_text
 
 MOST_EXACT = 600  # Decisions of a function. Past this many, a solver run for each question takes too long.
+MOST_TINY = 120  # Up to this many, it takes no time to speak of.
 
 
 @dataclass(eq=False)
@@ -98,3 +99,7 @@ class Bench:
 
 def is_small(problem: Problem) -> bool:
     return len(problem.decisions) <= MOST_EXACT
+
+
+def is_tiny(problem: Problem) -> bool:
+    return len(problem.decisions) <= MOST_TINY

@@ -122,7 +122,7 @@ def _alternatives(expense: Expense, obstacles: list[Obstacle]) -> Iterator[Alter
     for obstacle in obstacles:
         option, clash, conflict, message = obstacle.option, obstacle.clash, None, ""
         if clash and clash.op and clash.read:
-            definition = clash.definition and _site(function, clash.definition)
+            definition = _site(function, clash.definition) if clash.definition else None
             conflict = Conflict(definition, _site(function, clash.op), _site(function, clash.read))
             tensor = f"the tensor from {definition}" if definition else "a tensor"
             message = f"{conflict.write} would overwrite {tensor}, which {conflict.read} still reads"

@@ -112,9 +112,10 @@ def _front(start: Bench) -> tuple[list[Bench], bool]:
     for source in sources:
         varied: list[Bench | None] = []
         for one, parents in _by_plan(front, source).items():
-            solutions = every_plan(one.problem, start.options.budget)
-            if solutions is None:
-                solutions, proved = descend(one, start.options, start.planner.stages.tick), False
+            everything = every_plan(one.problem, start.options.budget)
+            proved &= everything is not None
+            # The solver also tries orders that resolve no conflict.
+            solutions = (everything or []) + descend(one, start.options, start.planner.stages.tick)
             varied += [parent.vary(source, solution) for parent in parents for solution in solutions]
         front = _undominated([*front, *filter(None, varied)])
     return front, proved

@@ -1,18 +1,20 @@
 """The selections next to a plan: one option differs, and whatever that entails."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 
 from bufferize.problem import Decision, Option, Problem, Selection, Violation
 
-MOST_STEPS = 2000  # Options tried for one switch.
+MOST_STEPS = 400  # Options tried for one switch.
 
 
 class Neighbours:
     def __init__(self, problem: Problem, chosen: Selection) -> None:
         self.problem, self.chosen = problem, chosen
         self._requiring: dict[Option, list[Option]] = defaultdict(list)
+        self._needing: dict[Decision, list[Option]] = defaultdict(list)
         for option in chosen.values():
+            for need in option.needs:
+                self._needing[need].append(option)
             for required in option.requires:
                 self._requiring[required].append(option)
         self._users = Counter(need for option in chosen.values() for need in _entailed(option))
@@ -79,26 +81,26 @@ class Neighbours:
             changes = changes and self._decide(open_, changes)
         return changes
 
-    def _decide(self, decision: Decision, fixed: Selection) -> Selection | None:
+    def _decide(self, decision: Decision, fixed: Selection, lost: Decision | None = None) -> Selection | None:
+        """Take the cheapest option that fits, and that does without the route that is `lost`."""
         if decision in fixed:
             return fixed
-        attempts: Iterable[Selection | None] = (self._take(option, fixed) for option in decision.options)
-        found = min(filter(None, attempts), key=lambda changes: (self.estimate(changes), len(changes)), default=None)
-        if found is None and decision.kind == "reach" and decision in self.chosen:
-            return self._abandon(decision, fixed)
-        return found
-
-    def _abandon(self, route: Decision, fixed: Selection) -> Selection | None:
-        """The tensor no longer lies in its target: whatever counted on that decides again."""
-        users = [option for option in self.chosen.values() if route in option.needs]
-        changes: Selection | None = fixed
-        for user in users:
-            if changes is None or user.decision in changes:
+        for option in sorted(decision.options, key=self._rank):
+            if lost not in option.needs and (changes := self._take(option, fixed)):
+                return changes
+        if decision.kind != "reach" or decision not in self.chosen or self._steps > MOST_STEPS:
+            return None
+        # The tensor no longer lies in its target, so whatever counted on that decides again.
+        remaining: Selection | None = fixed
+        for user in self._needing[decision]:
+            self._steps += 1
+            if remaining is None or remaining.get(user.decision) is user:
                 return None
-            others = (self._take(option, changes) for option in user.decision.options if route not in option.needs)
-            found = min(filter(None, others), key=self.estimate, default=None)
-            changes = found or (self._abandon(user.decision, changes) if user.decision.kind == "reach" else None)
-        return changes
+            remaining = self._decide(user.decision, remaining, decision)
+        return remaining
+
+    def _rank(self, option: Option) -> tuple[int, int]:
+        return option.cost, sum(self.chosen.get(required.decision) is not required for required in option.requires)
 
 
 def _entailed(option: Option) -> list[Decision]:

@@ -69,9 +69,9 @@ class _Trials:
         changes = self.neighbours.switch(option)
         if not changes:
             return Obstacle(option, Violation((), (), "it does not go with the options that are chosen around it"))
-        if clash := self.neighbours.known_clash(changes):
-            if clash.read or not self.left or clash.op is None:
-                return Obstacle(option, clash)
+        clash = self.neighbours.known_clash(changes)
+        if clash and (clash.read or clash.op is None or not self.left):
+            return Obstacle(option, clash)  # For any other, an evaluation may find the write and the read.
         key = frozenset(changes.values())
         if key not in self.outcomes:
             if not self.left:

@@ -9,17 +9,37 @@ from bufferize.extract.optimal import optimize
 from bufferize.options import Options
 from bufferize.planning import Planned
 from bufferize.problem import Option, Selection, Violation
-from bufferize.research.bench import is_small
+from bufferize.research.bench import is_small, is_tiny
 from bufferize.research.neighbours import Neighbours
 from bufferize.selections import HELPERS, fork
+from ir_bridge.behaviour import Hold, Insert, View
+from ir_bridge.places import Place, Root
 
 TRIALS_PER_PLAN = 4  # Valid neighbours to price for each plan that is asked for.
-MOST_FAILURES = 16  # Invalid ones, likewise.
+MOST_FAILURES = 8  # Those that are invalid or listed already, likewise.
+MOST_ALIKE = 16  # Plans per outline that the solver may list, before the proof is given up.
 
 
 def placement(chosen: Selection) -> tuple[Option, ...]:
     """What makes a plan a plan of its own. The order of ops is whichever suits it best."""
     return tuple(o for d, o in chosen.items() if d.kind not in (*HELPERS, "order") and not o.is_given)
+
+
+def _outline(solution: Solution) -> tuple[object, ...]:
+    """What runs, and in which places. Plans that name one place by different neighbours have the same outline."""
+    plan, roots = solution.plan, dict[Root, int]()
+
+    def outline(place: Place) -> tuple[object, ...]:
+        root = place.root
+        steps = [view.step for view in place.chain() if view is not root]
+        return roots.setdefault(root, len(roots)), root.block, root.shape, *steps
+
+    return tuple(
+        (op, op in plan.arrivals and plan.arrivals[op].kind, *map(outline, places))
+        for op in plan.ops()
+        if op in plan.running and (plan.written(op) or not isinstance(op.behaviour, (Hold, Insert, View)))
+        for places in [[plan.places[value] for value in (*op.operands, *op.results) if value in plan.places]]
+    )
 
 
 class Ranking:
@@ -28,13 +48,13 @@ class Ranking:
     def __init__(self, one: Planned, options: Options, tick: Callable[[], object]) -> None:
         self.problem, self.options, self.tick = fork(one.problem), options, tick
         self.found = [one.extraction.solution]
-        # Whether no cheaper plan was skipped. Once the solver fails to prove that, it is not asked again.
-        self.proved = options.strategy == "optimal" and is_small(self.problem)
-        self.proved &= one.extraction.solution.cost <= one.extraction.lower_bound
-        self.proved &= options.memory_limit is None
+        # Whether no cheaper plan was skipped.
+        self.proved = one.extraction.solution.cost <= one.extraction.lower_bound and options.memory_limit is None
+        self._uses_solver = options.strategy == "optimal" and is_small(self.problem) and self._is_worth_solving()
         self._untried: list[tuple[int, int, Neighbours, Selection]] = []
         self._valid: list[tuple[int, int, Solution]] = []
         self._seen: set[frozenset[Option]] = set()
+        self._outlines: set[tuple[object, ...]] = set()  # Of the plans found.
         self._tickets, self._ended = count(), False
 
     def get(self, rank: int) -> Solution | None:
@@ -49,13 +69,25 @@ class Ranking:
         """The solver starts from the best neighbour, so that of equally cheap plans a similar one comes first."""
         last = self.found[-1]
         self.problem.learn([Violation(placement(last.chosen), (), "it is listed already")])
-        self._add_neighbours(last)
+        if (outline := _outline(last)) not in self._outlines:
+            self._outlines.add(outline)
+            self._add_neighbours(last)
+        self._uses_solver &= len(self.found) <= MOST_ALIKE * len(self._outlines)
         nearby = self._best_neighbour()
-        if not self.proved:
+        if not self._uses_solver:
+            self.proved = False
             return nearby
         search = optimize(self.problem, nearby, self.options.budget, tick=self.tick)
-        self.proved = search.best.cost <= search.bound if search.best else search.exhausted
+        self.proved &= search.best.cost <= search.bound if search.best else search.exhausted
+        self._uses_solver = self._is_worth_solving()
         return search.best
+
+    def _is_worth_solving(self) -> bool:
+        """A search that has failed to prove its answer would spend its whole budget on each further plan."""
+        return self.proved or is_tiny(self.problem)
+
+    def _is_listed(self, solution: Solution) -> bool:
+        return bool(self.problem.violated(solution.chosen)) or _outline(solution) in self._outlines
 
     def _add_neighbours(self, solution: Solution) -> None:
         neighbours = Neighbours(self.problem, solution.chosen)
@@ -67,10 +99,10 @@ class Ranking:
 
     def _best_neighbour(self) -> Solution | None:
         """Price a few more of the switches that look cheapest, and return the best plan that is not listed yet."""
-        while self._valid and self.problem.violated(self._valid[0][2].chosen):
+        while self._valid and self._is_listed(self._valid[0][2]):
             heappop(self._valid)
         wanted, failures = TRIALS_PER_PLAN, 0
-        while self._untried and wanted and failures < MOST_FAILURES * (1 if self._valid else 4):
+        while self._untried and wanted and failures < MOST_FAILURES * (1 if self._valid else 16):
             self.tick()
             *_, neighbours, changes = heappop(self._untried)
             if neighbours.known_clash(changes):
@@ -79,7 +111,8 @@ class Ranking:
             if (key := frozenset(placement(chosen))) in self._seen or self.problem.violated(chosen):
                 continue
             self._seen.add(key)
-            if isinstance(outcome := evaluate(self.problem, chosen), Solution):
+            outcome = evaluate(self.problem, chosen)
+            if isinstance(outcome, Solution) and _outline(outcome) not in self._outlines:
                 heappush(self._valid, (outcome.cost, next(self._tickets), outcome))
                 wanted -= 1
             else:

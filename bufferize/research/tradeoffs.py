@@ -11,18 +11,17 @@ from bufferize.extract.optimal import optimize
 from bufferize.options import Options
 from bufferize.planning import Planned
 from bufferize.problem import Decision, Problem, Selection
-from bufferize.research.bench import is_small
+from bufferize.research.bench import is_small, is_tiny
 from bufferize.selections import fork
 
 SELECTIONS_PER_UNIT = 40  # Of the budget.
 MOST_STEPS, MOST_LARGE_STEPS = 32, 4
-MOST_ENUMERATED = 120  # Decisions.
 
 
 def every_plan(problem: Problem, budget: float) -> list[Solution] | None:
     """None if there are too many. The layout can lower a peak, so only this gives a front that is proved."""
     most = int(min(budget, 10_000) * SELECTIONS_PER_UNIT)
-    if len(problem.decisions) > MOST_ENUMERATED:
+    if not is_tiny(problem):
         return None
     selections = list(islice(_selections(problem.roots, {}), most + 1))
     while True:  # A conflict may bring a new move to light.
