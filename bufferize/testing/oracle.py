@@ -10,6 +10,7 @@ import numpy as np
 from ir_bridge.execute import CannotRun, Report
 from ir_bridge.execute.errors import Halt
 from ir_bridge.execute.interpreter import Interpreter, Semantics
+from ir_bridge.execute.memory import Buffer
 from ir_bridge.execute.monitoring import interpret
 from ir_bridge.execute.ops import SEMANTICS
 from ir_bridge.execute.ops.control import forall_points
@@ -17,7 +18,7 @@ from ir_bridge.execute.ops.linalg import runs_on_arrays
 from ir_bridge.execute.ops.memref import dimension, rank, result_shape, window
 from ir_bridge.execute.program import Module, Op
 from ir_bridge.execute.reader import read_module
-from ir_bridge.execute.values import Index, Scratch, check_bounds, check_window, garbage, rearrange
+from ir_bridge.execute.values import Index, Scratch, check_bounds, check_window, data_of, garbage, rearrange
 
 # Scalars, control flow and the iteration of structured ops mean the same on tensors as on buffers.
 semantics = Semantics(SEMANTICS)
@@ -92,6 +93,38 @@ def _to_tensor(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     return contents
 
 
+@semantics.of("bufferization.to_buffer")
+def _to_buffer(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    buffer = machine.memory.allocate("global", "a tensor's buffer", op.types[0], operands[0].shape)
+    buffer.write(operands[0])
+    return buffer
+
+
+@semantics.of("bufferization.dealloc_tensor")
+def _dealloc_tensor(machine: Interpreter, op: Op, operands: list[Any]) -> None:
+    """A value has no storage to give back."""
+
+
+def _global(machine: Interpreter, op: Op) -> Buffer:
+    name = op.attributes["global"]
+    if name not in machine.globals:
+        attributes = machine.module.globals[name].attributes
+        if not isinstance(attributes.get("value"), np.ndarray):
+            raise CannotRun(f"the global @{name} has no readable contents")
+        machine.globals[name] = machine.memory.holding("global", f"@{name}", attributes["type"], attributes["value"])
+    return machine.globals[name]
+
+
+@semantics.of("ml_program.global_load", "ml_program.global_load_const")
+def _global_load(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    return _global(machine, op).read()
+
+
+@semantics.of("ml_program.global_store")
+def _global_store(machine: Interpreter, op: Op, operands: list[Any]) -> None:
+    _global(machine, op).write(operands[0])
+
+
 @semantics.of("tensor.splat")
 def _splat(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     return rearrange(lambda element: np.full(result_shape(op, operands[1:]), element), operands[0])
@@ -126,6 +159,31 @@ def _insert_slice(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     index, sizes = _slice(op, operands, operands[1].shape)
     part = _reshaped(operands[0], sizes)
     return _replaced(operands[1], index, part) if all(sizes) else operands[1]
+
+
+def _indexed(indices: Any, axes: list[int], shape: Sequence[int]) -> Index:
+    """For each row of the indices, the slice that it picks: one position on these axes, and all of the others."""
+    picked = [1 if axis in axes else size for axis, size in enumerate(shape)]
+    index = list(np.indices(picked, sparse=True))
+    for axis, positions in zip(axes, np.moveaxis(data_of(indices), -1, 0), strict=True):
+        index[axis] = positions.reshape(*positions.shape, *[1] * len(shape))
+    return tuple(np.broadcast_arrays(*index))
+
+
+@semantics.of("tensor.gather")
+def _gather(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    (source, indices), axes = operands, op.attributes["gather_dims"]
+    slices = Scratch(source).read(_indexed(indices, axes, source.shape))
+    if len(slices.shape) == len(op.types[0].shape or ()):
+        return slices
+    return _reshaped(slices, [*indices.shape[:-1], *(n for axis, n in enumerate(source.shape) if axis not in axes)])
+
+
+@semantics.of("tensor.scatter")
+def _scatter(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    slices, destination, indices = operands
+    index = _indexed(indices, op.attributes["scatter_dims"], destination.shape)
+    return _replaced(destination, index, _reshaped(slices, index[0].shape))
 
 
 @semantics.of("tensor.collapse_shape")

@@ -1,5 +1,6 @@
 """Lower memref IR to the LLVM dialect, for a JIT that has no runtime library."""
 
+from collections.abc import Collection
 from typing import Any
 
 from ir_bridge import mlir
@@ -32,8 +33,26 @@ def lower(module: Any) -> None:
 
 def copy_before_write(text: str) -> str:
     """MLIR's own bufferization that needs no analysis: a reference for programs that cannot be interpreted."""
+    return transformed(text, _COPY_BEFORE_WRITE)
+
+
+def transformed(text: str, pipeline: str) -> str:
     module = parse(text)
-    _run(module, _COPY_BEFORE_WRITE)
+    _run(module, pipeline)
+    return str(module)
+
+
+def with_read_only_arguments(text: str, name: str, numbers: Collection[int]) -> str:
+    """Mark these arguments of a function, for a bufferizer that would otherwise overwrite them."""
+    module = parse(text)
+    with module.context:
+        function = ir.SymbolTable(module.operation)[name]
+        unmarked = [()] * len(function.regions[0].blocks[0].arguments)
+        known = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else unmarked  # noqa: SIM401
+        marks = [{mark.name: mark.attr for mark in argument} for argument in known]
+        for number in numbers:
+            marks[number]["bufferization.writable"] = ir.BoolAttr.get(False)
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(argument) for argument in marks])
     return str(module)
 
 

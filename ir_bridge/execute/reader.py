@@ -52,7 +52,7 @@ def describe(module: Any, text: str) -> Module:
     reader = _Reader(text)
     ops = reader.block(module.body, []).ops
     functions = {op.attributes["sym_name"]: _function(op) for op in ops if op.name == "func.func"}
-    globals_ = {op.attributes["sym_name"]: op for op in ops if op.name == "memref.global"}
+    globals_ = {op.attributes["sym_name"]: op for op in ops if op.name in ("memref.global", "ml_program.global")}
     return Module(functions, globals_, has_tensors=any(t.kind == "tensor" for t in reader.types.values()))
 
 

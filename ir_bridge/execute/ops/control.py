@@ -96,7 +96,12 @@ def _index_switch(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     return machine.run_region(op.regions[cases.index(chosen) + 1 if chosen in cases else 0])
 
 
-@semantics.of("scf.execute_region")
+@semantics.of("shape.const_witness")
+def _witness(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    return np.bool_(op.attributes["passing"])
+
+
+@semantics.of("scf.execute_region", "shape.assuming")
 def _execute_region(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     return machine.run_region(op.regions[0])
 
@@ -110,6 +115,16 @@ def _branch(machine: Interpreter, op: Op, operands: list[Any]) -> tuple[int, lis
 def _conditional_branch(machine: Interpreter, op: Op, operands: list[Any]) -> tuple[int, list[Any]]:
     (condition,), if_true, if_false = op.segments(operands)
     return (0, if_true) if condition else (1, if_false)
+
+
+@semantics.of("cf.switch")
+def _switch(machine: Interpreter, op: Op, operands: list[Any]) -> tuple[int, list[Any]]:
+    (chosen,), by_default, by_case = op.segments(operands)
+    ends = itertools.accumulate(sizes := op.attributes["case_operand_segments"])
+    for number, (case, size, end) in enumerate(zip(op.attributes.get("case_values", ()), sizes, ends, strict=True)):
+        if case == chosen:
+            return number + 1, by_case[end - size : end]
+    return 0, by_default
 
 
 @semantics.of("cf.assert")

@@ -74,6 +74,29 @@ def _mask(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     return _TRANSFERS[masked.name](masked, machine.operands(masked), operands)
 
 
+def _picked(origin: list[Any], offsets: Any, mask: Any) -> Index:
+    """The index that each active lane of a gather or a scatter touches."""
+    if not isinstance(offsets, np.ndarray) or not isinstance(mask, np.ndarray):
+        raise CannotRun("the indices or the mask of a gather or a scatter are not fully defined")
+    return (*origin[:-1], origin[-1] + offsets[mask])
+
+
+@semantics.of("vector.gather")
+def _gather(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    source, *origin, offsets, mask, others = operands
+    vector = Scratch(others)
+    vector.write(storage(source).read(_picked(origin, offsets, mask)), np.nonzero(mask))
+    return vector.read()
+
+
+@semantics.of("vector.scatter")
+def _scatter(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    target, *origin, offsets, mask, vector = operands
+    memory = storage(target)
+    memory.write(Scratch(vector).read(np.nonzero(mask)), _picked(origin, offsets, mask))
+    return results_in([memory])
+
+
 @semantics.of("vector.create_mask", "vector.constant_mask")
 def _create_mask(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     mask = np.zeros(op.types[0].shape or (), bool)
