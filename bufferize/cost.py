@@ -17,6 +17,7 @@ from ir_bridge.plan import AROUND, COPYING, FILLING, Choice, Kind, frame, next_w
 UNKNOWN_SIZE = 64  # Elements along an axis of which not even a bound is known.
 UNKNOWN_TRIPS = 16
 UNKNOWN_ELEMENT = 8  # Bytes.
+LARGEST = 2**200  # Sizes and counts stop here, so that their products stay within the range of a float.
 
 
 def estimate(size: Index | None) -> int:
@@ -29,7 +30,8 @@ def estimate(size: Index | None) -> int:
 def size_of(value: Value, box: Box | None = None) -> int:
     """Bytes, estimated where they are not known."""
     shape = box.shape if box else value.shape
-    return prod(map(estimate, (None,) if shape is None else shape)) * (value.tensor.element.size or UNKNOWN_ELEMENT)
+    count = prod(map(estimate, (None,) if shape is None else shape))
+    return min(LARGEST, count * (value.tensor.element.size or UNKNOWN_ELEMENT))
 
 
 def frequencies(function: Function) -> dict[Block | None, int]:
@@ -42,7 +44,7 @@ def frequencies(function: Function) -> dict[Block | None, int]:
                 trips = UNKNOWN_TRIPS if op.behaviour.trips is None else op.behaviour.trips
             elif isinstance(op.behaviour, Access) and op.behaviour.loops:
                 trips = prod(map(estimate, op.behaviour.loops.sizes))
-            runs.update(dict.fromkeys(op.blocks, runs[op.block] * trips))
+            runs.update(dict.fromkeys(op.blocks, min(LARGEST, runs[op.block] * trips)))
     return runs
 
 
@@ -129,7 +131,7 @@ class CostModel:
                 total += (
                     slowed * times * prod(map(estimate, loops.sizes)) * (value.tensor.element.size or UNKNOWN_ELEMENT)
                 )
-        return max(0, total)
+        return max(0, min(LARGEST, total))
 
     def readers(self, value: Value) -> Iterator[tuple[Op, int, list[int | None] | None]]:
         """The ops that use the value or a view of it, with the value's innermost axis along each of that view's."""

@@ -37,7 +37,7 @@ def repeats(op: Op | None) -> bool:
 
 def is_parallel(op: Op) -> bool:
     """Whether its region may run several times at once."""
-    return repeats(op) and getattr(op.behaviour, "parallel", True)
+    return repeats(op) and not (isinstance(op.behaviour, Loop) and op.behaviour.hoists)
 
 
 def hoisted_block(hold: Op) -> Block:

@@ -43,3 +43,10 @@ def walk(root: Any) -> Iterator[Any]:
 
     root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
     return iter(found[1:])
+
+
+def skip_op_classes() -> None:
+    """Keep the bindings from importing each dialect's Python classes, which is slow. It holds for the whole process."""
+    from torch_mlir._mlir_libs._mlir import globals as registry
+
+    registry.dialect_search_modules = []

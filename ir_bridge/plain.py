@@ -90,6 +90,7 @@ class Block:
     ops: list[Op] = field(default_factory=list)
     owner: Op | None = None
     depth: int = 0
+    numbers: range | None = None  # In a described function, those of all that it contains.
 
     @property
     def terminator(self) -> Op:
@@ -101,6 +102,8 @@ class Block:
 
     def encloses(self, other: Block | None) -> bool:
         """Whether `other` is this block or lies inside it."""
+        if self.numbers and other and other.numbers:
+            return other.numbers.stop - 1 in self.numbers
         while other is not None and other.depth > self.depth:
             other = other.parent
         return other is self

@@ -103,10 +103,14 @@ def plain_type(original: Any) -> Type:
 def plain_layout(layout: Any, shape: tuple[int | None, ...]) -> Layout | AffineLayout:
     if isinstance(layout, ir.AffineMapAttr) and layout.value == ir.AffineMap.get_identity(len(shape), layout.context):
         return Layout.row_major(shape)
-    if not isinstance(layout, ir.StridedLayoutAttr):
-        return AffineLayout(str(layout))
-    offset, *strides = (None if n == DYNAMIC else n for n in (layout.offset, *layout.strides))
-    return Layout(offset, tuple(strides))
+    with layout.context, ir.Location.unknown():
+        sizes = [DYNAMIC if size is None else size for size in shape]
+        try:
+            numbers, start = ir.MemRefType.get(sizes, ir.F32Type.get(), layout).get_strides_and_offset()
+        except (RuntimeError, ir.MLIRError):
+            return AffineLayout(str(layout))
+    offset, *strides = (None if n == DYNAMIC else n for n in (start, *numbers))
+    return Layout(offset, tuple(strides), False, "" if isinstance(layout, ir.StridedLayoutAttr) else str(layout))
 
 
 def _other_type(original: Any) -> OtherType:

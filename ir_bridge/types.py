@@ -13,6 +13,7 @@ class Layout(NamedTuple):
     offset: int | None
     strides: tuple[int | None, ...]
     identity: bool = False  # The type spells no layout.
+    spelling: str = ""  # The affine map as which the type spells it, if it does.
 
     @staticmethod
     def row_major(shape: StaticShape) -> "Layout":
@@ -30,7 +31,7 @@ class Layout(NamedTuple):
     @property
     def text(self) -> str:
         offset = "" if self.offset == 0 else f", offset: {_number(self.offset)}"
-        return f"strided<[{', '.join(map(_number, self.strides))}]{offset}>"
+        return self.spelling or f"strided<[{', '.join(map(_number, self.strides))}]{offset}>"
 
 
 @dataclass(frozen=True)

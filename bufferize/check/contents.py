@@ -66,6 +66,7 @@ class _Walker:
         for value, join in self.function.joins.items():
             for source, op in join.sources if value in self.places else ():
                 self.handed[op].append((value, source))
+        self.used_inside: set[Value] = set()  # Their last use is in a region of their last op.
         self.last_uses = self._find_last_uses()
 
     def _find_last_uses(self) -> dict[Op, list[Value]]:
@@ -77,6 +78,7 @@ class _Walker:
                 for value in (*op.results, *(used if op in self.plan.running else [self.plan.forms[op.result].source])):
                     if value and value in self.places and (outer := op.ancestor(value.block)):
                         last[value] = outer
+                        (self.used_inside.discard if outer is op else self.used_inside.add)(value)
         uses = defaultdict(list)
         for value, op in last.items():
             uses[op].append(value)
@@ -288,6 +290,7 @@ class _Walker:
         blocks = op.own_blocks
         skipped = self.hand_over(op, op.results, op)
         entry = self.hand_over(op, blocks[0].arguments, op)
+        self.retire(v for v in self.last_uses.get(op, ()) if v not in self.used_inside and v.owner is not op)
         while True:
             known = self.entries.get(op, entry)
             entry = self.entries[op] = _combined(entry[0], known[0]), unite(entry[1], known[1])

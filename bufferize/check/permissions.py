@@ -33,7 +33,7 @@ def _check_write(plan: Plan, op: Op, value: Value) -> None:
     block = op.block
     while block and block.owner and plan.function.settings.check_parallel_regions:
         around = block.owner.behaviour
-        is_parallel = isinstance(around, Access) or (isinstance(around, Loop) and around.parallel)
+        is_parallel = isinstance(around, Access) or (isinstance(around, Loop) and around.parallel and around.trips != 1)
         if is_parallel and _is_shared(plan, block, _footprint(plan, op, value), value in plan.function.watched):
             raise rejection(plan, op, "writes to a buffer that parallel iterations share", value)
         block = block.parent

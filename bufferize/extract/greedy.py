@@ -13,7 +13,7 @@ from ir_bridge.plain import Value
 from ir_bridge.plan import Kind
 
 LOOKAHEAD = 3  # Decisions behind an option whose cost counts towards it.
-PREFERRED = 2.0**100
+STEP_PRICE = 2.0**-20  # It only breaks ties between routes.
 
 
 class Greedy:
@@ -122,11 +122,8 @@ class _Round:
         if not allowed:
             self._give_up(decision)
             return None
-        cost, best = (
-            min(allowed, key=lambda entry: entry[0] - PREFERRED * len(self.greedy.preferred.intersection(entry[1])))
-            if self.greedy.preferred
-            else min(allowed, key=lambda entry: entry[0])
-        )
+        preferred = self.greedy.preferred
+        cost, best = min(allowed, key=lambda entry: (-len(preferred.intersection(entry[1])), entry[0]))
         for option in best:
             others = [price for price, pair in priced if option not in pair]
             regret = max(self.regrets.get(option, 0), min(others, default=inf) - cost)
@@ -217,7 +214,7 @@ class _Round:
             return self._route_price(option)
         arrivals = self.problem.arrivals[option.op].options
         arrival = min((a.cost for a in arrivals if a not in self.banned and _go_together(option, a)), default=inf)
-        return self._route_price(option) + arrival + (option.cost + 4 if option.kind is Kind.INTO else 1 / 64)
+        return self._route_price(option) + arrival + (option.cost + 4 if option.kind is Kind.INTO else STEP_PRICE)
 
     def _commit(self, option: Option, regret: float) -> None:
         self.regrets[option] = regret

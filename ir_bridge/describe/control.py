@@ -228,6 +228,7 @@ def _forall(d: Describer, op: Op) -> None:
     for variable, lower, upper, step in zip(op.body.arguments, *limits, strict=False):
         trips = d.scalars.induction(variable, lower, upper, step)
         behaviour.trips = None if trips is None or behaviour.trips is None else behaviour.trips * trips
+    behaviour.hoists = behaviour.trips == 1
     carrier = _Carrier(d, op, behaviour, len(op.results))
     with d.inside(carrier.block):
         terminator = op.body.terminator

@@ -132,8 +132,10 @@ def _number(function: Function, block: Block, numbers: Iterator[int], parts: dic
                     function.measured.add(value)
 
     define(block.arguments)
+    first = None
     for op in block.ops:
         op.number = next(numbers)
+        first = op.number if first is None else first
         function.ops.append(op)
         if op.source:
             parts[op.source.label] = part = parts.get(op.source.label, 0) + 1
@@ -145,7 +147,8 @@ def _number(function: Function, block: Block, numbers: Iterator[int], parts: dic
                 if inner.owner is op:
                     _number(function, inner, numbers, parts)
         define(op.results)
-    function.ends[block] = next(numbers)
+    function.ends[block] = last = next(numbers)
+    block.numbers = range(last if first is None else first, last + 1)
 
 
 def _same_storage(function: Function, value: Value) -> list[Value]:

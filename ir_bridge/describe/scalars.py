@@ -46,6 +46,9 @@ class Scalars:
         """Note the range of a loop's variable, and return the trip count if it is known."""
         span = upper - lower
         trips = max(0, -(-span // step)) if isinstance(span, int) and isinstance(step, int) and step > 0 else None
+        if trips == 1:
+            self.known[value] = lower
+            return trips
         last = lower + step * (trips - 1) if trips else upper - 1
         self.known[value] = variable(Symbol(value, None, bounds(lower)[0], max(bounds(lower)[0], bounds(last)[1])))
         return trips
