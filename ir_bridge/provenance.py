@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ir_bridge.behaviour import Hold, View, Yield
+from ir_bridge.behaviour import Foreign, Hold, View, Yield
 from ir_bridge.function import Function
 from ir_bridge.plain import Op, Value
 
@@ -26,6 +26,8 @@ def definition(function: Function, value: Value) -> Definition | None:
     op = function.definer(value)
     if (source := op.source) is None:
         return None
+    if isinstance(op.behaviour, Foreign) and source.name != "bufferization.to_tensor" and op.operands:
+        return _stays_a_tensor(source, op.operands[0])
     if value.owner:
         position = op.results.index(value)
         values = source.results
@@ -34,6 +36,14 @@ def definition(function: Function, value: Value) -> Definition | None:
         position = value.block.arguments.index(value)
         values = source.blocks[op.blocks.index(value.block)].arguments if op.name == source.name else []
     return Definition(source, position, not value.owner, values[position]) if position < len(values) else None
+
+
+def _stays_a_tensor(source: Op, memref: Value) -> Definition | None:
+    """The result or argument of an op that is not bufferized, from the memref through which it is read."""
+    for values in (source.results, *(block.arguments for block in source.blocks)):
+        if memref.owner and memref.owner.operands and (tensor := memref.owner.operands[0]) in values:
+            return Definition(source, values.index(tensor), values is not source.results, tensor)
+    return None
 
 
 def _only_hands_on(function: Function, op: Op) -> bool:

@@ -20,6 +20,7 @@ from ir_bridge.plan import Kind
 ROUND_WORK, DECISION_WORK, MOST_ROUND_WORK = 0.05, 1 / 400, 20
 # The peak couples all decisions. Past this many, it is optimized only on request, and otherwise just priced.
 MOST_COUPLED = 600
+PEAK_SHARE = 0.15  # Of the budget, where the peak is not requested: its constraints converge slowly and gain little.
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ def optimize(
             best, valid = better(outcome, best), outcome
             if not with_peak or outcome.lifetimes.peak <= relaxation.peak:
                 break
-            unordered = relaxation.bound if unordered is None else unordered
+            if unordered is None:
+                unordered = relaxation.bound
+                is_wanted = peak_first or memory_limit is not None
+                relaxation.budget = relaxation.budget if is_wanted else min(relaxation.budget, budget * PEAK_SHARE)
             for cut in _peak_cuts(problem, outcome, relaxation.peak):
                 relaxation.cut(cut)
     if failed:
