@@ -12,7 +12,7 @@ from ir_bridge.behaviour import Access, Hold, Insert
 from ir_bridge.places import Origin, Root, leaves
 from ir_bridge.plan import COPYING, Kind
 
-# Decisions that may be evaluated for one function, over all trials. The largest expenses come first.
+# Decisions that may be evaluated for one function, over all trials. Copies come first, then the largest buffers.
 TRIAL_WORK = 400_000
 _FRESH = (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER)
 
@@ -30,7 +30,7 @@ def find_obstacles(expenses: list[Expense], tick: Callable[[], object]) -> dict[
     for one in dict.fromkeys(expense.planned for expense in expenses):
         trials, own = _Trials(one), [expense for expense in expenses if expense.planned is one]
         trials.learn_together([option for expense in own for option in _ways_out(expense)])
-        for expense in own:
+        for expense in sorted(own, key=lambda expense: expense.kind != "copy"):
             tick()
             found[expense] = [trials.run(option) for option in _ways_out(expense)]
     return found
