@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 from bufferize.options import Options, UsageError
 from bufferize.pipeline import load, roomy
@@ -39,8 +40,8 @@ class EGraph:
         """The classes of one op, such as "main/3", and those within so many edges of them."""
         centre = tuple(name for name, eclass in self.classes.items() if eclass.op == op)
         if not centre:
-            example = next((f", such as '{eclass.op}'" for eclass in self.classes.values()), "")
-            raise UsageError(f"the e-graph has no op '{op}': give a function and an op's number{example}")
+            nearest = get_close_matches(op, {eclass.op for eclass in self.classes.values()}, cutoff=0)
+            raise UsageError(f"the e-graph has no op '{op}'" + f"; it has {', '.join(nearest)}" * bool(nearest))
         neighbours = defaultdict(set)
         for name, eclass in self.classes.items():
             for child in (child for node in eclass.nodes for child in node.children):

@@ -1,15 +1,15 @@
 """The input and the output as lines, each linked to the op of the input that it belongs to."""
 
+import re
 from dataclasses import dataclass
 
 from bufferize.pipeline import load
 from bufferize.progress import Stages
+from ir_bridge.parse import decode
 from ir_bridge.plain import Module, Op, walk
 from ir_bridge.printing import to_text
-from ir_bridge.read import parse
 
 LONGEST_LINE = 1000  # Characters. A constant's elements can take megabytes.
-BYTECODE = b"ML\xefR"
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,10 @@ class Listing:
 
 def linkable(source: str | bytes, name: str) -> tuple[str, bool]:
     """Text in which each op's location is its own line, and whether the input had to be printed anew for that."""
-    contents = source.encode() if isinstance(source, str) else source
-    if contents.startswith(BYTECODE) or b"loc(" in contents:
+    text = decode(source, name) if isinstance(source, bytes) else source.removeprefix("\ufeff")
+    if isinstance(text, bytes) or re.search(r"\bloc\(", text):
         return to_text(load(source, name, Stages()).op.original), True
-    return contents.decode("utf-8-sig", errors="replace"), False
+    return text, False
 
 
 def input_listing(text: str, module: Module) -> Listing:
@@ -36,7 +36,7 @@ def input_listing(text: str, module: Module) -> Listing:
 def output_listing(output: Module, source: Listing) -> Listing:
     """Only parsing the printed text tells on which line each op has landed."""
     text = to_text(output.op.original)
-    printed = load(parse(text, output.name, allow_unregistered=True), output.name, Stages())
+    printed = load(text, output.name, Stages())
     anchors: dict[int, int] = {}
     for op, twin in zip(walk(output.op.blocks), walk(printed.op.blocks), strict=True):
         anchors.setdefault(printed.locate(twin).line, source.anchors[output.locate(op).line - 1])

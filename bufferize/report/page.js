@@ -239,7 +239,8 @@ function showEgraph() {
   const graph = element("div", "graph", ...[left, centre, right].filter((members) => members.length).map(column));
   byId("egraph").replaceChildren(graph);
   drawEdges(graph, edges.filter(([, child]) => boxes.has(child)).map(([pill, child]) => [pill, boxes.get(child)]));
-  byId("egraph").scrollTop = boxes.get(centre[0]).offsetTop - 10;
+  const isChoice = ({ nodes }) => nodes.length > 1 && nodes.some((node) => node.chosen);
+  byId("egraph").scrollTop = boxes.get(centre.find((name) => isChoice(classes.get(name))) ?? centre[0]).offsetTop - 10;
 }
 
 function drawEdges(graph, edges) {
