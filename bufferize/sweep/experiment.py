@@ -130,7 +130,7 @@ def _cost(table: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _options_hash(options: Options) -> str:
-    weights = options.price
+    weights = options.cost or options.price
     assert isinstance(weights, Weights)
     settings = {name: getattr(options, name) for name in (*_OPTIONS, "objective")} | {"budget": float(options.budget)}
     return _digest(json.dumps([settings, asdict(weights)], sort_keys=True).encode())
