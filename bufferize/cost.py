@@ -93,9 +93,11 @@ class CostModel:
     def preference(self, choice: Choice) -> int:
         """Small amounts that break ties towards the plainer program, and one large one."""
         op, kind = choice.op, choice.kind
-        if kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) and op.result in self.function.anchored:
+        if kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) and isinstance(op.behaviour, Hold):
             # An update of the program's own memory is meant to land there, even where that saves nothing.
-            return 4 * self.price(Work(op.result.space, copied=self.runs[op.block] * size_of(op.result) + 1))
+            copies = 2**20 if op.behaviour.anchored else 4 * (op.result in self.function.anchored)
+            size = self.runs[op.block] * size_of(op.result) + 1
+            return copies and copies * self.price(Work(op.result.space, copied=size))
         if kind is Kind.ALREADY_THERE and isinstance(op.behaviour, Hold) and op.operands:
             # A shared fill that waits for its last user would be live all that time.
             source = op.operands[0]

@@ -230,7 +230,7 @@ class _Encoder:
         count = value if value.shape is None else product(value.shape)
         self.add("tensor", value, self.number((value.tensor.element.text, value.space, count)))
         self.add("loop-depth", value, self.depths[value.block])
-        if value not in function.anchored:
+        if value not in function.anchored and not (isinstance(behaviour, Hold) and behaviour.anchored):
             self.add("free", value)
         users = [(op.behaviour.user or op) if isinstance(op.behaviour, Hold) else op for op, _ in function.uses[value]]
         if len(users) > 1:
@@ -271,7 +271,7 @@ class _Encoder:
         ]
         users = [op.behaviour for op, _ in self.function.uses[value]]
         return any(isinstance(b, Insert) and b.keeps_copy for b in spellings) or any(
-            isinstance(b, Hold) and b.pinned for b in users
+            isinstance(b, Hold) and (b.pinned or b.anchored) for b in users
         )
 
     def hold(self, value: Value, hold: Hold) -> None:

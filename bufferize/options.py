@@ -8,9 +8,18 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from ir_bridge.errors import BufferizeError
+from ir_bridge.settings import BoundaryLayout, Settings, UnknownLayout
 
 Strategy = Literal["optimal", "greedy", "copy-before-write"]
 Objective = Literal["balanced", "copies", "peak"]
+Emit = Literal["memref", "tensor", "analysis"]
+_CHOICES = {
+    "strategy": Strategy,
+    "objective": Objective,
+    "emit": Emit,
+    "boundary_layout": BoundaryLayout,
+    "unknown_layout": UnknownLayout,
+}
 
 
 class UsageError(BufferizeError):
@@ -52,8 +61,9 @@ class Weights:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Settings):
     strategy: Strategy = "optimal"
+    copy_before_write_in: Sequence[str] = ()  # Functions that take that strategy in any case.
     budget: float = 100  # Units of solver work per function; never seconds.
     rules: Sequence[Path] = ()  # Further rule files.
     without: Sequence[str] = ()  # Rule files or rules to drop.
@@ -67,23 +77,43 @@ class Options:
     alignment: int = 64
     donate: Literal["all"] | Collection[int | str] = ()  # Positions of arguments, or "function:position".
     dealloc: bool = True
+    emit: Emit = "memref"
+    print_conflicts: bool = False
+    normalize_memrefs: bool = False
     print_generic: bool = False
     print_debuginfo: bool = False
 
     def __post_init__(self) -> None:
-        for name, allowed in (("strategy", get_args(Strategy)), ("objective", get_args(Objective))):
-            if getattr(self, name) not in allowed:
-                raise UsageError(f"the {name} must be one of {', '.join(allowed)}, not '{getattr(self, name)}'")
-        if isinstance(self.pin, str) or isinstance(self.forbid, str):
-            raise UsageError("pin and forbid each take a list of strings")
-        if self.replay and (self.pin or self.forbid):
-            raise UsageError("a replay fixes every decision, so it takes no pins")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in get_args(choices) and (name, value) != ("boundary_layout", None):
+                raise UsageError(f"the {name} must be one of {', '.join(get_args(choices))}, not '{value}'")
+        for name in ("rules", "without", "pin", "forbid", "dialects", "ops", "copy_before_write_in"):
+            if isinstance(getattr(self, name), (str, Path)):
+                raise UsageError(f"{name} takes a list of strings")
+        self._check_combinations()
         if not self.budget >= 0:
             raise UsageError("the budget cannot be negative")
         if self.memory_limit is not None and self.memory_limit < 0:
             raise UsageError("the memory limit cannot be negative")
-        if not 1 <= self.alignment <= 2**30 or self.alignment & (self.alignment - 1):
+        if not 0 <= self.alignment <= 2**30 or self.alignment & (self.alignment - 1):
             raise UsageError(f"the alignment must be a power of two, not {self.alignment}")
+
+    def _check_combinations(self) -> None:
+        if self.replay and (self.pin or self.forbid):
+            raise UsageError("a replay fixes every decision, so it takes no pins")
+        if self.print_conflicts and self.emit != "analysis":
+            raise UsageError("--print-conflicts needs --emit=analysis")
+        if self.emit == "analysis" and self.strategy == "copy-before-write":
+            raise UsageError("copy-before-write does no analysis, so there is none to emit")
+        if self.must_infer_memory_space and self.encoding_as_memory_space:
+            raise UsageError("--must-infer-memory-space and --encoding-as-memory-space exclude each other")
+        changes_signatures = self.results_to_out_params or self.workspace_arg
+        if changes_signatures and not self.bufferizes("func.func"):
+            raise UsageError("out parameters and a workspace need the function boundaries to be bufferized")
+        if (changes_signatures or self.normalize_memrefs) and self.emit != "memref":
+            raise UsageError(f"--emit={self.emit} has no memrefs to pass or to normalize")
+        if self.workspace_arg and not self.arena:
+            raise UsageError("--workspace-arg passes the arena, so it excludes --no-arena")
 
     def donates(self, function: str, position: int) -> bool:
         return self.donate == "all" or any(entry in (position, f"{function}:{position}") for entry in self.donate)

@@ -4,7 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from bufferize.options import Options
@@ -13,10 +13,11 @@ from bufferize.progress import Stages
 from bufferize.statistics import Statistics, gather
 from ir_bridge.build import build
 from ir_bridge.emit import Globals, emit_declaration, emit_function
+from ir_bridge.parse import parse
 from ir_bridge.plain import Module, Op
 from ir_bridge.printing import to_text
 from ir_bridge.program import assemble
-from ir_bridge.read import is_module, parse, read
+from ir_bridge.read import is_module, read
 
 Output = TypeVar("Output")
 DEEPEST_RECURSION = 100_000  # Python frames, which take no room on the C stack.
@@ -32,6 +33,7 @@ class Result(Generic[Output]):
     output: Output
     plan: Mapping[str, Decided]  # By the decision's identifier, wherever there was a choice.
     statistics: Statistics
+    remarks: tuple[str, ...] = ()  # On what was left as it is.
 
 
 @overload
@@ -48,9 +50,7 @@ def bufferize(source: Any, options: Options | None = None, *, name: str = "<inpu
         result = run(load(source, name, stages), options, stages)
         if is_module(source):
             return result
-        return Result(
-            to_text(result.output, options.print_generic, options.print_debuginfo), result.plan, result.statistics
-        )
+        return replace(result, output=to_text(result.output, options.print_generic, options.print_debuginfo))
 
 
 def load(source: Any, name: str, stages: Stages) -> Module:
@@ -59,11 +59,34 @@ def load(source: Any, name: str, stages: Stages) -> Module:
 
 
 def run(module: Module, options: Options, stages: Stages, choose: Chooser | None = None) -> Result[Any]:
+    # The other forms of output are imported only on request, to keep the command's start short.
+    if options.emit == "tensor":
+        from bufferize.tensor_output import tensor_options
+
+        options = tensor_options(options)
     planner = Planner(options, stages, choose)
     planner.plan_module(module)
     with stages.timed("emit"):
-        output = emit(module, planner)
-    return Result(output, decisions(planner), gather(planner.planned, stages.seconds))
+        output, remarks = _output(module, planner)
+    return Result(output, decisions(planner), gather(planner.planned, stages.seconds), tuple(remarks))
+
+
+def _output(module: Module, planner: Planner) -> tuple[Any, list[str]]:
+    options = planner.options
+    if options.emit == "tensor":
+        from bufferize.tensor_output import emit_tensor
+
+        return emit_tensor(module, planner), []
+    if options.emit == "analysis":
+        from bufferize.analysis_output import annotate
+
+        return annotate(module, planner, options.print_conflicts), []
+    output = emit(module, planner)
+    if not options.normalize_memrefs:
+        return output, []
+    from ir_bridge.normalize import normalize_memrefs
+
+    return output, normalize_memrefs(output, module.name)
 
 
 def emit(module: Module, planner: Planner) -> Any:
@@ -72,7 +95,9 @@ def emit(module: Module, planner: Planner) -> Any:
             return emit_function(planned.plan, planned.summary, globals_, planner.options.dealloc)
         return emit_declaration(source, planner.declared[source]) if source in planner.declared else None
 
-    return build(Module(assemble(module.op, convert, planner.options.alignment), module.name, module.context))
+    return build(
+        Module(assemble(module.op, convert, planner.options.alignment, planner.options), module.name, module.context)
+    )
 
 
 def decisions(planner: Planner) -> dict[str, Decided]:

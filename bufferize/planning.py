@@ -19,7 +19,9 @@ from bufferize.storage import lay_out
 from ir_bridge.behaviour import Outcome, Summary
 from ir_bridge.describe import Environment, describe
 from ir_bridge.describe.calls import external_summary
+from ir_bridge.describe.own_ops import load_models
 from ir_bridge.emit import summarize
+from ir_bridge.out_params import add_out_params
 from ir_bridge.plain import Module, Op
 from ir_bridge.plan import Plan
 from ir_bridge.program import SymbolTable, symbol_tables
@@ -46,6 +48,7 @@ class Planner:
         self._is_steered = choose is None and bool(options.pin or options.forbid or options.replay)
         self.planned: dict[Op, Planned] = {}  # By the input's function, callees first.
         self.declared: dict[Op, Summary] = {}
+        self.models = load_models(options.ops)
         with self.stages.timed("saturate"):
             self.engine = engine(rule_files(options.rules), tuple(options.without))
 
@@ -61,21 +64,33 @@ class Planner:
 
     def _plan_with(self, module: Module, choose: Chooser) -> None:
         self.choose = choose
-        for table in symbol_tables(module):
+        options = self.options
+        for table in symbol_tables(module, leaves_unknown=options.allow_unknown_ops or bool(options.dialects)):
+            if options.results_to_out_params:
+                add_out_params(module, table, options)
+            strided = table.strided_parameters()
             environment = Environment(
-                module, table.symbols, {}, table.called, table.strided_parameters(), self.options.donates
+                module, table.symbols, {}, table.called, strided, options.donates, set(), options, self.models
             )
             for names in table.components():
-                if len(names) > 1 or names[0] in table.calls[names[0]]:
+                if not options.bufferizes("func.func"):
+                    self._plan_bodies(names, table, environment)
+                elif len(names) > 1 or names[0] in table.calls[names[0]]:
                     self._plan_recursive(names, table, environment)
                 else:
                     environment.summaries[names[0]] = self._plan(table.symbols[names[0]], table, environment)
+
+    def _plan_bodies(self, names: list[str], table: SymbolTable, environment: Environment) -> None:
+        """Calls stay on tensors, so no function depends on another."""
+        for name in names:
+            if table.symbols[name].blocks:
+                self._plan(table.symbols[name], table, environment)
 
     def _plan_recursive(self, names: list[str], table: SymbolTable, environment: Environment) -> None:
         """Assume that the functions do nothing, and assume more until their plans keep to it."""
         environment.recursive.update(names)
         summaries = environment.summaries
-        summaries.update({name: _idle(table.symbols[name]) for name in names})
+        summaries.update({name: _idle(table.symbols[name], self.options) for name in names})
         changed = True
         while changed:
             changed = False
@@ -87,7 +102,7 @@ class Planner:
 
     def _plan(self, source: Op, table: SymbolTable, environment: Environment) -> Summary:
         if not source.blocks:
-            return self.declared.setdefault(source, external_summary(source))
+            return self.declared.setdefault(source, external_summary(source, self.options))
         options, timed = self.options, self.stages.timed
         with timed("encode"):
             function = describe(source, environment)
@@ -110,8 +125,8 @@ class Planner:
         return self.planned[source].summary
 
 
-def _idle(source: Op) -> Summary:
-    declared = external_summary(source)
+def _idle(source: Op, options: Options) -> Summary:
+    declared = external_summary(source, options)
     parameters = tuple(p and replace(p, reads=False, writes=False, offered=False) for p in declared.parameters)
     return Summary(parameters, tuple(outcome and Outcome(outcome.type) for outcome in declared.outcomes), effects=True)
 

@@ -22,7 +22,7 @@ class Steering:
         self.options, self.tick = options, tick
         self.pins = pins_of(options)
         self.saved = load_plan(options.replay, module) if options.replay else None
-        tables = list(symbol_tables(module))
+        tables = list(symbol_tables(module, leaves_unknown=True))
         self._recursive = {
             table.symbols[name]
             for table in tables

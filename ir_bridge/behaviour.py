@@ -22,6 +22,7 @@ class Hold:
 
     user: Op | None = None  # The op that asked for it.
     pinned: bool = False  # It must be the operand's own buffer.
+    anchored: bool = False  # It should be, at any price, unless that buffer may not be written.
     explicit: bool = False  # The program asked for a new buffer and a copy.
     escapes: bool = False  # The program gets the buffer as a memref.
 

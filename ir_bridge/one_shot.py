@@ -2,9 +2,8 @@
 
 from ir_bridge.errors import BufferizeError
 from ir_bridge.mlir import ir, run_passes
-from ir_bridge.parse import first_diagnostic
+from ir_bridge.parse import first_diagnostic, parse
 from ir_bridge.printing import to_text
-from ir_bridge.read import parse
 
 SETTINGS = {
     "bottom-up": "analysis-heuristic=bottom-up",

@@ -102,11 +102,8 @@ def symbol_tables(module: Module, op: Op | None = None, leaves_unknown: bool = F
     yield table
 
 
-def assemble(
-    op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int, settings: Settings | None = None
-) -> Op:
+def assemble(op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int, settings: Settings) -> Op:
     """The module with each function converted, and with globals for their constants."""
-    settings = settings or Settings()
     children = [child for block in op.blocks for child in block.ops]
     globals_ = Globals([string(child, "sym_name") for child in children], alignment, op.location, settings)
     made = Op(op.name, op.operands, op.results, op.attributes, [], op.location)

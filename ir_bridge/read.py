@@ -5,7 +5,6 @@ from typing import Any
 from ir_bridge.attributes import DYNAMIC, AffineMap, affine_map, file_location
 from ir_bridge.mlir import indexing_maps, ir, run_passes
 from ir_bridge.parse import DEEPEST_NESTING, MOST_OPS, first_diagnostic, past_limit
-from ir_bridge.parse import parse as parse
 from ir_bridge.plain import Block, Module, Op, Value, walk
 from ir_bridge.types import AffineLayout, Layout, MemRefType, OtherType, TensorType, Type
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from bufferize import BufferizeError, UsageError
+from bufferize.cli.flags import ONE_SHOT
 
 SUBCOMMANDS = {
     "explain": "say why each copy and allocation remains",
@@ -31,6 +32,7 @@ EXTRAS = {
 
 def main(words: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if words is None else words)
+    words = [f"{word}=" if word == ONE_SHOT else word for word in words]  # As in mlir-opt, its value is optional.
     name = words.pop(0) if words and words[0] in SUBCOMMANDS else ""
     try:
         command = import_module(f"bufferize.cli.{name or 'compile'}")

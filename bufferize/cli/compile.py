@@ -2,20 +2,24 @@
 
 import argparse
 import json
+import re
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from time import perf_counter
+from typing import Any
 
-from bufferize import Statistics, UsageError
+from bufferize import BufferizeError, Options, Result, Statistics, UsageError
 from bufferize.cli.files import STANDARD, display_name, overwrites, read_input, write_output
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.pipeline import load, roomy
 from bufferize.pipeline import run as run_pipeline
 from bufferize.progress import Stages
-from ir_bridge.printing import to_text
+from ir_bridge.mlir import skip_op_classes
+from ir_bridge.parse import parse
+from ir_bridge.printing import serialize
 
 QUIET_SECONDS = 1.0  # A shorter run shows no progress.
 
@@ -35,6 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stats", action="store_const", const="table", help="print figures on standard error; --stats=json for JSON")
     add("--stats=json", "--stats=table", dest="stats", action=_Format, nargs=0, help=argparse.SUPPRESS)
     add("--save-plan", metavar="PLAN.json", help="also write the plan, for --replay")
+    add("--emit-bytecode", action="store_true", help="write bytecode, in the bundled MLIR's version")
+    add("--split-input-file", action="store_true", help="treat each part between `// -----` lines as a file")
+    add("--allow-unregistered-dialect", action="store_true", help=argparse.SUPPRESS)  # As in mlir-opt; always on here.
     add("--version", action=_Version, nargs=0, help="print the version")
     add_option_flags(parser)
 
@@ -53,22 +60,58 @@ class _Format(argparse.Action):
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = options_from(arguments)
+    options, name = options_from(arguments), display_name(arguments.source)
     if arguments.save_plan and overwrites(arguments.save_plan, arguments.source, arguments.output):
         raise UsageError("--save-plan needs a file of its own, apart from the input and the output")
+    if arguments.split_input_file and (arguments.save_plan or options.replay or arguments.emit_bytecode):
+        raise UsageError("a saved plan or bytecode holds one module, so it excludes --split-input-file")
+    skip_op_classes()
+    if arguments.split_input_file:
+        return _run_parts(arguments, options, name)
     with roomy(), interruptible(), progress() as stages:
-        module = load(read_input(arguments.source), display_name(arguments.source), stages)
+        module = load(read_input(arguments.source), name, stages)
         result = run_pipeline(module, options, stages)
-        text = to_text(result.output, options.print_generic, options.print_debuginfo)
+        output = _serialize(result, options, arguments.emit_bytecode)
     if arguments.save_plan:
         from bufferize.planfile import plan_text  # Its hashing is slow to import.
 
         write_output(arguments.save_plan, plan_text(module, result.plan).encode())
-    write_output(arguments.output, text.encode())
-    if arguments.stats:
-        report = json.dumps(asdict(result.statistics)) if arguments.stats == "json" else table(result.statistics)
-        print(report, file=sys.stderr)
+    write_output(arguments.output, output)
+    _report(result, arguments.stats)
     return 0
+
+
+def _run_parts(arguments: argparse.Namespace, options: Options, name: str) -> int:
+    """A part that fails does not stop the others, but no file gets an incomplete output."""
+    source, outputs, lines, failed = read_input(arguments.source), list[bytes | memoryview](), 0, False
+    for part in [source] if isinstance(source, bytes) else re.split(r"(?m)^[ \t]*// -----[ \t\r]*$", source):
+        padded = part if isinstance(part, bytes) else "\n" * lines + part  # So that its lines keep their numbers.
+        lines += 0 if isinstance(part, bytes) else part.count("\n")
+        try:
+            with roomy(), interruptible(), progress() as stages:
+                result = run_pipeline(load(parse(padded, name, may_be_empty=True), name, stages), options, stages)
+            outputs.append(_serialize(result, options))
+            _report(result, arguments.stats)
+        except BufferizeError as error:
+            if isinstance(error, UsageError):
+                raise
+            print(error, file=sys.stderr)
+            outputs.append(b"")
+            failed = True
+    if not failed or arguments.output == STANDARD:
+        write_output(arguments.output, b"// -----\n".join(outputs))
+    return int(failed)
+
+
+def _serialize(result: Result[Any], options: Options, as_bytecode: bool = False) -> memoryview:
+    return serialize(result.output, as_bytecode, options.print_generic, options.print_debuginfo)
+
+
+def _report(result: Result[Any], stats: str | None) -> None:
+    for remark in result.remarks:
+        print(remark, file=sys.stderr)
+    if stats:
+        print(json.dumps(asdict(result.statistics)) if stats == "json" else table(result.statistics), file=sys.stderr)
 
 
 @contextmanager
@@ -97,7 +140,7 @@ def progress() -> Iterator[Stages]:
 
 
 def table(figures: Statistics) -> str:
-    verdict = "optimal for this cost, over these rules" if figures.proved else "not proved optimal"
+    verdict = "optimal for this cost, over these rules and the orders tried" if figures.proved else "not proved optimal"
     floor = "one op's result and its largest input, if no argument is writable"
     rows = [
         ("allocations", f"{figures.allocations:,}", ""),

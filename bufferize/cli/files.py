@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bufferize import BufferizeError
+from ir_bridge.parse import decode
 
 STANDARD = "-"
 
@@ -22,14 +23,15 @@ def overwrites(path: str, source: str, output: str) -> bool:
     return any(other != STANDARD and Path(path).resolve() == Path(other).resolve() for other in (source, output))
 
 
-def read_input(path: str) -> bytes:
+def read_input(path: str) -> str | bytes:
+    """Text, or bytecode."""
     try:
-        return sys.stdin.buffer.read() if path == STANDARD else Path(path).read_bytes()
+        return decode(sys.stdin.buffer.read() if path == STANDARD else Path(path).read_bytes(), display_name(path))
     except OSError as error:
         raise BufferizeError(f"cannot read the input: {error.strerror}", path) from None
 
 
-def write_output(path: str, contents: bytes) -> None:
+def write_output(path: str, contents: bytes | memoryview) -> None:
     """An existing file is replaced only by a complete new one."""
     if path == STANDARD:
         sys.stdout.buffer.write(contents)

@@ -1,11 +1,15 @@
 """The flags that stand for `Options`."""
 
 import argparse
+import sys
 from dataclasses import fields
 from pathlib import Path
 from typing import get_args
 
-from bufferize.options import Objective, Options, Strategy, Weights
+from bufferize.options import Emit, Objective, Options, Strategy, Weights
+from ir_bridge.settings import BoundaryLayout, UnknownLayout
+
+ONE_SHOT = "--one-shot-bufferize"
 
 
 def _donated(text: str) -> str | tuple[int | str, ...]:
@@ -13,6 +17,10 @@ def _donated(text: str) -> str | tuple[int | str, ...]:
     if text != "all" and not all(entry.rpartition(":")[2].isdecimal() for entry in entries):
         raise argparse.ArgumentTypeError(f"expected 'all', or positions such as 0,2 or main:1, not {text!r}")
     return text if text == "all" else tuple(int(entry) if entry.isdecimal() else entry for entry in entries)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
 
 
 def _weights(path: str) -> Weights:
@@ -45,10 +53,55 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add("--no-arena", dest="arena", action="store_false", help="keep allocations separate")
     add("--alignment", type=int, default=defaults.alignment, metavar="BYTES", help="default: %(default)s")
     add("--no-dealloc", dest="dealloc", action="store_false", help="free nothing")
+    _add_pipeline_flags(parser)
     add = parser.add_argument_group("output").add_argument
-    add("--print-generic", action="store_true", help="print ops in their generic form")
-    add("--print-debuginfo", action="store_true", help="print source locations")
+    add("--emit", choices=get_args(Emit), default=defaults.emit, help="default: %(default)s")
+    add("--print-conflicts", action="store_true", help="with --emit=analysis, mark the conflicts too")
+    add("--results-to-out-params", action="store_true", help="the caller passes the results' buffers")
+    add("--workspace-arg", action="store_true", help="the caller passes the arena")
+    add("--normalize-memrefs", action="store_true", help="replace affine layout maps by the identity")
+    add(
+        "--mlir-print-op-generic",
+        "--print-generic",
+        dest="print_generic",
+        action="store_true",
+        help="print generic form",
+    )
+    add(
+        "--mlir-print-debuginfo",
+        "--print-debuginfo",
+        dest="print_debuginfo",
+        action="store_true",
+        help="print locations",
+    )
+
+
+def _add_pipeline_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what is bufferized").add_argument
+    add(ONE_SHOT, metavar="OPTIONS", help="that pass's option string, with its defaults")
+    add("--no-function-boundaries", dest="function_boundaries", action="store_false", help="keep tensors in signatures")
+    add("--boundary-layout", choices=get_args(BoundaryLayout), help="default: identity, but free in private functions")
+    add("--unknown-layout", choices=get_args(UnknownLayout), default="dynamic", help="of tensors that stay tensors")
+    add("--allow-unknown-ops", action="store_true", help="leave them on tensors")
+    add("--ops", type=Path, action="append", default=[], metavar="FILE.toml", help="describe ops of your own")
+    add("--dialects", type=_names, default=(), metavar="A,B", help="bufferize only these")
+    add("--copy-before-write-in", type=_names, default=(), metavar="F,G", help="functions that take that strategy")
+    add("--must-infer-memory-space", action="store_true", help="refuse a buffer whose memory space is not given")
+    add("--encoding-as-memory-space", action="store_true", help="take a tensor's encoding for its memory space")
+    add("--no-allocs-from-loops", dest="allocs_from_loops", action="store_false", help="no loop yields an allocation")
+    add("--no-check-parallel-regions", dest="check_parallel_regions", action="store_false", help="allow races")
 
 
 def options_from(arguments: argparse.Namespace) -> Options:
-    return Options(**{f.name: getattr(arguments, f.name) for f in fields(Options) if hasattr(arguments, f.name)})
+    """A flag that is given overrides One-Shot's option string."""
+    add_option_flags(parser := argparse.ArgumentParser())
+    given = {f.name: getattr(arguments, f.name) for f in fields(Options) if hasattr(arguments, f.name)}
+    given = {name: value for name, value in given.items() if value != parser.get_default(name)}
+    if arguments.one_shot_bufferize is None:
+        return Options(**given)
+    from bufferize.one_shot import one_shot_options
+
+    implied, notes = one_shot_options(arguments.one_shot_bufferize)
+    for note in notes:
+        print(f"bufferize: note: {note}", file=sys.stderr)
+    return Options(**implied | given)

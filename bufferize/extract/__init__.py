@@ -23,7 +23,7 @@ class Extraction:
 
 
 def extract(problem: Problem, options: Options, tick: Callable[[], object] = lambda: None) -> Extraction:
-    if problem.function.name in getattr(options, "copy_before_write_in", ()):
+    if problem.function.name in options.copy_before_write_in:
         options = replace(options, strategy="copy-before-write")
     if options.strategy == "copy-before-write":
         start = _copy_before_write(problem, inf)

@@ -24,9 +24,8 @@ def declared_type(kind: TensorType, marks: dict[str, object], settings: Settings
     return MemRefType(kind.shape, kind.element, layout, settings.memory_space(kind))
 
 
-def external_summary(declaration: Op, settings: Settings | None = None) -> Summary:
+def external_summary(declaration: Op, settings: Settings) -> Summary:
     """It does what `bufferization.access` allows. A result is a new buffer, or may be a view of an argument."""
-    settings = settings or Settings()
     inputs, results = declaration.attributes[SIGNATURE]
     parameters: list[Parameter | None] = []
     for kind, marks in zip(inputs, dictionaries(declaration, "arg_attrs", len(inputs)), strict=True):

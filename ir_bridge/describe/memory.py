@@ -73,12 +73,12 @@ def _materialize(d: Describer, op: Op) -> None:
 
 
 def _pin_views(value: Value) -> None:
-    """A destination that is a view must stay one."""
+    """A destination that is a view stays one, if it can be written at all."""
     while (op := value.owner) and op.operands and isinstance(op.behaviour, (View, Hold)):
         if isinstance(op.behaviour, Hold):
             if op.behaviour.explicit:
                 return
-            op.behaviour.pinned = True
+            op.behaviour.anchored = True
         value = op.operands[0]
 
 
