@@ -33,11 +33,15 @@ def _literal(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
 
 
+def _milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:,.0f}" if seconds >= 0.1 else f"{1000 * seconds:.3g}"
+
+
 def table(pairs: Mapping[str, Pair], skipped: Mapping[str, str]) -> str:
     rows = [["Program", *TITLES], ["---", *["--:"] * len(TITLES)]]
     for name, pair in pairs.items():
         sizes = [f"{pair.ours[column]:,} / {pair.theirs[column]:,}" for column in (0, 1)]
-        times = [f"{1000 * pair.ours[column]:,.2f} / {1000 * pair.theirs[column]:,.2f} ms" for column in (2, 3)]
+        times = [f"{_milliseconds(pair.ours[column])} / {_milliseconds(pair.theirs[column])} ms" for column in (2, 3)]
         rows.append([_literal(name), *sizes, *times])
     if pairs:
         means = (geometric_mean(pair.ratio(column) for pair in pairs.values()) for column in range(len(TITLES)))

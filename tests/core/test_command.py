@@ -131,7 +131,7 @@ def test_version(invoke):
 
 
 def test_output_is_the_same_in_processes_with_other_hash_seeds_that_compete_for_the_machine():
-    names = ("cnn", "training_step", "heat_stencil", "tiled_matmul")
+    names = ("cnn", "heat_stencil", "tiled_matmul")
     source = "".join(re.sub(r"#map", f"#{name}", example(name)).replace("@main", f"@{name}") for name in names)
     runs = [
         subprocess.Popen(

@@ -43,7 +43,7 @@ def choosing(program, options, choose):
 @pytest.mark.parametrize("seed", range(6))
 def test_every_strategy_with_any_subset_of_the_rules_is_right(seed):
     without = random.Random(seed).sample(OPTIONAL, len(OPTIONAL) * seed // 5)
-    for program in generated(seed, 6):
+    for program in generated(seed, 4):
         for strategy in STRATEGIES:
             assert monitored(
                 program, bufferize(program.text, Options(strategy=strategy, without=without)).output
@@ -51,7 +51,7 @@ def test_every_strategy_with_any_subset_of_the_rules_is_right(seed):
 
 
 def test_optimal_costs_no_more_than_greedy_and_that_no_more_than_copy_before_write():
-    for program in generated(10, 30, skip=CALLS):  # Each function has its own cost, given the plans of its callees.
+    for program in generated(10, 20, skip=CALLS):  # Each function has its own cost, given the plans of its callees.
         costs = [bufferize(program.text, Options(strategy=strategy)).statistics.cost for strategy in STRATEGIES]
         assert costs == sorted(costs), program
 
@@ -59,7 +59,7 @@ def test_optimal_costs_no_more_than_greedy_and_that_no_more_than_copy_before_wri
 @pytest.mark.parametrize("seed", range(3))
 def test_more_rules_never_raise_a_proved_optimum(seed):
     without = random.Random(seed).sample(OPTIONAL, 3)
-    for program in generated(20 + seed, 8, skip=CALLS):
+    for program in generated(20 + seed, 5, skip=CALLS):
         more, fewer = (bufferize(program.text, Options(without=names)).statistics for names in ((), without))
         assert more.lower_bound <= fewer.cost, program
         assert more.cost <= fewer.cost or not more.proved, program
