@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from bufferize.one_shot import one_shot_options
-from bufferize.options import UsageError
+from bufferize.options import Options, UsageError
 
 ALLOCATES = (
     "func.func @f(%s: f32) -> tensor<4xf32> {\n%0 = tensor.splat %s : tensor<4xf32>\nreturn %0 : tensor<4xf32>\n}"
@@ -107,6 +107,11 @@ def test_what_upstream_rejects_is_a_usage_error(text, message):
 def test_slips_that_upstream_overlooks_are_named(text, message):
     with pytest.raises(UsageError, match=message):
         one_shot_options(text)
+
+
+def test_the_result_makes_options():
+    options = Options(**one_shot_options("buffer-alignment=0 test-analysis-only print-conflicts")[0])
+    assert (options.alignment, options.emit, options.function_boundaries) == (0, "analysis", False)
 
 
 def test_options_of_one_shots_own_search_get_a_note():
