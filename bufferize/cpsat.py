@@ -1,11 +1,12 @@
 """A small, deterministic front to CP-SAT. Its model builder takes four times as long to import, so this writes text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 WORK_UNIT = 0.003  # Of CP-SAT's deterministic time.
 CALL_WORK, LINE_WORK = 0.05, 1 / 800  # That time leaves out loading a model.
+SMALL_MODEL, PLAIN_WORK = 2500, 2  # Lines, and units.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,16 @@ class Model:
         self.lines.append(f"objective{{vars:{list(terms)} coeffs:{list(terms.values())}}}")
 
     def solve(self, work: float, hint: dict[int, int] | None = None) -> Answer:
+        """Plain search settles a small model four times as fast as presolving and linear programming do."""
+        if len(self.lines) > SMALL_MODEL:
+            return self._solve(work, hint, plain=False)
+        first = self._solve(min(work, PLAIN_WORK), hint, plain=True)
+        if first.complete or work <= PLAIN_WORK:
+            return first
+        second = self._solve(work - PLAIN_WORK, hint, plain=False)
+        return replace(second, work=first.work + second.work)
+
+    def _solve(self, work: float, hint: dict[int, int] | None, plain: bool) -> Answer:
         from ortools.sat.python import cp_model_helper as helper
 
         model, parameters, solver = helper.CpModelProto(), helper.SatParameters(), helper.SolveWrapper()
@@ -59,7 +70,7 @@ class Model:
         parameters.num_workers = 1
         parameters.max_deterministic_time = min(work, 1e9) * WORK_UNIT
         parameters.catch_sigint_signal = False
-        parameters.linearization_level = 2
+        parameters.linearization_level, parameters.cp_model_presolve = 0 if plain else 2, not plain
         parameters.cp_model_probing_level = parameters.symmetry_level = 0
         solver.set_parameters(parameters)
         response, status = solver.solve(model), helper.CpSolverStatus  # type: ignore[no-untyped-call]

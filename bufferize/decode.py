@@ -7,7 +7,7 @@ from bufferize.cost import CostModel
 from bufferize.dependences import Dependences
 from bufferize.facts import Facts, published
 from bufferize.problem import CLOBBERS, Decision, Option, Problem, violation
-from bufferize.rulebook import Rulebook
+from bufferize.rulebook import OPTIONS_OF, Rulebook
 from bufferize.saturate import PERMISSIONS, Saturated, Term
 from ir_bridge.behaviour import Access, Alias, Branch, Hold, Insert, Loop, Turn, View
 from ir_bridge.errors import CheckError
@@ -19,13 +19,7 @@ from ir_bridge.plan import AROUND, FILLING, STAND_INS, Kind
 _NAMES = {kind: re.sub("(?<=[a-z])(?=[A-Z])", "-", kind.value).lower() for kind in Kind}
 _ORDER = {kind.value: position for position, kind in enumerate(Kind)}
 _QUESTIONS = {"Destination": "destination", "Arrival": "arrival", "Form": "form", "Reaches": "reach"}
-_KINDS = list(Kind)
-_ALLOWED = {
-    "destination": _KINDS[: _KINDS.index(Kind.ALREADY_THERE)],
-    "arrival": _KINDS[_KINDS.index(Kind.ALREADY_THERE) : _KINDS.index(Kind.COMPUTED)],
-    "form": _KINDS[_KINDS.index(Kind.COMPUTED) : _KINDS.index(Kind.VIA)],
-    "reach": [Kind.VIA, Kind.VIA_ALL, Kind.FOUND],
-}
+_ALLOWED = {_QUESTIONS[decision]: kinds for decision, kinds in OPTIONS_OF.items()}
 
 
 class _Meaningless(Exception):

@@ -111,7 +111,7 @@ def decisions(planner: Planner) -> dict[str, Decided]:
 
 @contextmanager
 def roomy() -> Iterator[None]:
-    """Allow deep recursion, and pause the cycle collector, whose passes over millions of live objects are not linear."""
+    """Allow deep recursion, and pause the cycle collector, whose passes over all live objects are not linear."""
     limit, collects = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(limit, DEEPEST_RECURSION))
     gc.disable()

@@ -38,7 +38,12 @@ def parse(source: str | bytes, name: str, may_be_empty: bool = False) -> Any:
     try:
         return ir.Module.parse(source, context)
     except ir.MLIRError as error:
-        raise first_diagnostic(error, name, "cannot read this bytecode: " * isinstance(source, bytes)) from None
+        if isinstance(source, str):
+            raise first_diagnostic(error, name) from None
+        producer = source[len(BYTECODE) + 1 : 64].partition(b"\0")[0].decode(errors="replace")
+        message = f"this bytecode from {producer!r} is damaged, or of a version that the bundled MLIR cannot read"
+        hint = "convert it to text with the mlir-opt that wrote it"
+        raise BufferizeError(f"{message}: {first_diagnostic(error, name).message}", name, hint) from None
 
 
 def past_limit(limit: str, where: SourceLocation) -> BufferizeError:

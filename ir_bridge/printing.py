@@ -19,5 +19,5 @@ def serialize(module: Any, bytecode: bool, generic: bool, debuginfo: bool) -> me
     else:
         flags = {"print_generic_op_form": generic, "enable_debug_info": debuginfo, "assume_verified": True}
         module.operation.print(file=output, binary=True, **flags)
-        output.write(b"" if output.getbuffer()[-1:] == b"\n" else b"\n")
+        output.write(b"" if bytes(output.getbuffer()[-1:]) == b"\n" else b"\n")
     return output.getbuffer()

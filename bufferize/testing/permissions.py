@@ -7,7 +7,7 @@ from typing import Literal
 from ir_bridge.execute.program import Function, Module, Op
 
 # Arguments that may be overwritten whatever the program does. One-Shot Bufferize takes all unmarked ones.
-Donated = Collection[int] | Literal["all", "unmarked"]
+Donated = Collection[int | str] | Literal["all", "unmarked"]
 
 _VIEWS = {
     f"tensor.{name}" for name in ("extract_slice", "collapse_shape", "expand_shape", "reshape", "cast", "bitcast")
@@ -35,7 +35,11 @@ def read_only_arguments(module: Module, function: Function, donated: Donated) ->
     numbers = []
     for number, (wanted, value) in enumerate(zip(function.inputs, function.op.body.arguments, strict=True)):
         marks = function.argument_attributes(number)
-        is_listed = donated == "all" if isinstance(donated, str) else number in donated
+        is_listed = (
+            donated == "all"
+            if isinstance(donated, str)
+            else number in donated or f"{function.name}:{number}" in donated
+        )
         is_donated = is_listed or "tf.aliasing_output" in marks or marks.get("jax.buffer_donor")
         is_writable = marks.get("bufferization.writable", donated == "unmarked" or value in offered)
         if wanted.kind == "tensor" and not is_donated and not is_writable:
