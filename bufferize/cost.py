@@ -9,12 +9,13 @@ from bufferize.facts import hoisted_block
 from bufferize.options import Work
 from ir_bridge.behaviour import Access, Hold, Insert, Loop, Spelled, View, Yield
 from ir_bridge.function import Function
-from ir_bridge.indices import Index, bounds
+from ir_bridge.indices import Index, bounds, symbols
 from ir_bridge.places import Box, Step, reshape_groups
 from ir_bridge.plain import Block, Op, Value
 from ir_bridge.plan import AROUND, COPYING, FILLING, Choice, Kind, frame, next_window
 
 UNKNOWN_SIZE = 64  # Elements along an axis of which not even a bound is known.
+UNKNOWN_PART = 16  # Likewise, for a slice.
 UNKNOWN_TRIPS = 16
 UNKNOWN_ELEMENT = 8  # Bytes.
 LARGEST = 2**200  # Sizes and counts stop here, so that their products stay within the range of a float.
@@ -24,7 +25,9 @@ def estimate(size: Index | None) -> int:
     if isinstance(size, int):
         return max(0, size)
     high = inf if size is None else bounds(size)[1]
-    return UNKNOWN_SIZE if high == inf else max(1, int(high))
+    if high < inf:
+        return max(1, int(high))
+    return UNKNOWN_PART if size is not None and all(symbol.is_part for symbol in symbols([size])) else UNKNOWN_SIZE
 
 
 def size_of(value: Value, box: Box | None = None) -> int:

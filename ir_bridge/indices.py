@@ -21,6 +21,7 @@ class Symbol:
     axis: int | None = None
     low: float = -inf
     high: float = inf
+    is_part: bool = False  # It sizes a slice, so it is likely to be smaller than other sizes.
     order: int = field(default_factory=lambda: next(_creation_order))
 
     def __lt__(self, other: Symbol) -> bool:

@@ -7,7 +7,7 @@ from ir_bridge.behaviour import Branch, Join, Loop, Turn, Yield
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.linalg import elementwise
 from ir_bridge.describe.scalars import evaluate
-from ir_bridge.indices import Index
+from ir_bridge.indices import Index, symbols
 from ir_bridge.plain import Block, Op, Value
 from ir_bridge.types import TensorType
 
@@ -49,7 +49,10 @@ def _join(d: Describer, source: Value, op: Op, sources: list[tuple[Value, Op]]) 
     values = [value for value, _ in sources]
     result = d.new(source.tensor, None, _common_space(d, values))
     if result.shape is not None and all(value.shape is not None for value in values):
-        columns = zip(result.shape, *(value.sizes for value in values), strict=True)
+        columns = list(zip(result.shape, *(value.sizes for value in values), strict=True))
+        for own, *sizes in columns:
+            for symbol in symbols([own]):
+                symbol.is_part = all(other.is_part for other in symbols(sizes))
         result.shape = tuple(
             sizes[0] if not isinstance(own, int) and len(set(sizes)) == 1 and d.is_visible((sizes[0],)) else own
             for own, *sizes in columns

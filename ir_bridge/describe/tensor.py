@@ -7,7 +7,7 @@ from ir_bridge.attributes import discardable, mixed, segments, splat_value
 from ir_bridge.behaviour import Access, Alias, Constant, Hold, Insert, Read, Size, Spelled, Write
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.linalg import fill, generic, identity, yielding
-from ir_bridge.indices import Index, Shape, product
+from ir_bridge.indices import Index, Shape, product, symbols
 from ir_bridge.places import Box, Reshape
 from ir_bridge.plain import Block, Op, Value
 from ir_bridge.types import INDEX, Layout, TensorType
@@ -95,6 +95,8 @@ def _window(d: Describer, op: Op, slice_type: TensorType) -> Box:
         is_kept = len(shape) < len(kept) and kept[len(shape)] == (size if isinstance(size, int) else None)
         axes.append(len(shape) if is_kept else None)
         shape += [d.index(size)] * is_kept
+    for symbol in symbols(shape):
+        symbol.is_part |= symbol.axis is None
     return Box.of([*map(d.index, offsets)], [*map(d.index, strides)], axes, tuple(shape))
 
 
