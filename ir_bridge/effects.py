@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ir_bridge.plain import Block, Op, Value, walk
+from ir_bridge.plain import Block, Op, Value, used_values, walk
 from ir_bridge.types import MemRefType, TensorType
 
 _VALUE_DIALECTS = {"arith", "math", "index", "complex", "ub", "tensor", "linalg", "vector", "scf", "affine", "shape"}
@@ -44,6 +44,25 @@ def has_effect(op: Op, call_has_effect: CallEffects = _always) -> bool:
     return has_own_effect(op, call_has_effect) or (
         bool(op.regions) and any(has_own_effect(child, call_has_effect) for child in walk(op.blocks))
     )
+
+
+def may_write_memory(op: Op) -> bool:
+    if op.name == "bufferization.to_tensor":
+        return "writable" in op.attributes
+    reaches_memory = "call" in op.name or any(type(operand.type) is MemRefType for operand in op.operands)
+    return reaches_memory and has_own_effect(op) and not op.name.endswith((".load", ".return", ".transfer_read"))
+
+
+def outlives(memref: Value, block: Block) -> bool:
+    """Whether a memref, or what may be a view of it, can be reached after this run of the block."""
+    views = {memref}
+    for op in block.ops:
+        if not views.isdisjoint(used_values(op)):
+            stores = (inner for inner in (op, *walk(op.blocks)) if inner.name == "memref.store")
+            if op is block.terminator or any(type(store.operands[0].type) is MemRefType for store in stores):
+                return True
+            views.update(result for result in op.results if type(result.type) is MemRefType)
+    return False
 
 
 def may_trap(op: Op) -> bool:

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from bufferize import BufferizeError, UsageError
 from bufferize.cli.flags import ONE_SHOT
+from ir_bridge.mlir import skip_op_classes
 
 SUBCOMMANDS = {
     "explain": "say why each copy and allocation remains",
@@ -31,9 +32,12 @@ EXTRAS = {
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    owns_process = words is None
     words = list(sys.argv[1:] if words is None else words)
     words = [f"{word}=" if word == ONE_SHOT else word for word in words]  # As in mlir-opt, its value is optional.
     name = words.pop(0) if words and words[0] in SUBCOMMANDS else ""
+    if owns_process and not name:
+        skip_op_classes()
     try:
         command = import_module(f"bufferize.cli.{name or 'compile'}")
         listing = "\n".join(["subcommands:", *(f"  {key:10}{text}" for key, text in SUBCOMMANDS.items())])

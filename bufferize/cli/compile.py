@@ -17,7 +17,6 @@ from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.pipeline import load, roomy
 from bufferize.pipeline import run as run_pipeline
 from bufferize.progress import Stages
-from ir_bridge.mlir import skip_op_classes
 from ir_bridge.parse import parse
 from ir_bridge.printing import serialize
 
@@ -65,7 +64,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--save-plan needs a file of its own, apart from the input and the output")
     if arguments.split_input_file and (arguments.save_plan or options.replay or arguments.emit_bytecode):
         raise UsageError("a saved plan or bytecode holds one module, so it excludes --split-input-file")
-    skip_op_classes()
     if arguments.split_input_file:
         return _run_parts(arguments, options, name)
     with roomy(), interruptible(), progress() as stages:

@@ -10,6 +10,7 @@ from bufferize.facts import is_parallel, repeats
 from bufferize.lifetimes import OWN
 from bufferize.problem import Option, Selection, Violation, violation
 from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Read, Return, Write
+from ir_bridge.effects import outlives
 from ir_bridge.layouts import Folded, Impossible, fits, is_dense, layout_of, loop_splits
 from ir_bridge.places import Box, Origin, Place, Step, contains, shift
 from ir_bridge.plain import Block, Op, Value, used_values, walk
@@ -228,8 +229,8 @@ class Legality:
 
     def loops(self) -> Iterator[Violation]:
         for op in self.timeline.ops:
-            if op.name == "tensor" and op.block and op.block.owner:
-                # What stays a tensor may outlive this iteration, so no later one may write its buffer.
+            if isinstance(op.behaviour, Access) and op.behaviour.escapes and op.block and op.block.owner:
+                # No later iteration may write a buffer that can be reached beyond this one.
                 loop = op.block
                 while loop.owner and loop.parent and not repeats(loop.owner):
                     loop = loop.parent
@@ -237,7 +238,8 @@ class Legality:
                 def is_reused(place: Place, loop: Block = loop) -> bool:
                     return bool(loop.owner) and place.root.writable and not loop.encloses(place.root.block)
 
-                if path := self.placement.trace(op.operands[0], is_reused):
+                is_kept = not isinstance(op.result.type, MemRefType) or outlives(op.result, loop)
+                if is_kept and (path := self.placement.trace(op.operands[0], is_reused)):
                     yield violation(path, "a later iteration could overwrite its operand", op)
         for root, merge in self.placement.merges.items() if not self.function.settings.allocs_from_loops else ():
             owner = self.function.definer(root.value)

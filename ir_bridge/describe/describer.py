@@ -47,6 +47,7 @@ class Describer:
     def __init__(self, environment: Environment, varying: set[Value]) -> None:
         self.environment, self.settings = environment, environment.settings
         self.varying = varying  # Carried tensors of the input that are known to change size.
+        self.writes_memory = False  # The function may change or free a memref.
         self.scalars = Scalars()
         self.block = Block()
         self.source = Op("")

@@ -10,7 +10,7 @@ from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Loop
 from ir_bridge.describe.calls import LAYOUT, declared_type, is_public
 from ir_bridge.describe.describer import Describer, Environment
 from ir_bridge.describe.opaque import adopt
-from ir_bridge.effects import drop_dead, has_effect, has_own_effect
+from ir_bridge.effects import drop_dead, has_effect, has_own_effect, may_write_memory
 from ir_bridge.function import Argument, Function
 from ir_bridge.indices import symbols
 from ir_bridge.plain import Block, Op, Value, walk
@@ -64,7 +64,7 @@ def _prepare(source: Op, environment: Environment) -> None:
 
 def _describe_body(d: Describer, source: Op) -> Function:
     name, environment = string(source, "sym_name"), d.environment
-    d.source = source
+    d.source, d.writes_memory = source, any(map(may_write_memory, walk(source.blocks)))
     if len(source.blocks) > 1:
         raise d.refuse("its branches could not be turned into loops and conditionals")
     op = Op(source.name, [], [], source.attributes, [], source.location, source=source)

@@ -40,10 +40,17 @@ def foreign(d: Describer, memref: Value, kind: TensorType, writable: bool) -> Va
 
 @describes("bufferization.to_tensor")
 def _to_tensor(d: Describer, op: Op) -> None:
-    memref = op.operands[0]
-    value = foreign(d, memref, op.result.tensor, "writable" in op.attributes)
+    """Without `restrict`, other memrefs may reach the same memory: it is only read, and copied if anything writes."""
+    memref, is_exclusive = op.operands[0], "restrict" in op.attributes
+    value = foreign(d, memref, op.result.tensor, is_exclusive and "writable" in op.attributes)
     assert isinstance(memref.type, MemRefType)
-    d.bind(op.result, d.hold(value, for_next_op=False) if isinstance(memref.type.layout, AffineLayout) else value)
+    if not is_exclusive and d.writes_memory:
+        if value.shape is None:
+            raise d.refuse("an unranked tensor cannot be copied", "mark it `restrict`")
+        value = d.hold(value, for_next_op=False, explicit=True)
+    elif isinstance(memref.type.layout, AffineLayout):
+        value = d.hold(value, for_next_op=False)
+    d.bind(op.result, value)
 
 
 @describes("bufferization.to_buffer")

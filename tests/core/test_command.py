@@ -1,6 +1,5 @@
 """The `bufferize` command: streams, files, exit codes and messages."""
 
-import io
 import json
 import os
 import re
@@ -12,25 +11,9 @@ import pytest
 from support import EXAMPLES, checked, example, executed
 
 from bufferize import bufferize
-from bufferize.cli import main
 
 TINY = EXAMPLES / "tiny.mlir"
 COMMAND = [sys.executable, "-c", "import sys, bufferize.cli; sys.exit(bufferize.cli.main())"]
-
-
-@pytest.fixture
-def invoke(capsys, monkeypatch):
-    """Gives the exit status, the standard output and the standard error."""
-
-    def run(*words, stdin=b""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        try:
-            status = main([str(word) for word in words])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(scope="module")

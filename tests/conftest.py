@@ -1,0 +1,21 @@
+import io
+import sys
+
+import pytest
+
+from bufferize.cli import main
+
+
+@pytest.fixture
+def invoke(capsys, monkeypatch):
+    """Gives the exit status, the standard output and the standard error."""
+
+    def run(*words, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,111 @@
+"""One program for each kind of fault that fuzzing or real inputs brought to light."""
+
+import re
+
+import numpy as np
+from support import bufferized, checked, main
+
+from ir_bridge.execute import monitor
+
+
+def test_a_copy_never_overlaps_even_if_nobody_reads_it():
+    checked(
+        main(
+            "(%a: !v, %n: index) -> !v",
+            "%s = tensor.extract_slice %a[0] [8] [2] : !v to !h",
+            "%c = bufferization.alloc_tensor() copy(%s) : !h",
+            "%f = linalg.fill ins(%f1 : f32) outs(%c : !h) -> !h",
+            "%r = tensor.insert_slice %f into %a[%n] [8] [1] : !h into !v",
+            "return %r : !v",
+        ),
+        inputs={1: "3"},
+    )
+
+
+def test_parallel_insertions_that_swap_two_tiles_keep_both():
+    outcome = checked(
+        main(
+            "(%a: !v, %b: !v) -> (!v, !v)",
+            "%r:2 = scf.forall (%i) in (16) shared_outs(%x = %a, %y = %b) -> (!v, !v) {",
+            "  %p = tensor.extract_slice %x[%i] [1] [1] : !v to tensor<1xf32>",
+            "  %q = tensor.extract_slice %y[%i] [1] [1] : !v to tensor<1xf32>",
+            "  scf.forall.in_parallel {",
+            "    tensor.parallel_insert_slice %p into %y[%i] [1] [1] : tensor<1xf32> into !v",
+            "    tensor.parallel_insert_slice %q into %x[%i] [1] [1] : tensor<1xf32> into !v",
+            "  }",
+            "}",
+            "return %r#0, %r#1 : !v, !v",
+        )
+    )
+    assert outcome.copied == 3 * 64
+
+
+def test_a_loop_of_one_trip_knows_its_variable():
+    outcome = checked(
+        main(
+            "(%a: !v) -> !v",
+            "%r = scf.forall (%i) in (1) shared_outs(%o = %a) -> !v {",
+            "  scf.forall.in_parallel { tensor.parallel_insert_slice %o into %o[%i] [16] [1] : !v into !v }",
+            "}",
+            "return %r : !v",
+        )
+    )
+    assert (outcome.copied, outcome.allocations) == (0, 0)
+
+
+def test_of_two_unknown_sizes_the_slice_is_copied_and_not_the_whole():
+    source = main(
+        "(%a: !d WRITABLE, %from: index, %to: index, %n: index) -> !d",
+        "%s = tensor.extract_slice %a[%from] [%n] [1] : !d to !d",
+        "%r = tensor.insert_slice %s into %a[%to] [%n] [1] : !d into !d",
+        "return %r : !d",
+    )
+    assert checked(source, inputs={0: "100", 1: "1", 2: "2", 3: "4"}).copied == 2 * 16
+
+
+def test_a_structured_op_without_results_runs_for_its_effect():
+    source = main(
+        "(%a: tensor<4xi1>)",
+        'linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} ins(%a : tensor<4xi1>) {',
+        '^bb0(%x: i1): cf.assert %x, "must hold"',
+        "  linalg.yield }",
+        "return",
+    )
+    assert re.search(r"linalg.generic .* ins\(%arg0 : memref<4xi1>\)", bufferized(source).output)
+
+
+def test_a_window_that_drops_some_of_its_unit_axes_under_dynamic_strides():
+    source = main(
+        "(%a: tensor<?x?x?x?xf32>, %p: tensor<2x1xf32>, %i: index) -> tensor<?x?x?x?xf32>",
+        "%r = tensor.insert_slice %p into %a[%i, %i, %i, %i] [1, 2, 1, 1] [1, 1, 1, 1] : tensor<2x1xf32> into tensor<?x?x?x?xf32>",
+        "return %r : tensor<?x?x?x?xf32>",
+    )
+    assert checked(source, inputs={0: "3x4x3x2", 2: "1"}).copied == 8
+
+
+def test_a_tensor_from_a_memref_without_restrict_is_a_snapshot():
+    source = main(
+        "(%m: memref<16xf32>) -> f32",
+        "%t = bufferization.to_tensor %m : memref<16xf32> to !v",
+        "memref.store %f7, %m[%c0] : memref<16xf32>",
+        "%x = tensor.extract %t[%c0] : !v",
+        "return %x : f32",
+    )
+    assert monitor(bufferized(source).output, [np.ones(16, np.float32)]).results == [1]
+
+
+def test_a_buffer_that_the_program_carries_on_is_not_reused_by_the_next_iteration():
+    source = main(
+        "(%m: memref<16xf32>) -> f32",
+        "%r:2 = scf.for %i = %c0 to %c3 step %c1 iter_args(%old = %m, %sum = %f0) -> (memref<16xf32>, f32) {",
+        "  %next = arith.addf %sum, %f1 : f32",
+        "  %t = tensor.splat %next : !v",
+        "  %b = bufferization.to_buffer %t read_only : !v to memref<16xf32>",
+        "  %x = memref.load %old[%c0] : memref<16xf32>",
+        "  %total = arith.addf %next, %x : f32",
+        "  scf.yield %b, %total : memref<16xf32>, f32",
+        "}",
+        "return %r#1 : f32",
+    )
+    report = monitor(bufferized(source).output, [np.zeros(16, np.float32)])
+    assert (report.faults, report.results) == ([], [6])
