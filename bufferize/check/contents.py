@@ -214,7 +214,7 @@ class _Walker:
             arrived = frozenset() if kind in FILLING or source is None or source in self.undefined else lost
             if isinstance(op.behaviour, Insert) and arrived:
                 raise rejection(self.plan, op, "does not insert its piece", source)
-        if isinstance(op.behaviour, Insert) and op.results and window:
+        if isinstance(op.behaviour, Insert) and op.results and window and not window.takes_all(target.shape):
             self.read(op, target, hole=place)
         for part in [place.view(box) for box in frame(hole, target)] if hole else [place] * bool(self.plan.written(op)):
             if source and kind in (Kind.COPY, Kind.COPY_AROUND):

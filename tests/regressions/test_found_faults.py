@@ -109,3 +109,14 @@ def test_a_buffer_that_the_program_carries_on_is_not_reused_by_the_next_iteratio
     )
     report = monitor(bufferized(source).output, [np.zeros(16, np.float32)])
     assert (report.faults, report.results) == ([], [6])
+
+
+def test_an_insertion_over_the_whole_destination_does_not_read_it():
+    source = main(
+        "(%a: !v READ_ONLY, %m: !m, %n: index) -> !m",
+        "%whole = tensor.insert_slice %a into %a[0] [16] [1] : !v into !v",
+        "%piece = tensor.cast %whole : !v to !d",
+        "%r = tensor.insert_slice %piece into %m[1, 0] [1, %n] [1, 1] : !d into !m",
+        "return %r : !m",
+    )
+    assert checked(source, inputs={2: "16"}, without=["equalities"]).copied == 64
