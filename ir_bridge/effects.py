@@ -53,6 +53,24 @@ def may_write_memory(op: Op) -> bool:
     return reaches_memory and has_own_effect(op) and not op.name.endswith((".load", ".return", ".transfer_read"))
 
 
+def base_of(memref: Value) -> Value:
+    """The memref that this one is a view of, as far as that is certain."""
+    while memref.owner and memref.owner.name in MEMREF_VIEWS:
+        memref = memref.owner.operands[0]
+    return memref
+
+
+def may_write(op: Op, memref: Value) -> bool:
+    """Whether the op, or one inside it, may change or free that memref's buffer."""
+    base = base_of(memref)
+    is_global = base.owner is not None and base.owner.name == "memref.get_global"
+    for inner in filter(may_write_memory, (op, *walk(op.blocks))):
+        written = inner.operands[1:] if inner.name == "memref.copy" else inner.operands
+        if is_global or any(base_of(operand) is base for operand in written):
+            return True
+    return False
+
+
 def outlives(memref: Value, block: Block) -> bool:
     """Whether a memref, or what may be a view of it, can be reached after this run of the block."""
     views = {memref}

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from bufferize.problem import Option, Problem, Selection
 from bufferize.timeline import Timeline
 from ir_bridge.behaviour import Access, Alias, Call, Hold, Insert, View
+from ir_bridge.effects import may_write
 from ir_bridge.places import Origin, Place
-from ir_bridge.plain import Op, Value
+from ir_bridge.plain import Op, Value, walk
 from ir_bridge.plan import AROUND, COPYING, FILLING, STAND_INS, Kind, Plan, frame, next_window
+
+FOREIGN_WRITE = -1000  # The slot of a write that is not ours to place.
 
 
 @dataclass(slots=True)
@@ -32,11 +35,11 @@ class Accesses:
         self.inherits: dict[Value, Value] = {}  # The tensor whose contents it finds in place.
         self.origins: dict[Value, Value | None] = {}  # The end of that chain, where it has one; None for no contents.
         roots = dict.fromkeys(place.root for place in plan.places.values())
-        self._globals = [root for root in roots if root.origin is Origin.GLOBAL and root.writable]
+        self._outside = [root for root in roots if root.origin in (Origin.GLOBAL, Origin.FOREIGN)]
         for op in timeline.ops:
             behaviour = op.behaviour
             if behaviour is None:
-                self._clobber_globals(op)
+                self._clobber(op)
             elif isinstance(behaviour, Hold):
                 self._transfer(op, (self.arrivals[op],))
             elif isinstance(behaviour, View) or op not in plan.running:
@@ -114,11 +117,13 @@ class Accesses:
                 op.operands[0] if access.writes else self.origins.get(op.operands[0], op.operands[0])
             )
         if isinstance(access, Call):
-            self._clobber_globals(op)
+            self._clobber(op)
 
-    def _clobber_globals(self, op: Op) -> None:
-        if self._globals and op in self.plan.function.effects and op.name.startswith(("func.call", "scf.", "affine.")):
-            for root in self._globals:
+    def _clobber(self, op: Op) -> None:
+        """What the program itself may write: a global through a call, or one of its own memrefs."""
+        for root in self._outside if op in self.plan.function.effects else ():
+            calls = any(inner.name == "func.call" for inner in (op, *walk(op.blocks)))
+            if (calls and root.writable) if root.origin is Origin.GLOBAL else may_write(op, root.key):
                 self.writes.append(Event(op, self.timeline.ends[op], root.value, root, (), FOREIGN_WRITE))
 
     def _hand_over(self) -> None:
@@ -129,6 +134,3 @@ class Accesses:
                 assert isinstance(form, Option)
                 for source, op in join.sources:
                     self._read(op, source, (form,))
-
-
-FOREIGN_WRITE = -1000  # The slot of a write that a callee may do to a global.

@@ -12,7 +12,7 @@ from bufferize.facts import repeats
 from bufferize.problem import CLOBBERS, Option, Violation, violation
 from ir_bridge.behaviour import Branch, Insert
 from ir_bridge.indices import Symbol
-from ir_bridge.places import Root, contains
+from ir_bridge.places import Origin, Root, contains
 from ir_bridge.plain import Op, Value
 
 MOST_PER_READ = 4  # The rest show up once these are resolved.
@@ -83,6 +83,9 @@ class _Finder:
         def varies(symbol: Symbol) -> bool:
             return bool(loop and symbol.value and any(block.encloses(symbol.value.block) for block in loop.blocks))
 
+        is_programs_own = write.slot == FOREIGN_WRITE and write.place.root.origin is Origin.FOREIGN
+        if is_programs_own and read.value in self.problem.function.watched:
+            return None  # The program put that tensor there, and `restrict` vouches for it.
         together = write.op is read.op and not loop
         tolerated = together and read.slot in write.pointwise
         if together and (write.slot == read.slot or (tolerated and isinstance(write.op.behaviour, Insert))):

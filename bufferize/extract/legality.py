@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
 from bufferize.extract.aliasing import Aliasing
@@ -253,13 +253,14 @@ class Legality:
     def results(self) -> Iterator[Violation]:
         op = self.function.body.terminator
 
-        def is_private(place: Place) -> bool:
+        def is_private(value: Value, place: Place) -> bool:
             origin = place.root.origin
             is_mutable = origin is Origin.GLOBAL and (place.root.writable or self.function.is_called)
-            return place.broadcasts or is_mutable or (origin is Origin.FOREIGN and self.function.is_called)
+            is_borrowed = origin is Origin.FOREIGN and (self.function.is_called or value not in self.function.watched)
+            return place.broadcasts or is_mutable or is_borrowed
 
         for value in op.operands:
-            if value.buffered and (path := self.placement.trace(value, is_private)):
+            if value.buffered and (path := self.placement.trace(value, partial(is_private, value))):
                 yield violation(path, "its buffer cannot be handed to a caller", op)
 
 

@@ -8,7 +8,7 @@ from ir_bridge.attributes import dictionaries, quoted
 from ir_bridge.behaviour import Outcome, Parameter, Summary
 from ir_bridge.describe.calls import LAYOUT
 from ir_bridge.describe.functions import WRITABLE
-from ir_bridge.effects import MEMREF_VIEWS
+from ir_bridge.effects import base_of
 from ir_bridge.emit.buffers import declared_type
 from ir_bridge.places import Origin, Root, leaves
 from ir_bridge.plain import Op, Value
@@ -73,9 +73,7 @@ def may_alias(plan: Plan, summary: Summary, number: int) -> list[str]:
     for leaf in leaves(plan.places[plan.function.body.terminator.operands[number]]):
         is_constant |= leaf.root.origin is Origin.GLOBAL
         if leaf.root.origin is Origin.FOREIGN:
-            memref = leaf.root.key
-            while memref.owner and memref.owner.name in MEMREF_VIEWS:
-                memref = memref.owner.operands[0]
+            memref = base_of(leaf.root.key)
             if memref in arguments:
                 positions.add(arguments.index(memref))
             elif not (memref.owner and memref.owner.name in ("memref.alloc", "bufferization.clone")):

@@ -120,3 +120,28 @@ def test_an_insertion_over_the_whole_destination_does_not_read_it():
         "return %r : !m",
     )
     assert checked(source, inputs={2: "16"}, without=["equalities"]).copied == 64
+
+
+def test_a_copy_of_a_memrefs_tensor_survives_a_later_store_to_it():
+    source = main(
+        "(%m: memref<16xf32>) -> f32",
+        "%t = bufferization.to_tensor %m restrict : memref<16xf32> to !v",
+        "%e = tensor.empty() : !v",
+        "%copy = linalg.copy ins(%t : !v) outs(%e : !v) -> !v",
+        "memref.store %f7, %m[%c0] : memref<16xf32>",
+        "%x = tensor.extract %copy[%c0] : !v",
+        "return %x : f32",
+    )
+    assert monitor(bufferized(source).output, [np.ones(16, np.float32)]).results == [1]
+
+
+def test_a_tensor_that_was_stored_to_the_programs_memory_is_not_returned_there():
+    source = main(
+        "(%a: !v) -> !v",
+        "%m = memref.alloca() : memref<16xf32>",
+        "%x = arith.addf %a, %a : !v",
+        "bufferization.materialize_in_destination %x in restrict writable %m : (!v, memref<16xf32>) -> ()",
+        "return %x : !v",
+    )
+    report = monitor(bufferized(source).output, [np.ones(16, np.float32)])
+    assert report.faults == [] and report.results[0].tolist() == [2] * 16
