@@ -1,6 +1,8 @@
 """The `bufferize` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -38,6 +40,8 @@ def main(words: Sequence[str] | None = None) -> int:
     name = words.pop(0) if words and words[0] in SUBCOMMANDS else ""
     if owns_process and not name:
         skip_op_classes()
+        gc.disable()
+        atexit.register(gc.freeze)  # Or Python would visit every object once more, only to exit.
     try:
         command = import_module(f"bufferize.cli.{name or 'compile'}")
         listing = "\n".join(["subcommands:", *(f"  {key:10}{text}" for key, text in SUBCOMMANDS.items())])
