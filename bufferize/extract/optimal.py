@@ -20,6 +20,7 @@ from ir_bridge.plan import Kind
 ROUND_WORK, DECISION_WORK, MOST_ROUND_WORK = 0.05, 1 / 400, 20
 # The peak couples all decisions. Past this many, it is optimized only on request, and otherwise just priced.
 MOST_COUPLED = 600
+NEGLIGIBLE = 0.2  # Divided by the budget: the share of a large plan's cost that is not worth another round.
 PEAK_SHARE = 0.15  # Of the budget, where the peak is not requested: its constraints converge slowly and gain little.
 
 
@@ -40,7 +41,8 @@ def optimize(
 ) -> Search:
     """`start` must satisfy the problem's clauses."""
     relaxation = Relaxation(problem, budget, peak_floor(problem), memory_limit)
-    with_peak = memory_limit is not None or peak_first or len(problem.decisions) <= MOST_COUPLED
+    is_large = len(problem.decisions) > MOST_COUPLED
+    with_peak = memory_limit is not None or peak_first or not is_large
     with_peak &= memory_limit is not None or problem.costs.peak_price > 0
 
     def better(candidate: Solution | None, than: Solution | None) -> Solution | None:
@@ -57,6 +59,14 @@ def optimize(
             return Search(best, best.cost if best else 0, True)
         relaxation.budget -= min(MOST_ROUND_WORK, ROUND_WORK + DECISION_WORK * len(problem.decisions))
         if chosen is None:
+            break
+        if (
+            best
+            and is_large
+            and not with_peak
+            and _price(best.chosen) - _price(chosen) <= best.cost * NEGLIGIBLE / budget
+        ):
+            failed = None
             break
         outcome = valid if valid and chosen == valid.chosen else evaluate(problem, chosen)
         failed = chosen if isinstance(outcome, list) else None
@@ -79,6 +89,10 @@ def optimize(
             best = better(reordered, best)
         bound = bound if best is None or unordered is None or best.cost >= bound else unordered
     return Search(best, min(bound, best.cost) if best else bound, False)
+
+
+def _price(chosen: Selection) -> int:
+    return sum(option.cost for option in chosen.values())
 
 
 def _repair(problem: Problem, chosen: Selection, best: Solution | None) -> Solution | None:
