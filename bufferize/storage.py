@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from operator import itemgetter
 
 from bufferize.facts import is_parallel, repeats
 from bufferize.lifetimes import OWN, Lifetimes, live_bytes
@@ -21,7 +20,6 @@ from ir_bridge.plan import Arena, Lodging, Plan
 TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
 PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves no arena at all, by this much for each allocation.
 HOSTS_TRIED, ENDS_TRIED, MOST_PACKINGS = 32, 6, 4
-LONGEST_WAIT = 256  # Ops for which a dead buffer is kept for a successor.
 Lodgings = dict[Root, Lodging]
 
 
@@ -153,31 +151,22 @@ class _Planner:
                 yield host
 
     def chain(self, known: Lodgings) -> Lodgings:
-        """A buffer outside the arena succeeds a dead one of its size, where waiting for it does not raise the peak.
-
-        For static sizes nothing may be allocated in between, so that a plan without an arena frees early.
-        """
+        """A buffer outside the arena succeeds one of its size that has just died, which cannot raise the peak."""
         lodgings, hosts = dict(known), {lodging.host for lodging in known.values()}
-        made = allocations(self.lifetimes, known)
-        births = sorted(allocation.start for allocation in made)
-        profile = live_bytes([(one.start, one.end, one.size) for one in made], self.lifetimes.timeline.length)
-        peak = max(profile)
+        births = sorted(allocation.start for allocation in allocations(self.lifetimes, known))
         dead: dict[object, list[tuple[int, Root]]] = defaultdict(list)
         for root in sorted(self.movable, key=lambda root: self.spans[root].start):
             span = self.spans[root]
             if root in known or root in hosts or span.block is not root.block or not self.rule(root):
                 continue
             alike = dead[root.block, root.value.tensor.element, root.value.space, product(root.shape or ())]
-            previous = births[position - 1] if (position := bisect_left(births, span.start)) else 0
-            earliest = previous if is_static(root.shape or ()) else min(previous, span.start - LONGEST_WAIT)
-            alike[:] = [entry for entry in alike if entry[0] >= earliest]
-            end, host = max((entry for entry in alike if entry[0] < span.start), key=itemgetter(0), default=(0, root))
-            wait = slice(end + 1, span.start)
-            if host is not root and (end >= previous or max(profile[wait]) + span.size <= peak):
-                alike.remove((end, host))
-                profile[wait] = [size + span.size for size in profile[wait]]
-                lodgings[root] = Lodging(host, 0, self.rule(root))
-            alike.append((span.end, host if root in lodgings else root))
+            before = bisect_left(births, span.start)
+            alike[:] = [entry for entry in alike if not before or entry[0] >= births[before - 1]]
+            entry = next((entry for entry in alike if entry[0] < span.start), None)
+            if entry:
+                alike.remove(entry)
+                lodgings[root] = Lodging(entry[1], 0, self.rule(root))
+            alike.append((span.end, entry[1] if entry else root))
         return lodgings
 
     def _is_packable(self, root: Root) -> bool:
