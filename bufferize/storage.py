@@ -18,7 +18,7 @@ from ir_bridge.plain import Block, Op
 from ir_bridge.plan import Arena, Lodging, Plan
 
 TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
-PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves no arena at all, by this much for each allocation.
+PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
 HOSTS_TRIED, ENDS_TRIED, MOST_PACKINGS = 32, 6, 4
 Lodgings = dict[Root, Lodging]
 
@@ -71,11 +71,13 @@ def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
         (len(allocations(lifetimes, d)), peak_of(lifetimes, d), start, end) for d, start, end in drafts if d != start
     ]
     ranked.sort(key=lambda draft: draft[:2])
-    saved = min(MOST_COUNTED, len(allocations(lifetimes, separate)))
-    for tolerance in [1.0] if options.objective == "peak" else [TOLERANCE, 1 + PER_ALLOCATION * saved]:
+    count = len(allocations(lifetimes, separate))
+    generous = 1 + PER_ALLOCATION * min(MOST_COUNTED, count)
+    tiers = [(TOLERANCE, count * 3 / 4), (max(TOLERANCE, generous), count)]  # Each with the most allocations left.
+    for tolerance, most in [(1.0, count)] if options.objective == "peak" else tiers:
         allowed = peak_of(lifetimes, separate) * tolerance + SLACK
         allowed = allowed if options.memory_limit is None else min(allowed, options.memory_limit)
-        for _, _, start, end in [draft for draft in ranked if draft[1] <= allowed][:MOST_PACKINGS]:
+        for _, _, start, end in [draft for draft in ranked if draft[0] <= most and draft[1] <= allowed][:MOST_PACKINGS]:
             if peak_of(lifetimes, packed := planner.chain(planner.pack(start, end))) <= allowed:
                 return replace(lifetimes.plan, lodgings=packed, alignment=options.alignment)
     return replace(lifetimes.plan, lodgings=separate, alignment=options.alignment)

@@ -116,6 +116,8 @@ class Plan:
         if isinstance(op.behaviour, Access):
             return [op.operands[write.slot] for write in op.behaviour.writes]
         moves = op in self.arrivals and self.arrivals[op].kind in (*COPYING, *FILLING)
+        if moves and self.arrivals[op].kind in AROUND:
+            moves = bool(frame(next_window(op), op.result))
         return [self.transfer(op)[1]] if moves else []
 
     def host(self, root: Root) -> Root | Arena:

@@ -57,5 +57,7 @@ def _copy_before_write(problem: Problem, below: float) -> Solution | None:
         is_written = is_written or getattr(user, "parallel", False)
         return option.kind is Kind.DISCARD or (option.kind in (Kind.IN_PLACE, Kind.ALREADY_THERE) and not is_written)
 
-    greedy = Greedy(problem, [option for option in problem.options if not is_allowed(option)])
-    return greedy.solve(below)
+    forbidden = dict.fromkeys(option for option in problem.options if not is_allowed(option))
+    certain = (decision for decision in problem.decisions if decision.certain)
+    least = sum(min((o.cost for o in decision.options if o not in forbidden), default=0) for decision in certain)
+    return Greedy(problem, forbidden).solve(below) if least < below else None

@@ -7,7 +7,7 @@ from math import inf
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.problem import Decision, Option, Problem, Selection, Violation
-from ir_bridge.behaviour import Spelled
+from ir_bridge.behaviour import Insert, Spelled
 from ir_bridge.errors import BufferizeError
 from ir_bridge.plain import Value
 from ir_bridge.plan import Kind
@@ -52,6 +52,10 @@ class Greedy:
         victims = [reason for reason in clash.reasons if replaceable(reason)]
         victim = min(victims, key=lambda o: (o.safe, regrets.get(o, 0), o.number), default=None)
         escapes = [move for move in clash.escapes if move not in self.banned and move.decision not in chosen]
+        if victim and not victim.safe and clash.read and isinstance(clash.read.behaviour, Insert):
+            # A piece that lies in its window is just as exposed after the insertion.
+            arrival = chosen.get(self.problem.arrivals[clash.read])
+            escapes = [] if arrival and arrival.kind is Kind.ALREADY_THERE else escapes
         escapes.sort(key=lambda move: (move not in self.preferred, move.cost))
         if escapes and (victim is None or victim.safe or escapes[0].cost < regrets.get(victim, 0)):
             self._moves.setdefault(escapes[0], []).append(clash)

@@ -51,13 +51,16 @@ def optimize(
 
     best, valid, failed = better(start, None), start, None
     unordered: int | None = None  # The bound before any cut, which holds for every order.
-    while relaxation.budget > 0 and (best is None or best.cost > relaxation.bound):
+    last_round = 0.0  # Its work. A round that would be cut short is not begun.
+    while relaxation.budget > last_round and (best is None or best.cost > relaxation.bound):
         tick()
+        before = relaxation.budget
         try:
             chosen = relaxation.solve(valid.chosen if valid else {})
         except Infeasible:
             return Search(best, best.cost if best else 0, True)
         relaxation.budget -= min(MOST_ROUND_WORK, ROUND_WORK + DECISION_WORK * len(problem.decisions))
+        last_round = before - relaxation.budget if is_large else 0
         if chosen is None:
             break
         if (

@@ -8,7 +8,7 @@ from bufferize.problem import Option, Problem
 from ir_bridge.places import Root, leaves
 from ir_bridge.plain import Op
 
-MOST_TRIALS, TRIAL_DECISIONS = 48, 24_000  # Fewer trials for a large program: each one visits all its decisions.
+MOST_TRIALS, TRIAL_DECISIONS = 48, 20_000  # Fewer trials for a large program: each one visits all its decisions.
 PATIENCE = 6  # Steps without a gain: what one step pulls forward may need the next to be freed.
 SMALLEST_SHARE = 1 / 256  # Of the peak, for a buffer to be worth a move.
 

@@ -145,3 +145,14 @@ def test_a_tensor_that_was_stored_to_the_programs_memory_is_not_returned_there()
     )
     report = monitor(bufferized(source).output, [np.ones(16, np.float32)])
     assert report.faults == [] and report.results[0].tolist() == [2] * 16
+
+
+def test_a_frame_around_the_whole_tensor_writes_nothing():
+    source = main(
+        "(%a: tensor<4x1xi32> READ_ONLY, %b: tensor<1x1xi32> READ_ONLY, %i: index) -> tensor<4x1xi32>",
+        "%element = tensor.extract_slice %a[%i, 0] [1, 1] [1, 1] : tensor<4x1xi32> to tensor<i32>",
+        "%row = tensor.insert_slice %element into %b[0, 0] [1, 1] [1, 1] : tensor<i32> into tensor<1x1xi32>",
+        "%r = tensor.insert_slice %row into %a[%i, 0] [1, 1] [1, 1] : tensor<1x1xi32> into tensor<4x1xi32>",
+        "return %r : tensor<4x1xi32>",
+    )
+    assert checked(source, inputs={2: "2"}).copied == 0
