@@ -73,7 +73,7 @@ def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
     ranked.sort(key=lambda draft: draft[:2])
     count = len(allocations(lifetimes, separate))
     generous = 1 + PER_ALLOCATION * min(MOST_COUNTED, count)
-    tiers = [(TOLERANCE, count * 3 / 4), (max(TOLERANCE, generous), count)]  # Each with the most allocations left.
+    tiers = [(TOLERANCE, count * 0.9), (max(TOLERANCE, generous), count)]  # Each with the most allocations left.
     for tolerance, most in [(1.0, count)] if options.objective == "peak" else tiers:
         allowed = peak_of(lifetimes, separate) * tolerance + SLACK
         allowed = allowed if options.memory_limit is None else min(allowed, options.memory_limit)

@@ -20,7 +20,6 @@ from ir_bridge.plan import Kind
 ROUND_WORK, DECISION_WORK, MOST_ROUND_WORK = 0.05, 1 / 400, 20
 # The peak couples all decisions. Past this many, it is optimized only on request, and otherwise just priced.
 MOST_COUPLED = 600
-NEGLIGIBLE = 0.2  # Divided by the budget: the share of a large plan's cost that is not worth another round.
 PEAK_SHARE = 0.15  # Of the budget, where the peak is not requested: its constraints converge slowly and gain little.
 
 
@@ -63,14 +62,6 @@ def optimize(
         last_round = before - relaxation.budget if is_large else 0
         if chosen is None:
             break
-        if (
-            best
-            and is_large
-            and not with_peak
-            and _price(best.chosen) - _price(chosen) <= best.cost * NEGLIGIBLE / budget
-        ):
-            failed = None
-            break
         outcome = valid if valid and chosen == valid.chosen else evaluate(problem, chosen)
         failed = chosen if isinstance(outcome, list) else None
         if isinstance(outcome, Solution):
@@ -92,10 +83,6 @@ def optimize(
             best = better(reordered, best)
         bound = bound if best is None or unordered is None or best.cost >= bound else unordered
     return Search(best, min(bound, best.cost) if best else bound, False)
-
-
-def _price(chosen: Selection) -> int:
-    return sum(option.cost for option in chosen.values())
 
 
 def _repair(problem: Problem, chosen: Selection, best: Solution | None) -> Solution | None:
