@@ -15,7 +15,7 @@ DEEPEST_NESTING = 256
 BYTECODE = b"ML\xefR"
 
 _DEEPEST_BRACKETS = 4 * DEEPEST_NESTING  # A region in generic form takes two, and attributes take more.
-_IGNORED = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->|>=|<=')
+_IGNORED = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\r\n]*|->|>=|<=')
 _DEFINITION = re.compile(r"^[ \t]*%[^\s=]+ =", re.MULTILINE)
 _STEPS = bytes(1 if byte in b"([{<" else 255 if byte in b")]}>" else 0 for byte in range(256))
 

@@ -21,6 +21,7 @@ def printed(*flags):
     "saved",
     [
         lambda: TINY.replace("\n", "\r\n").encode(),
+        lambda: TINY.replace("\n", "\r").encode(),
         lambda: TINY.encode("utf-8-sig"),
         lambda: TINY.rstrip().encode(),
         lambda: f"// Größe {{ ( [ <\n{TINY}// end".encode(),
@@ -28,7 +29,7 @@ def printed(*flags):
         lambda: printed("--mlir-print-op-generic"),
         lambda: printed("--mlir-print-debuginfo"),
     ],
-    ids=["crlf", "bom", "no-newline", "comments", "module", "generic", "location-aliases"],
+    ids=["crlf", "cr", "bom", "no-newline", "comments", "module", "generic", "location-aliases"],
 )
 def test_the_way_a_file_is_saved_changes_nothing(saved, invoke, tmp_path):
     (path := tmp_path / "my model.mlir").write_bytes(saved())
