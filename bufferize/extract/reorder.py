@@ -15,7 +15,7 @@ SMALLEST_SHARE = 1 / 256  # Of the peak, for a buffer to be worth a move.
 
 def lower_peak(problem: Problem, start: Solution) -> Solution:
     best = current = start
-    trials, idle = min(MOST_TRIALS, TRIAL_DECISIONS // len(problem.decisions)), 0
+    trials, idle = min(MOST_TRIALS, TRIAL_DECISIONS // (1 + len(problem.decisions))), 0
     while idle < PATIENCE and current.lifetimes.peak:
         for moves in _proposals(problem, current):
             if (trials := trials - 1) < 0:

@@ -156,3 +156,8 @@ def test_a_frame_around_the_whole_tensor_writes_nothing():
         "return %r : tensor<4x1xi32>",
     )
     assert checked(source, inputs={2: "2"}).copied == 0
+
+
+def test_a_function_whose_tensors_are_all_dead_leaves_nothing_to_decide():
+    source = main("()", "%t = bufferization.alloc_tensor() : !v", "return")
+    assert "alloc" not in bufferized(source, function_boundaries=False).output
