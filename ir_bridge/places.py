@@ -259,6 +259,8 @@ def contains(outer: Place, inner: Place) -> bool:
     """Whether every element of `inner` is provably one of `outer`."""
     if outer.root is not inner.root:
         return False
+    if outer.broadcasts:  # Such as a window of size 0 along a unit axis, which names an element that it lacks.
+        return inner is outer
     while outer.parent and (outer.only_reshapes or outer.step.takes_all(outer.parent.shape)):  # type: ignore[union-attr]
         outer = outer.parent
     seen, pending = {inner}, [inner]

@@ -161,3 +161,17 @@ def test_a_frame_around_the_whole_tensor_writes_nothing():
 def test_a_function_whose_tensors_are_all_dead_leaves_nothing_to_decide():
     source = main("()", "%t = bufferization.alloc_tensor() : !v", "return")
     assert "alloc" not in bufferized(source, function_boundaries=False).output
+
+
+def test_an_empty_window_along_a_unit_axis_covers_nothing():
+    source = main(
+        "(%a: !v WRITABLE, %none: tensor<0xf32>, %i: index) -> f32",
+        "%one = tensor.extract_slice %a[%i] [1] [1] : !v to tensor<1xf32>",
+        "%doubled = linalg.add ins(%one, %one : tensor<1xf32>, tensor<1xf32>) outs(%one : tensor<1xf32>) -> tensor<1xf32>",
+        "%x = tensor.extract %doubled[%c0] : tensor<1xf32>",
+        "%same = tensor.insert_slice %none into %one[0] [0] [1] : tensor<0xf32> into tensor<1xf32>",
+        "%y = tensor.extract %same[%c0] : tensor<1xf32>",
+        "%r = arith.subf %x, %y : f32",
+        "return %r : f32",
+    )
+    assert checked(source, inputs={2: "3"}, without=["order"]).copied == 0
