@@ -121,7 +121,7 @@ def test_mutated_plan_is_rejected_by_the_checker_or_still_right():
                     return Extraction(solution, 0)
         return extraction
 
-    for program in generated(50, 60, max_steps=5):
+    for program in generated(50, 100, max_steps=5):
         try:
             output = to_text(choosing(program, options, mutate).output)
         except CheckError:
