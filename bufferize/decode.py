@@ -26,16 +26,14 @@ class _Meaningless(Exception):
     """A term that names no tensor or op of the right sort."""
 
 
-def decode(
-    function: Function, facts: Facts, saturated: Saturated, book: Rulebook, costs: CostModel
-) -> tuple[Problem, dict[Term, Option]]:
+def decode(function: Function, facts: Facts, saturated: Saturated, book: Rulebook, costs: CostModel) -> Problem:
     decoder = _Decoder(Problem(function, costs, Dependences(function)), facts, saturated, book)
     decoder.create()
     decoder.connect()
     decoder.prune()
     decoder.mark_certain()
     decoder.state_conflicts()
-    return decoder.problem, decoder.options
+    return decoder.problem
 
 
 class _Decoder:

@@ -8,8 +8,8 @@ from bufferize.extract import Extraction, extract
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
 from bufferize.options import Options, UsageError
-from bufferize.problem import Decision, Option, Problem, Selection, Violation
-from bufferize.selections import BEFORE, fork, function_of, least_cost, named_decisions, named_move
+from bufferize.problem import Decision, Option, Problem, Selection, Violation, least_cost
+from bufferize.selections import BEFORE, fork, function_of, named_decisions, named_move
 from bufferize.spelling import nearest_hint
 from ir_bridge.errors import BufferizeError
 

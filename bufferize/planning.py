@@ -111,7 +111,7 @@ class Planner:
             saturated = self.engine.saturate(facts)
         with timed("extract"):
             costs = CostModel(function, options.price, frequencies(function))
-            problem, _ = decode(function, facts, saturated, self.engine.book, costs)
+            problem = decode(function, facts, saturated, self.engine.book, costs)
             extraction = self.choose(problem)
         with timed("lay out"):
             plan = lay_out(problem, extraction.solution.lifetimes, options)

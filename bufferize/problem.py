@@ -162,3 +162,8 @@ class Problem:
         if decision.kind == "order":
             question = decision.options[0].name
         return f"{self.function.name}/{op.label or 'entry'}/{question}"
+
+
+def least_cost(problem: Problem) -> int:
+    """A lower bound that takes no search."""
+    return sum(min(option.cost for option in decision.options) for decision in problem.decisions if decision.certain)

@@ -89,8 +89,3 @@ def _with_routes(problem: Problem, named: Selection, wrong: set[Option]) -> Sele
         if option in unmet:
             raise BufferizeError(f"'{problem.identifier(decision)}={option.name}' requires options that it lacks")
     return needed
-
-
-def least_cost(problem: Problem) -> int:
-    """A lower bound that takes no search."""
-    return sum(min(option.cost for option in decision.options) for decision in problem.decisions if decision.certain)

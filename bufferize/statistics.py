@@ -48,10 +48,7 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
     for source, one in planned.items():
         figures[source] = _figures(one, figures)
     everyone = list(planned.values())
-    entries = [
-        source for source, one in planned.items() if one.plan.function.is_public or not one.plan.function.is_called
-    ]
-    entries = entries or list(planned)[-1:]
+    entries = entry_points(planned)
     forms = [one.plan.forms[value].kind for one in everyone for value in _destinations(one)]
     fresh = sum(kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) for kind in forms)
     arenas = [sizes for one in everyone for sizes in _arenas(one)]
@@ -76,6 +73,12 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
         rules_fired=dict(sorted(sum((one.fired for one in everyone), Counter[str]()).items())),
         rules_chosen=dict(sorted(Counter(rule for one in everyone for rule in _chosen_rules(one)).items())),
     )
+
+
+def entry_points(planned: Mapping[Op, Planned]) -> list[Op]:
+    """The functions that are public or uncalled; failing that, the last one planned."""
+    entries = [s for s, one in planned.items() if one.plan.function.is_public or not one.plan.function.is_called]
+    return entries or list(planned)[-1:]
 
 
 def moving_choices(one: Planned) -> Iterator[Choice]:

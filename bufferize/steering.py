@@ -7,8 +7,8 @@ from bufferize.extract import Extraction, extract
 from bufferize.options import Options
 from bufferize.pins import Impossible, Pin, extract_pinned, minimal_clash, pins_of, resolve
 from bufferize.planfile import load_plan
-from bufferize.problem import Problem, Violation
-from bufferize.selections import function_of, least_cost, restore
+from bufferize.problem import Problem, Violation, least_cost
+from bufferize.selections import function_of, restore
 from bufferize.spelling import nearest_hint
 from ir_bridge.errors import BufferizeError, CheckError
 from ir_bridge.plain import Module, Op

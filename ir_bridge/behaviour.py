@@ -176,7 +176,6 @@ class Summary:
     parameters: tuple[Parameter | None, ...]
     outcomes: tuple[Outcome | None, ...]
     effects: bool
-    external: bool = False
 
 
 @dataclass(slots=True)

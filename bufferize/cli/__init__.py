@@ -26,7 +26,6 @@ SUBCOMMANDS = {
 }
 EXTRAS = {
     "hypothesis": "testing",
-    "matplotlib": "report",
     "plotly": "report",
     "distributed": "dask",
     "dask": "dask",

@@ -12,7 +12,8 @@ from tqdm import tqdm
 
 from bufferize import BufferizeError, bufferize
 from bufferize.cli.flags import add_option_flags, options_from
-from bufferize.cli.verify import add_target_flags, count, donated_arguments, seconds
+from bufferize.cli.tables import positive
+from bufferize.cli.verify import add_target_flags, donated_arguments, seconds
 from bufferize.testing import CannotRun, Finding, Summary, fuzz
 from bufferize.testing.generator import KINDS, MAX_STEPS
 from bufferize.testing.targets import Target
@@ -23,11 +24,11 @@ _TRIVIAL_PROGRAM = "func.func @main() { return }"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--examples", type=count, metavar="N", help=f"programs to try (default without --time: {_DEFAULT_EXAMPLES})")
+    add("--examples", type=positive, metavar="N", help=f"programs to try (default without --time: {_DEFAULT_EXAMPLES})")
     add("--time", type=seconds, metavar="SECONDS", help="start no program after this long")
-    add("--jobs", type=count, default=1, metavar="N", help="programs to try at once (default: 1)")
-    add("--findings", type=count, default=1, metavar="N", help="stop after this many distinct failures (default: 1)")
-    add("--max-steps", type=count, default=MAX_STEPS, metavar="N", help=f"size of a program (default: {MAX_STEPS})")
+    add("--jobs", type=positive, default=1, metavar="N", help="programs to try at once (default: 1)")
+    add("--findings", type=positive, default=1, metavar="N", help="stop after this many distinct failures (default: 1)")
+    add("--max-steps", type=positive, default=MAX_STEPS, metavar="N", help=f"size of a program (default: {MAX_STEPS})")
     add("--skip", action="append", default=[], choices=KINDS, metavar="KIND", help="leave out one of: %(choices)s")
     add("--timeout", type=seconds, default=30.0, metavar="SECONDS", help="when the target counts as hung (default: 30)")
     add("-o", "--output", type=Path, default=Path("findings"), metavar="DIR", help="for failures (default: findings)")

@@ -1,4 +1,4 @@
-"""What the research commands share: text tables, and the flags that say how to run a program."""
+"""What the subcommands share: text tables, and the flags that say how to run a program."""
 
 import argparse
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _input(text: str) -> tuple[int, str]:
+def numbered_value(text: str) -> tuple[int, str]:
     number, _, value = text.partition("=")
     if not (number.isdecimal() and value):
         raise argparse.ArgumentTypeError(f"expected NUMBER=VALUE, such as 2=5 or 0=3x4, not {text!r}")
@@ -23,7 +23,7 @@ def add_call_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--function", metavar="NAME", help="the function to run (default: main, or the only public one)")
     help_ = "give argument N this value if it is a scalar, or else this shape, such as 3x4"
-    add("--input", type=_input, action="append", default=[], metavar="N=VALUE", help=help_)
+    add("--input", type=numbered_value, action="append", default=[], metavar="N=VALUE", help=help_)
 
 
 def counted(number: int, one: str, many: str = "") -> str:

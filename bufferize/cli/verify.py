@@ -7,16 +7,11 @@ from pathlib import Path
 
 from bufferize import BufferizeError, Options, bufferize
 from bufferize.cli.flags import add_option_flags, options_from
+from bufferize.cli.tables import numbered_value, positive
 from bufferize.testing import CannotRun, Problem, Verdict, verify
 from bufferize.testing.permissions import Donated
 from bufferize.testing.targets import Refusal, run_command
 from ir_bridge.execute.reader import parse
-
-
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
-    return int(text)
 
 
 def seconds(text: str) -> float:
@@ -26,14 +21,7 @@ def seconds(text: str) -> float:
 
 
 def _seed(text: str) -> int:
-    return 0 if text == "0" else count(text)
-
-
-def _input(text: str) -> tuple[int, str]:
-    number, _, value = text.partition("=")
-    if not (number.isdecimal() and value):
-        raise argparse.ArgumentTypeError(f"expected NUMBER=VALUE, such as 2=5 or 0=3x4, not {text!r}")
-    return int(number), value
+    return 0 if text == "0" else positive(text)
 
 
 def add_target_flags(parser: argparse.ArgumentParser) -> None:
@@ -56,13 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--function", metavar="NAME", help="check only this function (default: each public one)")
     parser.add_argument(
         "--input",
-        type=_input,
+        type=numbered_value,
         action="append",
         default=[],
         metavar="N=VALUE",
         help="give argument N this value if it is a scalar, or else this shape, such as 3x4",
     )
-    parser.add_argument("--runs", type=count, default=3, help="sets of inputs per function, at most 10 (default: 3)")
+    parser.add_argument("--runs", type=positive, default=3, help="sets of inputs per function, at most 10 (default: 3)")
     parser.add_argument("--native", action="store_true", help="run machine code: faster, but without the monitor")
     parser.add_argument("--timeout", type=seconds, default=60.0, metavar="SECONDS", help="per run (default: 60)")
     add_target_flags(parser)

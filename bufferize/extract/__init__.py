@@ -10,7 +10,7 @@ from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
 from bufferize.lifetimes import peak_floor
 from bufferize.options import Options
-from bufferize.problem import Option, Problem
+from bufferize.problem import Option, Problem, least_cost
 from ir_bridge.behaviour import Access, Hold, Insert
 from ir_bridge.errors import BufferizeError
 from ir_bridge.plan import Kind
@@ -39,8 +39,7 @@ def extract(problem: Problem, options: Options, tick: Callable[[], object] = lam
             start = _copy_before_write(problem, start.cost if start else inf) or start
     assert start is not None
     if options.strategy != "optimal":
-        least = sum(min(option.cost for option in d.options) for d in problem.decisions if d.certain)
-        return Extraction(start, min(start.cost, least + problem.costs.peak_price * peak_floor(problem)))
+        return Extraction(start, min(start.cost, least_cost(problem) + problem.costs.peak_price * peak_floor(problem)))
     search = optimize(problem, start, options.budget, options.objective == "peak", tick=tick)
     return Extraction(search.best or start, search.bound)
 

@@ -59,10 +59,7 @@ class Schedule:
             return False
         if value.owner:
             if value.owner.number > waiting.number:
-                if not (
-                    self.problem.may_reorder(value.owner, waiting)
-                    and self.problem.dependences.leap(value.owner, waiting)
-                ):
+                if not self.problem.can_move(value.owner, waiting):
                     return False
                 self._reordered.add(value.block)
             self._waits[waiting][value.owner] = option

@@ -7,7 +7,7 @@ from typing import Literal
 from bufferize.planning import Planned
 from bufferize.problem import Option
 from bufferize.research.bench import Bench
-from bufferize.statistics import moving_choices
+from bufferize.statistics import entry_points, moving_choices
 from ir_bridge.places import Origin, Root
 from ir_bridge.plain import Op
 from ir_bridge.plan import Arena
@@ -37,8 +37,7 @@ def expenses(bench: Bench) -> list[Expense]:
 def _call_counts(bench: Bench) -> dict[Op, int]:
     """How often each function runs in one call of each entry point. A recursive call does not count."""
     planned = bench.planned
-    entries = [s for s, one in planned.items() if one.plan.function.is_public or not one.plan.function.is_called]
-    counts = dict.fromkeys(planned, 0) | dict.fromkeys(entries or list(planned)[-1:], 1)
+    counts = dict.fromkeys(planned, 0) | dict.fromkeys(entry_points(planned), 1)
     done: set[Op] = set()
     for source, one in reversed(planned.items()):
         done.add(source)

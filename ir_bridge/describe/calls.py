@@ -44,7 +44,7 @@ def external_summary(declaration: Op, settings: Settings) -> Summary:
         aliases = frozenset(n for n, p in enumerate(parameters) if p and p.type.element == kind.element)
         earlier = (n for n, o in enumerate(outcomes) if o and o.type.element == kind.element)
         outcomes.append(Outcome(declared_type(kind, {}, settings), aliases, frozenset([number, *earlier])))
-    return Summary(tuple(parameters), tuple(outcomes), effects=True, external=True)
+    return Summary(tuple(parameters), tuple(outcomes), effects=True)
 
 
 @describes("func.call")

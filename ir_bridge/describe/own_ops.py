@@ -1,6 +1,5 @@
 """Ops of a user's dialect, as a TOML file describes them. docs/own-ops.md has the format."""
 
-import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -39,6 +38,8 @@ class _OwnOp:
 def load_models(paths: Iterable[Path]) -> dict[str, Model]:
     models: dict[str, Model] = {}
     for path in map(str, paths):
+        import tomllib  # Most runs need no TOML parser.
+
         try:
             document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
