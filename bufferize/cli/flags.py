@@ -2,11 +2,12 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import get_args
 
-from bufferize.options import Emit, Objective, Options, Strategy, Weights
+from bufferize.options import Emit, Objective, Options, Strategy
 from ir_bridge.settings import BoundaryLayout, UnknownLayout
 
 ONE_SHOT = "--one-shot-bufferize"
@@ -23,39 +24,32 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text.split(","))))
 
 
-def _weights(path: str) -> Weights:
-    from bufferize.costfile import load_weights  # Most runs need no TOML parser.
-
-    return load_weights(path)
+def _group(parser: argparse.ArgumentParser, title: str) -> Callable[..., argparse.Action]:
+    """A flag that is not given leaves no value, so that one that repeats a default still counts as given."""
+    return parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:
     defaults = Options()
-    add = parser.add_argument_group("search").add_argument
-    add("--strategy", choices=get_args(Strategy), default=defaults.strategy, help="default: %(default)s")
-    add(
-        "--budget",
-        type=float,
-        default=defaults.budget,
-        metavar="UNITS",
-        help="solver work per function (default: %(default)s)",
-    )
-    add("--objective", choices=get_args(Objective), default=defaults.objective, help="default: %(default)s")
-    add("--cost", type=_weights, metavar="FILE.toml", help="weights, in place of the objective's")
-    add("--pin", action="append", default=[], metavar="DECISION=OPTION", help="the plan must have this option")
-    add("--forbid", action="append", default=[], metavar="DECISION=OPTION", help="the plan must lack this option")
+    add = _group(parser, "search")
+    add("--strategy", choices=get_args(Strategy), help=f"default: {defaults.strategy}")
+    add("--budget", type=float, metavar="UNITS", help=f"solver work per function (default: {defaults.budget})")
+    add("--objective", choices=get_args(Objective), help=f"default: {defaults.objective}")
+    add("--cost", type=Path, metavar="FILE.toml", help="weights, in place of the objective's")
+    add("--pin", action="append", metavar="DECISION=OPTION", help="the plan must have this option")
+    add("--forbid", action="append", metavar="DECISION=OPTION", help="the plan must lack this option")
     add("--replay", type=Path, metavar="PLAN.json", help="take the plan that --save-plan wrote")
-    add("--rules", type=Path, action="append", default=[], metavar="FILE", help="add a rule file")
-    add("--without", action="append", default=[], metavar="NAME", help="drop a rule file or a rule")
-    add = parser.add_argument_group("memory").add_argument
+    add("--rules", type=Path, action="append", metavar="FILE", help="add a rule file")
+    add("--without", action="append", metavar="NAME", help="drop a rule file or a rule")
+    add = _group(parser, "memory")
     add("--memory-limit", type=int, metavar="BYTES", help="the cheapest plan whose peak fits")
-    add("--donate", type=_donated, default=(), metavar="all|N,…", help="arguments that may be overwritten")
+    add("--donate", type=_donated, metavar="all|N,…", help="arguments that may be overwritten")
     add("--no-arena", dest="arena", action="store_false", help="keep allocations separate")
-    add("--alignment", type=int, default=defaults.alignment, metavar="BYTES", help="default: %(default)s")
+    add("--alignment", type=int, metavar="BYTES", help=f"default: {defaults.alignment}")
     add("--no-dealloc", dest="dealloc", action="store_false", help="free nothing")
     _add_pipeline_flags(parser)
-    add = parser.add_argument_group("output").add_argument
-    add("--emit", choices=get_args(Emit), default=defaults.emit, help="default: %(default)s")
+    add = _group(parser, "output")
+    add("--emit", choices=get_args(Emit), help=f"default: {defaults.emit}")
     add("--print-conflicts", action="store_true", help="with --emit=analysis, mark the conflicts too")
     add("--results-to-out-params", action="store_true", help="the caller passes the results' buffers")
     add("--workspace-arg", action="store_true", help="the caller passes the arena")
@@ -77,15 +71,15 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_pipeline_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("what is bufferized").add_argument
+    add = _group(parser, "what is bufferized")
     add(ONE_SHOT, metavar="OPTIONS", help="that pass's option string, with its defaults")
     add("--no-function-boundaries", dest="function_boundaries", action="store_false", help="keep tensors in signatures")
     add("--boundary-layout", choices=get_args(BoundaryLayout), help="default: identity, but free in private functions")
-    add("--unknown-layout", choices=get_args(UnknownLayout), default="dynamic", help="of tensors that stay tensors")
+    add("--unknown-layout", choices=get_args(UnknownLayout), help="of tensors that stay tensors")
     add("--allow-unknown-ops", action="store_true", help="leave them on tensors")
-    add("--ops", type=Path, action="append", default=[], metavar="FILE.toml", help="describe ops of your own")
-    add("--dialects", type=_names, default=(), metavar="A,B", help="bufferize only these")
-    add("--copy-before-write-in", type=_names, default=(), metavar="F,G", help="functions that take that strategy")
+    add("--ops", type=Path, action="append", metavar="FILE.toml", help="describe ops of your own")
+    add("--dialects", type=_names, metavar="A,B", help="bufferize only these")
+    add("--copy-before-write-in", type=_names, metavar="F,G", help="functions that take that strategy")
     add("--must-infer-memory-space", action="store_true", help="refuse a buffer whose memory space is not given")
     add("--encoding-as-memory-space", action="store_true", help="take a tensor's encoding for its memory space")
     add("--no-allocs-from-loops", dest="allocs_from_loops", action="store_false", help="no loop yields an allocation")
@@ -94,10 +88,12 @@ def _add_pipeline_flags(parser: argparse.ArgumentParser) -> None:
 
 def options_from(arguments: argparse.Namespace) -> Options:
     """A flag that is given overrides One-Shot's option string."""
-    add_option_flags(parser := argparse.ArgumentParser())
     given = {f.name: getattr(arguments, f.name) for f in fields(Options) if hasattr(arguments, f.name)}
-    given = {name: value for name, value in given.items() if value != parser.get_default(name)}
-    if arguments.one_shot_bufferize is None:
+    if "cost" in given:
+        from bufferize.costfile import load_weights  # Most runs need no TOML parser.
+
+        given["cost"] = load_weights(given["cost"])
+    if "one_shot_bufferize" not in arguments:
         return Options(**given)
     from bufferize.one_shot import one_shot_options
 

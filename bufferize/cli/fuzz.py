@@ -103,14 +103,12 @@ def _save(finding: Finding, arguments: argparse.Namespace) -> str:
 
 
 def _option_flags(arguments: argparse.Namespace) -> list[str]:
-    """The bufferizer's options that differ from their defaults, as flags again."""
+    """The bufferizer's options that were given, as flags again."""
     parser = argparse.ArgumentParser(add_help=False)
     add_option_flags(parser)
-    defaults, flags = parser.parse_args([]), []
-    for action in parser._actions:
+    flags = []
+    for action in (action for action in parser._actions if action.dest in arguments):
         flag, value = action.option_strings[-1], getattr(arguments, action.dest)
-        if value == getattr(defaults, action.dest):
-            continue
         if action.nargs == 0:
             flags.append(flag)
             continue

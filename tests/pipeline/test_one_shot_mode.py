@@ -208,3 +208,9 @@ def test_the_flag_takes_no_file_name_and_plain_flags_override_it(invoke):
     assert status == 0 and "%arg0: memref<16xf32>)" in output and "no effect" in notes
     status, _, error = invoke("--one-shot-bufferize=alow-unknown-ops", stdin=UPDATE.encode())
     assert status == 2 and "allow-unknown-ops" in error
+
+
+def test_a_plain_flag_overrides_the_string_also_with_its_default_value(invoke):
+    string = f"--one-shot-bufferize={BOUNDARIES} copy-before-write buffer-alignment=16"
+    assert "memref.copy" not in invoke(string, "--strategy=optimal", stdin=UPDATE.encode())[1]
+    assert "alignment = 64" in invoke(string, "--alignment=64", stdin=UPDATE.encode())[1]

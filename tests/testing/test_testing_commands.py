@@ -49,12 +49,14 @@ def test_verify_says_in_one_line_what_it_could_not_check(words, source, capsys):
 
 def test_saved_command_reproduces_the_finding(tmp_path, capsys):
     folder = tmp_path / "it's $HERE"
-    assert invoke(fuzz, "--target", COMMAND, "--allow-leaks", "--strategy=greedy", "-o", folder) == 1
+    (costs := tmp_path / "costs.toml").write_text("version = 1")
+    flags = ["--strategy=greedy", f"--cost={costs}", "--no-arena"]
+    assert invoke(fuzz, "--target", COMMAND, "--allow-leaks", *flags, "-o", folder) == 1
     (saved,) = folder.iterdir()
     *_, problem, command = saved.read_text().splitlines()
     words = shlex.split(command.removeprefix("// reproduce: "))
     assert words[:2] == ["bufferize", "verify"]
-    assert "--strategy=greedy" in words
+    assert words[-3:] == flags
     assert invoke(verify, *words[2:]) == 1
     assert capsys.readouterr().out.endswith(f"FAILED: {problem.removeprefix('// ')}\n")
 
