@@ -36,7 +36,7 @@ FAULTS = {
     "anything-is-writable": Fault("extraction", f"{_EXTRACT}.legality.Legality.writes"),
     "promises-go-unchecked": Fault("extraction", f"{_EXTRACT}.legality.Legality.broken_promises"),
     "arena-offsets-are-zero": Fault("layout", "bufferize.storage.pack", lambda _, items, **__: [0] * len(items)),
-    "fills-are-dropped": Fault("emission", f"{_EMIT}.moves._fill"),
+    "fills-are-dropped": Fault("emission", f"{_EMIT}.moves.emit_fill"),
     "frame-lacks-a-strip": Fault("emission", f"{_EMIT}.moves.frame", lambda original, *box: original(*box)[1:]),
     "shift-runs-backwards": Fault("emission", f"{_EMIT}.moves.shift", _reversed_shift),
     "may-alias-is-empty": Fault("emission", f"{_EMIT}.may_alias"),

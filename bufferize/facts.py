@@ -237,6 +237,8 @@ class _Encoder:
             for position, user in enumerate(users):
                 self.add("use", value, position, user)
             self.add("last-use", value, len(users) - 1)
+            if all(isinstance(op.behaviour, Hold) and op.result in self.written for op, _ in function.uses[value]):
+                self.updated(value, users)
         join = function.joins.get(value)
         if join:
             self.join(value, join)
@@ -263,6 +265,10 @@ class _Encoder:
         ):
             self.add("replaceable", value)
 
+    def updated(self, value: Value, users: list[Op]) -> None:
+        if all(user.block is value.block for user in users):
+            self.add("only-updated", value, self.function.uses[value][0][0].result)
+
     def is_requested(self, value: Value) -> bool:
         """Whether the program asked for this very copy or view."""
         assert value.owner is not None
@@ -282,6 +288,9 @@ class _Encoder:
         self.add("written" if value in self.written else "handed-on", value)
         if not hold.explicit:
             self.add("may-discard", value)
+        count, element = product(value.shape or ()), value.tensor.element.size
+        if value.shape is not None and isinstance(count, int) and element and count * element < 2**63:
+            self.add("static-size", value, count * element)
         if hoisted_block(op) is not op.block:
             self.add("hoistable", value)
         if op.operands and not hold.explicit and op.operands[0].space == value.space:

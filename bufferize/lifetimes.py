@@ -1,6 +1,6 @@
 """When each buffer of a plan is live, and how many bytes are at the most."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -44,8 +44,16 @@ class Lifetimes:
         for value, join in plan.function.joins.items():
             if value in plan.places and (join.carried or plan.places[value].root.value is value):
                 self._hand_over(value, join.op, join.carried)
+        for loop in plan.slab_loops:
+            for value in (value for op in loop.ops for value in self.used_by(op)):
+                self._touch(loop.ops[0], value)
+                self._touch(loop.ops[-1], value)
         for span in self.spans.values():
             self._cover_loops(span)
+
+    def under(self, plan: Plan) -> "Lifetimes":
+        """Those of the same plan once it is laid out."""
+        return Lifetimes(plan, self.timeline) if plan.slab_loops else self
 
     def used_by(self, op: Op) -> list[Value]:
         """The tensors whose memory a running op needs."""
@@ -73,7 +81,7 @@ class Lifetimes:
     def _roots(self, value: Value) -> list[Root]:
         root = self.plan.places[value].root
         if root.origin is not Origin.MERGE:
-            return [root]
+            return [self.plan.stored(root)]
         if root not in self._leaves:
             self._leaves[root] = list(dict.fromkeys(leaf.root for leaf in leaves(root)))
         return self._leaves[root]
@@ -137,10 +145,11 @@ def live_bytes(intervals: Iterable[tuple[int, int, int]], length: int) -> list[i
     return list(accumulate(changes))
 
 
-def peak_floor(problem: Problem) -> int:
+def peak_floor(problem: Problem, is_whole: Callable[[Op], bool] = lambda _: True) -> int:
     """No plan has fewer bytes live: some op that always runs needs its result and its largest input at once.
 
     It counts only tensors that must lie in buffers of the function's own, so any writable memory makes it zero.
+    `is_whole` tells the ops that cannot run in slabs.
     """
     function = problem.function
     if function.watched or any(argument.writable for argument in function.arguments.values()):
@@ -157,7 +166,8 @@ def peak_floor(problem: Problem) -> int:
             and problem.runs[op].is_given
         ):
             apart = [op.operands[read.slot] for read in access.reads if read.slot not in access.writes[0].pointwise]
-            floor = max(floor, size_of(op.result) + max((sizes.get(value, 0) for value in apart), default=0))
+            needed = size_of(op.result) + max((sizes.get(value, 0) for value in apart), default=0)
+            floor = needed if needed > floor and is_whole(op) else floor
             sizes[op.result] = 0 if access.fill else size_of(op.result)
         elif (
             isinstance(access, (Hold, View))

@@ -18,7 +18,7 @@ def within_limit(problem: Problem, extraction: Extraction, plan: Plan, options: 
     """The cheapest plan that fits. Failing that, an error with the lowest peak found by bisection."""
     limit, solution = options.memory_limit, extraction.solution
     assert limit is not None
-    lowest, bound, wanted = peak_of(solution.lifetimes, plan.lodgings), peak_floor(problem), limit
+    lowest, bound, wanted = peak_of(solution.lifetimes.under(plan), plan.lodgings), peak_floor(problem), limit
     hopeless, budget = limit, options.budget if options.strategy == "optimal" else 0
     for _ in range(MOST_ATTEMPTS):
         if lowest <= limit:
@@ -27,7 +27,7 @@ def within_limit(problem: Problem, extraction: Extraction, plan: Plan, options: 
         if search.best:
             solution = search.best
             laid_out = lay_out(problem, solution.lifetimes, options)
-            if (peak := peak_of(solution.lifetimes, laid_out.lodgings)) < lowest:
+            if (peak := peak_of(solution.lifetimes.under(laid_out), laid_out.lodgings)) < lowest:
                 lowest, plan = peak, laid_out
                 extraction = replace(
                     extraction,
@@ -45,4 +45,5 @@ def within_limit(problem: Problem, extraction: Extraction, plan: Plan, options: 
         f"found no plan for '{problem.function.name}' within {limit:,} bytes: the lowest peak found is {lowest:,}, "
         f"and none has fewer than {min(bound, solution.lifetimes.peak):,} bytes live"
     )
-    raise BufferizeError(message, problem.function.locate(None), "the bound leaves out the reuse of dead arguments")
+    hint = "the bound leaves out slabs and the reuse of dead arguments"
+    raise BufferizeError(message, problem.function.locate(None), hint)

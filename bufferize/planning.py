@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from bufferize.check import check
 from bufferize.cost import CostModel, frequencies
 from bufferize.decode import decode
 from bufferize.extract import Extraction, extract
 from bufferize.facts import encode
+from bufferize.lifetimes import Lifetimes
 from bufferize.limit import within_limit
 from bufferize.options import Options
 from bufferize.problem import Problem
@@ -37,6 +39,10 @@ class Planned:
     summary: Summary
     fired: Counter[str]
     table: SymbolTable
+
+    @cached_property
+    def lifetimes(self) -> Lifetimes:
+        return self.extraction.solution.lifetimes.under(self.plan)
 
 
 class Planner:

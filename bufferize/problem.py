@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from bufferize.cost import CostModel
 from bufferize.dependences import Dependences, siblings
@@ -82,7 +83,7 @@ class Problem:
     forms: dict[Value, Decision] = field(default_factory=dict)  # For a hold, its destination.
     arrivals: dict[Op, Decision] = field(default_factory=dict)
     runs: dict[Op, Option] = field(default_factory=dict)  # The option under which an op runs.
-    permissions: dict[tuple[str, int], tuple[str, ...]] = field(default_factory=dict)  # With the rules behind each.
+    permissions: dict[tuple[Any, ...], tuple[str, ...]] = field(default_factory=dict)  # With the rules behind each.
     clauses: list[Violation] = field(default_factory=list)
     rivals: list[list[Option]] = field(default_factory=list)  # At most one of each list is chosen.
     unread: set[Value] = field(default_factory=set)

@@ -20,7 +20,7 @@ from ir_bridge.plan import Kind
 Term = tuple[Any, ...]  # A constructor's name, then numbers and terms.
 
 DECISIONS = ("Destination", "Arrival", "Form", "Reaches")
-PERMISSIONS = ("RunEarly", "SplitLoops", "Lend")
+PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab")
 CONSTRAINTS = ("requires", "needs", "excludes", "competes", "impossible", "conflict")
 # A user's rule may take this many matches and iterations per fact before it counts as never saturating.
 MATCHES_PER_FACT, SPARE_MATCHES, SPARE_ITERATIONS = 200, 200_000, 1000

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from bufferize.lifetimes import live_bytes, peak_floor
 from bufferize.planning import Planned
+from bufferize.problem import Problem
+from bufferize.slabs import may_run_in_slabs, slab_sizes
 from bufferize.storage import allocations
 from ir_bridge.attributes import string
 from ir_bridge.behaviour import Access, Insert
@@ -61,7 +63,7 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
         allocated_bytes=sum(figures[source].allocated for source in entries),
         copied_bytes=sum(figures[source].copied for source in entries),
         peak_bytes=max((figures[source].peak for source in entries), default=0),
-        peak_lower_bound=max((peak_floor(planned[source].problem) for source in entries), default=0),
+        peak_lower_bound=max((_floor(planned[source].problem) for source in entries), default=0),
         arena_bytes=sum(size for size, _ in arenas),
         arena_live_bytes=sum(live for _, live in arenas),
         in_place=len(forms) - fresh,
@@ -89,7 +91,7 @@ def moving_choices(one: Planned) -> Iterator[Choice]:
 
 
 def _figures(one: Planned, known: Mapping[Op, _Figures]) -> _Figures:
-    lifetimes, costs, total = one.extraction.solution.lifetimes, one.problem.costs, _Figures()
+    lifetimes, costs, total = one.lifetimes, one.problem.costs, _Figures()
     made = allocations(lifetimes, one.plan.lodgings)
     for allocation in made:
         host = allocation.host
@@ -111,8 +113,13 @@ def _figures(one: Planned, known: Mapping[Op, _Figures]) -> _Figures:
     return total
 
 
+def _floor(problem: Problem) -> int:
+    slab = max(slab_sizes(problem).values(), default=0)
+    return peak_floor(problem, lambda op: not (slab and may_run_in_slabs(op, slab)))
+
+
 def _destinations(one: Planned) -> Iterator[Value]:
-    for op in one.extraction.solution.lifetimes.timeline.ops:
+    for op in one.lifetimes.timeline.ops:
         if op in one.plan.running and isinstance(op.behaviour, Access):
             yield from one.plan.written(op)
         elif op in one.plan.running and isinstance(op.behaviour, Insert) and op.results:
@@ -120,7 +127,7 @@ def _destinations(one: Planned) -> Iterator[Value]:
 
 
 def _arenas(one: Planned) -> Iterator[tuple[int, int]]:
-    lifetimes, lodgings = one.extraction.solution.lifetimes, one.plan.lodgings
+    lifetimes, lodgings = one.lifetimes, one.plan.lodgings
     for arena in dict.fromkeys(lodging.host for lodging in lodgings.values() if isinstance(lodging.host, Arena)):
         spans = [lifetimes.spans[root] for root, lodging in lodgings.items() if lodging.host is arena]
         yield arena.size, max(live_bytes([(s.start, s.end, s.size) for s in spans], lifetimes.timeline.length))
@@ -131,4 +138,7 @@ def _chosen_rules(one: Planned) -> Iterator[str]:
         yield from option.rules
     for op in one.plan.splits:
         yield from one.problem.permissions["SplitLoops", op.number]
+    sizes = slab_sizes(one.problem) if one.plan.slab_buffers else {}
+    for root in one.plan.slab_buffers:
+        yield from one.problem.permissions["HoldOneSlab", root.value.number, sizes[root.value.number]]
     yield from (lodging.rule for lodging in one.plan.lodgings.values() if lodging.rule)

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 from bufferize.facts import is_parallel, repeats
@@ -11,6 +12,7 @@ from bufferize.lifetimes import OWN, Lifetimes, live_bytes
 from bufferize.options import Options
 from bufferize.packing import Item, height, pack
 from bufferize.problem import Problem
+from bufferize.slabs import in_slabs
 from ir_bridge.indices import is_static, product
 from ir_bridge.layouts import is_dense, layout_of
 from ir_bridge.places import Origin, Root, leaves
@@ -19,6 +21,7 @@ from ir_bridge.plan import Arena, Lodging, Plan
 
 TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
 PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
+WORTH_SLABS = 0.9  # Loops are added only if they leave less than this share of the peak.
 HOSTS_TRIED, ENDS_TRIED, MOST_PACKINGS = 32, 6, 4
 Lodgings = dict[Root, Lodging]
 
@@ -53,18 +56,23 @@ def peak_of(lifetimes: Lifetimes, lodgings: Lodgings) -> int:
 
 
 def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
+    planner = _Planner(problem, lifetimes, options)
+    is_plain = options.strategy == "copy-before-write" or problem.function.name in options.copy_before_write_in
+    is_pressed = options.objective == "peak" or options.memory_limit is not None
+    share = 1 if is_pressed else WORTH_SLABS * (problem.costs.peak_price > 0)
+    if not is_plain and (sliced := in_slabs(problem, lifetimes, lifetimes.peak * share)):
+        other = _Planner(problem, sliced, options)
+        planner = other if other.least_peak < planner.least_peak * share else planner
+    return planner.with_workspace() if problem.function.takes_workspace else _with_arenas(planner)
+
+
+def _with_arenas(planner: "_Planner") -> Plan:
     """Of the layouts whose peak is about the lowest, the one with the fewest allocations.
 
     An arena lives as long as any of its buffers. Where that would raise the peak, it ends before a result is born,
     and the buffers that outlive it stay separate.
     """
-    planner = _Planner(problem, lifetimes, options)
-    in_arguments = planner.lodge(planner.dead_arguments(), {})
-    if problem.function.takes_workspace:
-        return planner.with_workspace(in_arguments)
-    in_results = planner.lodge(planner.unborn_results(), in_arguments)
-    starts = [in_arguments] if in_results == in_arguments else [in_arguments, in_results]
-    separate = min((planner.chain(start) for start in starts), key=lambda lodgings: peak_of(lifetimes, lodgings))
+    lifetimes, options, starts, separate = planner.lifetimes, planner.options, planner.starts, planner.separate
     sketches = [(start, end) for start in starts for end in planner.arena_ends()] if options.arena else []
     drafts = [(planner.pack(start, end, sketch=True), start, end) for start, end in sketches]
     ranked = [
@@ -75,7 +83,7 @@ def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
     generous = 1 + PER_ALLOCATION * min(MOST_COUNTED, count)
     tiers = [(TOLERANCE, count * 0.9), (max(TOLERANCE, generous), count)]  # Each with the most allocations left.
     for tolerance, most in [(1.0, count)] if options.objective == "peak" else tiers:
-        allowed = peak_of(lifetimes, separate) * tolerance + SLACK
+        allowed = planner.least_peak * tolerance + SLACK
         allowed = allowed if options.memory_limit is None else min(allowed, options.memory_limit)
         for _, _, start, end in [draft for draft in ranked if draft[0] <= most and draft[1] <= allowed][:MOST_PACKINGS]:
             if peak_of(lifetimes, packed := planner.chain(planner.pack(start, end))) <= allowed:
@@ -101,6 +109,22 @@ class _Planner:
         # MLIR's deallocation compares the aligned pointers of what control flow hands on, and a view shifts those.
         merges = (place for place in lifetimes.plan.places.values() if place.root.origin is Origin.MERGE)
         self.compared = set() if options.dealloc else {leaf.root for place in merges for leaf in leaves(place)}
+
+    @cached_property
+    def starts(self) -> list[Lodgings]:
+        """With buffers in dead arguments; and, if any fit, in unborn results too."""
+        in_arguments = self.lodge(self.dead_arguments(), {})
+        in_results = self.lodge(self.unborn_results(), in_arguments)
+        return [in_arguments] if in_results == in_arguments else [in_arguments, in_results]
+
+    @cached_property
+    def separate(self) -> Lodgings:
+        """The best layout without an arena."""
+        return min(map(self.chain, self.starts), key=lambda lodgings: peak_of(self.lifetimes, lodgings))
+
+    @cached_property
+    def least_peak(self) -> int:
+        return peak_of(self.lifetimes, self.separate)
 
     def rule(self, root: Root) -> str:
         return next(iter(self.problem.permissions.get(("Lend", root.value.number), ())), "")
@@ -177,8 +201,8 @@ class _Planner:
             known and root not in self.compared and not self.spans[root].is_returned and self.spans[root].size < 2**48
         )
 
-    def with_workspace(self, known: Lodgings) -> Plan:
-        lodgings = self.chain(self.pack(known, self.lifetimes.timeline.length))
+    def with_workspace(self) -> Plan:
+        lodgings = self.chain(self.pack(self.starts[0], self.lifetimes.timeline.length))
         arenas = (lodging.host for lodging in lodgings.values() if isinstance(lodging.host, Arena))
         workspace = next((arena for arena in arenas if self._is_workspace(_scope(arena.block), arena.space)), None)
         return replace(self.lifetimes.plan, lodgings=lodgings, alignment=self.options.alignment, workspace=workspace)

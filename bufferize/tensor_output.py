@@ -10,8 +10,8 @@ from ir_bridge.build import build
 from ir_bridge.emit_tensor import emit_tensor_function, with_functions
 from ir_bridge.plain import Module
 
-# Strided views, overlapping moves, alternating buffers and borrowed storage have no form on tensors.
-MEMREF_ONLY_RULES = ("remap", "shift", "swap", "reuse")
+# Strided views, overlapping moves, alternating buffers, borrowed storage and slabs have no form on tensors.
+MEMREF_ONLY_RULES = ("remap", "shift", "swap", "reuse", "slabs")
 _OWN_RULES = Path(__file__).with_name("tensor-output.egg")
 
 

@@ -80,6 +80,14 @@ class Lodging:
     rule: str = ""
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class SlabLoop:
+    """Ops that run in one loop, each time on the next of so many equal slabs. Those between them run before it."""
+
+    ops: list[Op]
+    count: int
+
+
 @dataclass(eq=False)
 class Plan:
     function: Function
@@ -90,6 +98,8 @@ class Plan:
     places: dict[Value, Place]
     moves: list[Choice] = field(default_factory=list)
     splits: dict[Op, dict[int, tuple[int, ...]]] = field(default_factory=dict)  # Per op and loop, its factors.
+    slab_loops: list[SlabLoop] = field(default_factory=list)
+    slab_buffers: dict[Root, Root] = field(default_factory=dict)  # For a temporary of such a loop, room for one slab.
     lodgings: dict[Root, Lodging] = field(default_factory=dict)
     alignment: int = 64  # Bytes; 0 leaves it to the allocator.
     workspace: Arena | None = None  # The arena that the caller passes.
@@ -120,8 +130,13 @@ class Plan:
             moves = bool(frame(next_window(op), op.result))
         return [self.transfer(op)[1]] if moves else []
 
+    def stored(self, root: Root) -> Root:
+        """The buffer that layout finds room for."""
+        return self.slab_buffers.get(root, root)
+
     def host(self, root: Root) -> Root | Arena:
         """What is really allocated for a buffer."""
+        root = self.stored(root)
         return self.lodgings[root].host if root in self.lodgings else root
 
     def transfer(self, op: Op) -> tuple[Value | None, Value, Box | None]:

@@ -2,6 +2,7 @@
 
 from bufferize.check.contents import check_contents
 from bufferize.check.permissions import check_permissions
+from bufferize.check.slabs import check_slabs
 from bufferize.check.structure import check_structure
 from ir_bridge.plan import Plan
 
@@ -11,3 +12,4 @@ def check(plan: Plan) -> None:
     check_structure(plan)
     check_permissions(plan)
     check_contents(plan)
+    check_slabs(plan)

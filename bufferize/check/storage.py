@@ -52,7 +52,7 @@ class Storage:
 
     def _shared(self, root: Root) -> list[Root]:
         if root not in self._roots:
-            real = dict.fromkeys(leaf.root for leaf in leaves(root)) if self._hosts else {}
+            real = dict.fromkeys(self.plan.stored(leaf.root) for leaf in leaves(root)) if self._hosts else {}
             self._roots[root] = [one for one in real if self.plan.host(one) in self._hosts]
         return self._roots[root]
 

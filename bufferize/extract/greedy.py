@@ -6,6 +6,7 @@ from itertools import count
 from math import inf
 
 from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.extract.lineage import Lineage
 from bufferize.problem import Decision, Option, Problem, Selection, Violation
 from ir_bridge.behaviour import Insert, Spelled
 from ir_bridge.errors import BufferizeError
@@ -14,6 +15,7 @@ from ir_bridge.plan import Kind
 
 LOOKAHEAD = 3  # Decisions behind an option whose cost counts towards it.
 STEP_PRICE = 2.0**-20  # It only breaks ties between routes.
+AGE_PRICE = 2.0**-30  # And this one between inputs to overwrite.
 
 
 class Greedy:
@@ -21,6 +23,7 @@ class Greedy:
         self.problem, self.preferred = problem, set(preferred)
         self.banned: dict[Option, Violation | None] = dict.fromkeys(forbidden)
         self._moves: dict[Option, list[Violation]] = {}  # With the conflicts that each resolves.
+        self.lineage = Lineage(problem)
         self._estimates: dict[tuple[Decision, int], int] = {}
 
     def solve(self, below: float = inf) -> Solution | None:
@@ -177,6 +180,9 @@ class _Round:
         total = option.cost + self._route_price(option)
         if isinstance(option.op.behaviour, Spelled):  # Spellings need the same pieces, too far back to see.
             return total + (option.source in option.op.operands)
+        if option.kind is Kind.OVERWRITE and option.source:
+            # Results that stay in the oldest buffer leave the younger ones short-lived, and donated ones in place.
+            total += self.greedy.lineage.births.get(option.source, option.source.number) * AGE_PRICE
         for need in option.needs:
             if not (need.certain or need in self._wanted or need.op is option.op):
                 total += self.greedy.estimate(need)
@@ -218,7 +224,15 @@ class _Round:
             return self._route_price(option)
         arrivals = self.problem.arrivals[option.op].options
         arrival = min((a.cost for a in arrivals if a not in self.banned and _go_together(option, a)), default=inf)
-        return self._route_price(option) + arrival + (option.cost + 4 if option.kind is Kind.INTO else STEP_PRICE)
+        step = option.cost + 4 if option.kind is Kind.INTO else STEP_PRICE
+        return self._route_price(option) + arrival + step + self._hidden_price(option)
+
+    def _hidden_price(self, step: Option) -> int:
+        """A route that stops short leaves a dying input a buffer of its own. One through a live input will clash."""
+        lineage, buffer = self.greedy.lineage, step.decision.options[0].cost
+        if step.kind is Kind.INTO:
+            return buffer * any(heir not in self.banned for heir in lineage.heirs(step.op.result))
+        return 2 * buffer * (step.kind is Kind.OVERWRITE and not lineage.is_last_use(step))
 
     def _commit(self, option: Option, regret: float) -> None:
         self.regrets[option] = regret

@@ -33,7 +33,7 @@ class Chart:
 
 def chart(one: Planned) -> Chart:
     """Offsets in an arena are real. Separate allocations are stacked, and arguments that are lent lie below zero."""
-    lifetimes, function, lodgings = one.extraction.solution.lifetimes, one.plan.function, one.plan.lodgings
+    lifetimes, function, lodgings = one.lifetimes, one.plan.function, one.plan.lodgings
     made = allocations(lifetimes, lodgings)
     stacked = pack([Item(a.start, a.end, a.size) for a in made], False) if made else []
     bases: dict[Root | Arena, int] = {a.host: offset for a, offset in zip(made, stacked, strict=True)}

@@ -70,7 +70,7 @@ class Bench:
         if any(pin.wanted and option.decision not in solution.chosen for pin, option in pins.items()):
             return None
         plan = lay_out(one.problem, solution.lifetimes, self.options)
-        if limit is not None and peak_of(solution.lifetimes, plan.lodgings) > limit:
+        if limit is not None and peak_of(solution.lifetimes.under(plan), plan.lodgings) > limit:
             return None
         check(plan)
         extraction, summary = replace(one.extraction, solution=solution), summarize(plan, one.problem.unread)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from bufferize.cost import size_of
 from bufferize.planning import Planned
 from bufferize.problem import Option
 from bufferize.research.bench import Bench
@@ -56,9 +57,10 @@ def _of_function(one: Planned, calls: int) -> Iterator[Expense]:
     for root in solution.lifetimes.own:
         option = solution.chosen.get(one.problem.forms[root.value])
         if root.origin is Origin.BUFFER and option and (work := costs.work(option)):
-            yield Expense(
-                "allocation", one, option, calls * work.allocated, calls * work.allocations, _storage(one, root)
-            )
+            stored = one.plan.stored(root)
+            allocated = work.allocated if stored is root else work.allocations * size_of(stored.value)
+            storage = _storage(one, stored) + ("" if stored is root else ", one slab at a time")
+            yield Expense("allocation", one, option, calls * allocated, calls * work.allocations, storage)
 
 
 def _storage(one: Planned, root: Root) -> str:

@@ -19,14 +19,14 @@ def emit_transfer(buffers: Buffers, op: Op, attributes: dict[str, Any]) -> None:
         if 0 in (place.view(box).shape or ()):
             continue
         if arrival.kind in FILLING and arrival.source:
-            _fill(buffers, arrival.source, place.view(box), attributes)
+            emit_fill(buffers, arrival.source, place.view(box), attributes)
         elif arrival.kind is Kind.SHIFT and source:
             _shift(buffers, plan.places[source], place, attributes)
         elif arrival.kind in COPYING and source:
             _copy(buffers, plan.places[source].view(box), place.view(box), attributes)
 
 
-def _fill(buffers: Buffers, scalar: Value, place: Place, attributes: dict[str, Any]) -> None:
+def emit_fill(buffers: Buffers, scalar: Value, place: Place, attributes: dict[str, Any]) -> None:
     w = buffers.w
     fill = w.make(
         "linalg.fill", [scalar, buffers.at(place)], [], attributes | {"operandSegmentSizes": "array<i32: 1, 1>"}

@@ -1,5 +1,6 @@
 """Structured ops on memrefs: as they are, or as a `linalg.generic` with more inputs or with split loops."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from math import prod
@@ -18,15 +19,16 @@ _INHERENT = {"indexing_maps", "iterator_types", "operandSegmentSizes", "strides"
 _INHERENT |= {"dimensions", "permutation", "doc", "library_call"}
 
 
-def structured_op(buffers: Buffers, op: Op, loops: Loops) -> tuple[Op, list[Value]]:
-    """The op without its region, and the arguments that the region is to have."""
+def structured_op(buffers: Buffers, op: Op, loops: Loops, slabs: Sequence[Value] = ()) -> tuple[Op, list[Value]]:
+    """The op without its region, and the arguments that the region is to have. `slabs` replace the plan's operands."""
     plan, w = buffers.plan, buffers.w
     operands, arguments = plan.operands(op), list(op.body.arguments)
     splits = plan.splits.get(op, {})
     if len(operands) == len(op.operands) and not splits:
-        return w.make(op.name, [buffers.of(value) for value in op.operands], [], op.attributes), arguments
+        return w.make(op.name, slabs or [buffers.of(value) for value in op.operands], [], op.attributes), arguments
     extra = operands[len(op.operands) :]
-    operands = [*operands[: loops.inputs], *extra, *operands[loops.inputs : len(op.operands)]]
+    order = [*range(loops.inputs), *range(len(op.operands), len(operands)), *range(loops.inputs, len(op.operands))]
+    operands = [operands[position] for position in order]
     # The body's argument for such an init becomes that of the new input.
     arguments[loops.inputs : loops.inputs] = [op.body.arguments[slot] for slot, _ in extra]
     for slot, _ in extra:
@@ -44,7 +46,7 @@ def structured_op(buffers: Buffers, op: Op, loops: Loops) -> tuple[Op, list[Valu
         reductions = frozenset(part for loop in reductions for part in parts(loop) if part is not None)
         memrefs = [_split(buffers, value, loops.axes[slot], splits) for slot, value in operands]
     else:
-        memrefs = [buffers.of(value) for _, value in operands]
+        memrefs = [slabs[position] for position in order] if slabs else [buffers.of(value) for _, value in operands]
     attributes = {name: attribute for name, attribute in op.attributes.items() if name not in _INHERENT}
     attributes |= generic_attributes(maps, reductions, loops.inputs + len(extra))
     return w.make("linalg.generic", memrefs, [], attributes), arguments

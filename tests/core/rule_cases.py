@@ -78,6 +78,19 @@ def reduced_after(mark):
         return %x : f32""")
 
 
+def two_temporaries(second):
+    large = "tensor<128x128xf32>"
+    return main(
+        f"""(%a: {large} WRITABLE) -> {large}
+        %e = tensor.empty() : {large}
+        %p = arith.negf %a : {large}
+        %q = linalg.{second} -> {large}
+        %r = arith.addf %p, %q : {large}
+        %s = arith.addf %a, %r : {large}
+        return %s : {large}""".replace("LARGE", large)
+    )
+
+
 CASES = {
     "around": (insertion(stride=1), insertion(stride=2)),
     "branches": (
@@ -142,6 +155,10 @@ CASES = {
     ),
     "reuse": (reduced_after("WRITABLE"), reduced_after("READ_ONLY")),
     "shift": (moved_slice(stride=1), moved_slice(stride=2)),
+    "slabs": (
+        two_temporaries("mul ins(%a, %p : LARGE, LARGE) outs(%e : LARGE)"),
+        two_temporaries("matmul ins(%a, %p : LARGE, LARGE) outs(%a : LARGE)"),
+    ),
     "swap": (
         main(f"""(%w: !m, %start: !v WRITABLE) -> !v
             %zeros = tensor.splat %f0 : !v

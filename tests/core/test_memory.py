@@ -242,3 +242,35 @@ def test_pad_writes_its_border_once_and_never_copies_its_interior():
     filled = re.findall(r"linalg.fill .*outs\(.*memref<(\d+)x(\d+)x", ran.output)
     assert sum(int(rows) * int(columns) for rows, columns in filled) == 20 * 19 - 16 * 16
     assert (ran.copied, ran.allocations) == (0, 1)
+
+
+@pytest.mark.parametrize("strategy", ["greedy", "optimal"])
+def test_whole_chain_before_a_pad_runs_in_its_window(strategy):
+    source = main("""(%a: !v) -> tensor<18xf32>
+        %p = arith.negf %a : !v
+        %q = math.absf %p : !v
+        %s = arith.mulf %q, %q : !v
+        %r = tensor.pad %s low[1] high[1] {
+        ^bb0(%i: index):
+          tensor.yield %f0 : f32
+        } : !v to tensor<18xf32>
+        return %r : tensor<18xf32>""")
+    assert checked(source, strategy=strategy).peak == 18 * 4
+
+
+@pytest.mark.parametrize("strategy", ["greedy", "optimal"])
+def test_shared_fill_does_not_wait_for_its_last_update(strategy):
+    steps = [f"%x{n + 1} = linalg.matvec ins(%w, %x{n} : !m, !v) outs(%zeros : !v) -> !v" for n in range(4)]
+    fill = "%e = tensor.empty() : !v\n %zeros = linalg.fill ins(%f0 : f32) outs(%e : !v) -> !v"
+    source = main("(%w: !m, %x0: !v) -> !v", fill, *steps, "return %x4 : !v")
+    assert checked(source, strategy=strategy, arena=False).peak == 2 * ROW
+
+
+@pytest.mark.parametrize("operands", ["%kept, %change", "%change, %kept"])
+def test_result_stays_in_the_donated_argument_whichever_operand_that_is(operands):
+    source = main(f"""(%a: !v WRITABLE, %b: !v) -> !v
+        %change = arith.negf %b : !v
+        %kept = math.absf %a : !v
+        %r = arith.addf {operands} : !v
+        return %r : !v""")
+    assert "return %arg0 " in checked(source, strategy="greedy").output

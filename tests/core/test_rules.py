@@ -15,7 +15,7 @@ def test_every_optional_rule_file_has_its_cases():
 
 
 def gain(ran, without):
-    """Sharing a dead buffer comes after extraction, so it shows in the peak and not in the cost."""
+    """Slabs and the sharing of dead buffers come after extraction, so they show in the peak and not in the cost."""
     return without.statistics.cost - ran.statistics.cost, without.peak - ran.peak
 
 

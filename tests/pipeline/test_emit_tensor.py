@@ -173,7 +173,8 @@ def test_calls_globals_and_memory_spaces_stay_on_tensors():
 
 def test_the_options_keep_what_the_user_dropped():
     options = tensor_options(Options(without=["swap", "refill"]))
-    assert sorted(options.without) == ["refill", "remap", "reuse", "shift", "swap"] and not options.arena
+    assert sorted(options.without) == ["refill", "remap", "reuse", "shift", "slabs", "swap"]
+    assert not options.arena
 
 
 def generated(seed, skip):

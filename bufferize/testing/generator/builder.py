@@ -151,11 +151,14 @@ class Builder(Writer):
         """A new tensor that depends on no other."""
         choice = self.below(8)
         if choice < 5 and self.frame.is_main:
-            value = self.value(wanted, "a")
-            self.parameter(f"{value}: {wanted}{self.pick(_MARKS)}", wanted.given_shape)
-            self.frame.scopes[0].tensors.append(value)
+            self.frame.scopes[0].tensors.append(value := self.argument(wanted))
             return used(value)
         return used(self.fill(self.empty(wanted)) if choice in (3, 4, 5, 6) else self.constant(wanted))
+
+    def argument(self, wanted: TensorType) -> Value:
+        value = self.value(wanted, "a")
+        self.parameter(f"{value}: {wanted}{self.pick(_MARKS)}", wanted.given_shape)
+        return value
 
     def fill(self, target: Value) -> Value:
         element = target.type.element

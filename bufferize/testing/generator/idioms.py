@@ -3,7 +3,7 @@
 import math
 
 from bufferize.testing.generator.builder import Builder, used
-from bufferize.testing.generator.structured import mix, overwrite, reduce_from, update
+from bufferize.testing.generator.structured import mix, named, overwrite, reduce_from, update
 from bufferize.testing.generator.tensors import collapsed, joined, may_grow, sliceable
 from bufferize.testing.generator.types import Shape, TensorType, Value, Window, listed
 from bufferize.testing.generator.writer import braced
@@ -107,3 +107,17 @@ def if_empty(b: Builder) -> None:
     with b.block() as other:
         other.lines.append(f"scf.yield {b.of_type(type_).typed}")
     _if(b, condition, type_, [reading.lines, other.lines], swapped)
+
+
+def large_temporaries(b: Builder) -> None:
+    """Elementwise ops on tensors that are large enough to run in slabs. Only a sample of the result is offered."""
+    sample = TensorType((4, 4), "f32", (False, False))
+    large = sample.with_shape(b.pick([(128, 128), (96, 256)]))
+    with b.privately():
+        first, other = (b.argument(large) if b.frame.is_main else b.fill(b.empty(large)) for _ in range(2))
+        for _ in range(b.pick([1, 2])):
+            left = named(b, b.pick(["add", "sub"]), [first, other], b.empty(large))
+            right = named(b, "mul", [first, b.pick([first, other])], b.empty(large))
+            other = named(b, b.pick(["add", "sub"]), [left, right], b.pick([first, b.empty(large)]))
+    strides = listed(size // 3 - 1 for size in large.shape)
+    b.extract(other, Window(large.shape, f"[1, 2] [4, 4] [{strides}]", sample))

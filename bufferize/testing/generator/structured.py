@@ -179,19 +179,19 @@ def map_(b: Builder) -> None:
     b.define(f"linalg.map ins({with_types(inputs)}) outs({init.typed}) ({signature}) {body}", init.type)
 
 
-def _named(b: Builder, op: str, inputs: Sequence[Value], init: Value) -> None:
-    b.define(f"linalg.{op} ins({with_types(inputs)}) outs({init.typed}) -> {init.type}", init.type)
+def named(b: Builder, op: str, inputs: Sequence[Value], init: Value) -> Value:
+    return b.define(f"linalg.{op} ins({with_types(inputs)}) outs({init.typed}) -> {init.type}", init.type)
 
 
 def binary(b: Builder) -> None:
     left = b.any_tensor()
     op = b.pick(["add", "mul"] if left.type.element == "i1" else ["add", "sub", "mul"])
-    _named(b, op, [left, b.shaped_like(left.type)], b.destination(left.type))
+    named(b, op, [left, b.shaped_like(left.type)], b.destination(left.type))
 
 
 def copy(b: Builder) -> None:
     source = b.any_tensor()
-    _named(b, "copy", [source], b.destination(source.type))
+    named(b, "copy", [source], b.destination(source.type))
 
 
 def fill(b: Builder) -> None:
@@ -240,11 +240,11 @@ def matmul(b: Builder) -> None:
     left = b.any_tensor(lambda shape: len(shape) == 2)
     (rows, inner), columns = left.shape, b.pick([[left.shape[1]], [left.shape[0]], [2], []])
     right = b.shaped_like(left.type.with_shape([inner, *columns]))
-    _named(b, "matmul" if columns else "matvec", [left, right], b.shaped_like(left.type.with_shape([rows, *columns])))
+    named(b, "matmul" if columns else "matvec", [left, right], b.shaped_like(left.type.with_shape([rows, *columns])))
 
 
 def convolution(b: Builder) -> None:
     image = b.any_tensor(lambda shape: len(shape) in (1, 2) and min(shape) > 1)
     kernel = b.shaped_like(image.type.with_shape([2] * image.type.rank))
     init = b.shaped_like(image.type.with_shape([size - 1 for size in image.shape]))
-    _named(b, f"conv_{image.type.rank}d", [image, kernel], init)
+    named(b, f"conv_{image.type.rank}d", [image, kernel], init)

@@ -1,0 +1,31 @@
+"""What the written order tells of an input that an op could overwrite, before any option is chosen."""
+
+from bufferize.problem import Option, Problem
+from ir_bridge.behaviour import Access, Hold, Spelled
+from ir_bridge.plain import Value
+from ir_bridge.plan import Kind
+
+
+class Lineage:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.births: dict[Value, int] = {}  # When its buffer came into use, if each op takes its oldest dying input.
+        for value in problem.function.tensors:
+            if argument := problem.function.arguments.get(value):
+                self.births.update({value: 0} if argument.writable else {})
+            elif value.owner and isinstance(access := value.owner.behaviour, Access):
+                holds = (value.owner.operands[write.slot] for write in access.writes if write.result is value)
+                inherited = [self.births[o.source] for hold in holds for o in self.heirs(hold) if o.source]
+                self.births[value] = min(inherited, default=value.number)
+            elif value.owner and isinstance(value.owner.behaviour, Spelled):
+                self.births.update({value: self.births[v] for v in value.owner.operands[:1] if v in self.births})
+
+    def is_last_use(self, overwrite: Option) -> bool:
+        hold = overwrite.op.behaviour
+        assert overwrite.source is not None and isinstance(hold, Hold)
+        return self.problem.function.uses[overwrite.source][-1][0] is hold.user
+
+    def heirs(self, hold: Value) -> list[Option]:
+        """The options that give a hold the buffer of a computed input which its op uses last."""
+        options = self.problem.forms[hold].options
+        return [o for o in options if o.kind is Kind.OVERWRITE and o.source in self.births and self.is_last_use(o)]
