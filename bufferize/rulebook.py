@@ -8,8 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from egglog import bindings
-
+from bufferize.native_egglog import bindings
 from bufferize.options import UsageError
 from ir_bridge.errors import BufferizeError, SourceLocation
 from ir_bridge.plan import Kind

@@ -10,9 +10,8 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
 
-from egglog import bindings
-
 from bufferize.facts import Facts
+from bufferize.native_egglog import bindings
 from bufferize.rulebook import Rulebook, RuleFile, load, rule_error
 from ir_bridge.errors import BufferizeError
 from ir_bridge.plan import Kind

@@ -22,7 +22,7 @@ from ir_bridge.plan import Arena, Lodging, Plan
 TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
 PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
 WORTH_SLABS = 0.9  # Loops are added only if they leave less than this share of the peak.
-HOSTS_TRIED, ENDS_TRIED, MOST_PACKINGS = 32, 6, 4
+HOSTS_TRIED, ENDS_TRIED, RETREATS, MOST_PACKINGS = 32, 6, 3, 4
 Lodgings = dict[Root, Lodging]
 
 
@@ -214,7 +214,13 @@ class _Planner:
         outside = [span for root, span in self.lifetimes.own.items() if not self._is_packable(root)]
         largest = sorted(outside, key=lambda span: -span.size)[:ENDS_TRIED]
         earliest = min((span.start for span in outside), default=self.lifetimes.timeline.length)
-        return sorted({self.lifetimes.timeline.length, earliest, *(span.start for span in largest)}, reverse=True)
+        ends = {self.lifetimes.timeline.length, earliest, *(span.start for span in largest)}
+        end = largest[0].start if largest else 0
+        for _ in range(RETREATS):  # A large buffer that outlives the arena would be live beside all of it.
+            survivors = (span for span in self.lifetimes.own.values() if span.start < end <= span.end)
+            if survivor := max(survivors, key=lambda span: span.size, default=None):
+                ends.add(end := survivor.start)
+        return sorted(ends, reverse=True)
 
     def pack(self, known: Lodgings, end: int, sketch: bool = False) -> Lodgings:
         """Move the buffers that die before `end` into arenas. A sketch has the least size and no offsets."""

@@ -18,7 +18,8 @@ class Lineage:
                 inherited = [self.births[o.source] for hold in holds for o in self.heirs(hold) if o.source]
                 self.births[value] = min(inherited, default=value.number)
             elif value.owner and isinstance(value.owner.behaviour, Spelled):
-                self.births.update({value: self.births[v] for v in value.owner.operands[:1] if v in self.births})
+                spelling = next(iter(value.owner.operands), value)
+                self.births.update({value: self.births[spelling]} if spelling in self.births else {})
 
     def is_last_use(self, overwrite: Option) -> bool:
         hold = overwrite.op.behaviour
