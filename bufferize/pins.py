@@ -53,7 +53,7 @@ def _parse(text: str, wanted: bool) -> Pin:
 
 def resolve(problem: Problem, pins: Sequence[Pin]) -> dict[Pin, Option]:
     """The option that each of this function's pins names."""
-    own = [pin for pin in pins if function_of(pin.identifier) == problem.function.name]
+    own = [pin for pin in pins if function_of(pin.identifier) == problem.function.label]
     decisions = named_decisions(problem) if own else {}
     found = {}
     for pin in own:

@@ -1,7 +1,7 @@
 """From a module to a checked plan for each of its functions."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,7 +26,7 @@ from ir_bridge.emit import summarize
 from ir_bridge.out_params import add_out_params
 from ir_bridge.plain import Module, Op
 from ir_bridge.plan import Plan
-from ir_bridge.program import SymbolTable, symbol_tables
+from ir_bridge.program import SymbolTable, function_labels, symbol_tables
 
 Chooser = Callable[[Problem], Extraction]
 
@@ -54,11 +54,15 @@ class Planner:
         self._is_steered = choose is None and bool(options.pin or options.forbid or options.replay)
         self.planned: dict[Op, Planned] = {}  # By the input's function, callees first.
         self.declared: dict[Op, Summary] = {}
+        self._labels: dict[Op, str] = {}
         self.models = load_models(options.ops)
         with self.stages.timed("saturate"):
             self.engine = engine(rule_files(options.rules), tuple(options.without))
 
     def plan_module(self, module: Module) -> None:
+        for table in self._tables(module) if self.options.results_to_out_params else ():
+            add_out_params(module, table, self.options)
+        self._labels = function_labels(module)
         if not self._is_steered:
             return self._plan_with(module, self.choose)
         from bufferize.steering import Steering  # Most runs need none of it.
@@ -68,12 +72,13 @@ class Planner:
         self.choose = steering.choose
         return None
 
+    def _tables(self, module: Module) -> Iterator[SymbolTable]:
+        return symbol_tables(module, leaves_unknown=self.options.allow_unknown_ops or bool(self.options.dialects))
+
     def _plan_with(self, module: Module, choose: Chooser) -> None:
         self.choose = choose
         options = self.options
-        for table in symbol_tables(module, leaves_unknown=options.allow_unknown_ops or bool(options.dialects)):
-            if options.results_to_out_params:
-                add_out_params(module, table, options)
+        for table in self._tables(module):
             strided = table.strided_parameters()
             environment = Environment(
                 module, table.symbols, {}, table.called, strided, options.donates, set(), options, self.models
@@ -112,6 +117,7 @@ class Planner:
         options, timed = self.options, self.stages.timed
         with timed("encode"):
             function = describe(source, environment)
+            function.label = self._labels[source]
             facts = encode(function)
         with timed("saturate"):
             saturated = self.engine.saturate(facts)

@@ -162,7 +162,7 @@ class Problem:
                 question = f"result{op.results.index(value)}"
         if decision.kind == "order":
             question = decision.options[0].name
-        return f"{self.function.name}/{op.label or 'entry'}/{question}"
+        return f"{self.function.label}/{op.label or 'entry'}/{question}"
 
 
 def least_cost(problem: Problem) -> int:

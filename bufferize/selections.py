@@ -28,7 +28,7 @@ def named_move(problem: Problem, identifier: str) -> Option | None:
     subject, _, earlier = identifier.rpartition(f"/{BEFORE}")
     function, _, later = subject.rpartition("/")
     ops = {op.label: op for op in problem.function.ops}
-    if function != problem.function.name or later not in ops or earlier not in ops:
+    if function != problem.function.label or later not in ops or earlier not in ops:
         return None
     return problem.move(ops[later], ops[earlier])
 
@@ -46,7 +46,7 @@ def restore(problem: Problem, names: Mapping[str, str]) -> Solution:
         if len(decision.options) == 1 and decision.kind not in ("order", "reach")
     }
     for identifier, name in names.items():
-        if function_of(identifier) == problem.function.name:
+        if function_of(identifier) == problem.function.label:
             offered = decisions[identifier].options if identifier in decisions else [named_move(problem, identifier)]
             if (option := next((o for o in offered if o and o.name == name), None)) is None:
                 raise BufferizeError(f"no rule offers '{identifier}={name}'")

@@ -12,7 +12,7 @@ from bufferize.selections import function_of, restore
 from bufferize.spelling import nearest_hint
 from ir_bridge.errors import BufferizeError, CheckError
 from ir_bridge.plain import Module, Op
-from ir_bridge.program import symbol_tables
+from ir_bridge.program import function_labels, symbol_tables
 
 Chooser = Callable[[Problem], Extraction]
 
@@ -31,7 +31,7 @@ class Steering:
             if len(names) > 1 or name in table.calls[name]
         }
         self._failures: dict[Op, BufferizeError] = {}
-        functions = [name for table in tables for name in table.calls if table.symbols[name].blocks]
+        functions = list(function_labels(module).values())
         for identifier in (*(pin.identifier for pin in self.pins), *(self.saved or ())):
             if (name := function_of(identifier)) not in functions:
                 raise BufferizeError(f"unknown function in '{identifier}'", hint=nearest_hint(name, functions, 0))

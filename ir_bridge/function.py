@@ -29,6 +29,7 @@ class Function:
     result_layout: BoundaryLayout
     arguments: dict[Value, Argument]
     joins: dict[Value, Join]
+    label: str = ""  # What identifiers call it: its name, with a suffix if a function of another module has that too.
     ops: list[Op] = field(default_factory=list)  # Parents first; nothing from inside an op without tensors.
     tensors: list[Value] = field(default_factory=list)
     uses: dict[Value, list[tuple[Op, int]]] = field(default_factory=dict)

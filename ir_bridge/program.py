@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 
 from ir_bridge.attributes import dictionaries, string
 from ir_bridge.describe.calls import LAYOUT, is_public
@@ -100,6 +101,16 @@ def symbol_tables(module: Module, op: Op | None = None, leaves_unknown: bool = F
             message = f"cannot bufferize '{culprit.name}': it does not stand in a func.func"
             raise BufferizeError(message, module.locate(culprit))
     yield table
+
+
+def function_labels(module: Module) -> dict[Op, str]:
+    """A name that repeats in another module gets the suffix ~2, ~3 and so on, inner modules first."""
+    labels: dict[str, Op] = {}
+    for table in symbol_tables(module, leaves_unknown=True):
+        for name in (name for name in table.calls if table.symbols[name].blocks):
+            candidates = (f"{name}~{number}" if number > 1 else name for number in count(1))
+            labels[next(label for label in candidates if label not in labels)] = table.symbols[name]
+    return {function: label for label, function in labels.items()}
 
 
 def assemble(op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int, settings: Settings) -> Op:

@@ -23,6 +23,7 @@ class Event:
     slot: int = -1
     hole: Place | None = None  # A read does not need this part.
     pointwise: tuple[int, ...] = ()  # A write may share its place with these slots.
+    is_rewritten: bool = False  # A read needs what the program has put there itself, and no earlier contents.
 
 
 class Accesses:
@@ -112,10 +113,7 @@ class Accesses:
             elif write.reads or not write.covers:
                 self._read(op, held, runs, time).slot = write.slot
         if access.escapes:
-            self._read(self.plan.function.body.terminator, op.operands[0], runs)
-            self.origins[op.operands[0]] = (
-                op.operands[0] if access.writes else self.origins.get(op.operands[0], op.operands[0])
-            )
+            self._read(self.plan.function.body.terminator, op.operands[0], runs).is_rewritten = bool(access.writes)
         if isinstance(access, Call):
             self._clobber(op)
 

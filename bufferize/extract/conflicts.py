@@ -57,7 +57,7 @@ class _Finder:
             self.writes[aliasing.group(write.place.root)].append(write)
 
     def clobbering(self, read: Event) -> Iterator[Violation]:
-        origin = self.accesses.origins.get(read.value, read.value)
+        origin = read.value if read.is_rewritten else self.accesses.origins.get(read.value, read.value)
         writes = self.writes.get(self.aliasing.group(read.place.root))
         if not writes:
             return

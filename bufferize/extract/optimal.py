@@ -7,6 +7,7 @@ from math import inf
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.greedy import Greedy
+from bufferize.extract.postpone import postpone_windows
 from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
 from bufferize.extract.reorder import lower_peak
 from bufferize.lifetimes import peak_floor
@@ -77,6 +78,10 @@ def optimize(
     if failed:
         best = better(_repair(problem, failed, best), best)
     bound = relaxation.bound
+    is_open = best is None or (peak_first and best.cost > bound)
+    if (plain := best or valid) and is_open and budget > 0 and (peak_first or memory_limit is not None):
+        valid = postpone_windows(problem, plain, 0 if peak_first else memory_limit or 0)
+        best = better(valid, best)
     if (plain := best or valid) and budget > 0 and (memory_limit is not None or problem.costs.peak_price):
         reordered = lower_peak(problem, plain)
         if not problem.violated(reordered.chosen):

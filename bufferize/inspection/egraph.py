@@ -93,7 +93,7 @@ def graph_of(functions: Iterable[Planned]) -> EGraph:
                 for option in decision.options
             )
             op = decision.op
-            label = f"{problem.function.name}/{op.label.partition('.')[0] or 'entry'}"
+            label = f"{problem.function.label}/{op.label.partition('.')[0] or 'entry'}"
             classes[name] = EClass(decision.kind, label, (op.source or op).name, problem.function.locate(op), nodes)
         roots += [names[root] for root in dict.fromkeys(problem.roots)]
     return EGraph(classes, tuple(roots))

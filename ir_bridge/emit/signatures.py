@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ir_bridge.attributes import dictionaries, quoted
-from ir_bridge.behaviour import Outcome, Parameter, Summary
+from ir_bridge.behaviour import Access, Outcome, Parameter, Summary
 from ir_bridge.describe.calls import LAYOUT
 from ir_bridge.describe.functions import WRITABLE
 from ir_bridge.effects import base_of
@@ -44,10 +44,33 @@ def summarize(plan: Plan, unread: Collection[Value]) -> Summary:
     return Summary(tuple(parameters), outcomes, any(op in function.effects for op in function.body.ops[:-1]))
 
 
+def _roots(plan: Plan, value: Value) -> list[Root]:
+    """In which a tensor may lie. A memref of the program may be a buffer that the function has handed out."""
+    found = list(dict.fromkeys(leaf.root for leaf in leaves(plan.places[value])))
+    for root in found:
+        if root.origin is Origin.FOREIGN:
+            memref = base_of(root.key)
+            ops = [memref.owner] if _is_traced(plan, memref) else plan.ops()
+            handed = [op.operands[0] for op in ops if op and _hands_out(op)]
+            found += {leaf.root: None for v in handed for leaf in leaves(plan.places[v]) if leaf.root not in found}
+    return found
+
+
+def _hands_out(op: Op) -> bool:
+    return isinstance(op.behaviour, Access) and op.behaviour.escapes
+
+
+def _is_traced(plan: Plan, memref: Value) -> bool:
+    """Whether it is known which memory this is."""
+    if memref.owner is None:
+        return memref in plan.function.body.arguments
+    return memref.owner.name in ("memref.alloc", "bufferization.clone", "memref.get_global") or _hands_out(memref.owner)
+
+
 def _outcome(plan: Plan, returned: Sequence[Value], number: int, firsts: dict[object, int]) -> Outcome:
     value, function = returned[number], plan.function
     place = plan.places[value]
-    hosts = [host for leaf in leaves(place) if isinstance(host := plan.host(leaf.root), Root)]
+    hosts = [host for root in _roots(plan, value) if isinstance(host := plan.host(root), Root)]
     kind = declared_type(value, place)
     if function.result_layout == "identity":
         kind = MemRefType.plain(kind.shape, kind.element, kind.space)
@@ -70,18 +93,13 @@ def may_alias(plan: Plan, summary: Summary, number: int) -> list[str]:
     if outcome is None:
         return []
     positions, is_constant = set(outcome.arguments), bool(outcome.constants)
-    for leaf in leaves(plan.places[plan.function.body.terminator.operands[number]]):
-        is_constant |= leaf.root.origin is Origin.GLOBAL
-        if leaf.root.origin is Origin.FOREIGN:
-            memref = base_of(leaf.root.key)
-            if memref in arguments:
-                positions.add(arguments.index(memref))
-            elif not (memref.owner and memref.owner.name in ("memref.alloc", "bufferization.clone")):
-                is_constant = True
-                unknown = not (memref.owner and memref.owner.name == "memref.get_global")
-                positions.update(
-                    n for n, argument in enumerate(arguments) if unknown and isinstance(argument.type, MemRefType)
-                )
+    for root in _roots(plan, plan.function.body.terminator.operands[number]):
+        is_constant |= root.origin is Origin.GLOBAL
+        if root.origin is Origin.FOREIGN:
+            is_unknown = not _is_traced(plan, memref := base_of(root.key))
+            is_constant |= is_unknown or bool(memref.owner and memref.owner.name == "memref.get_global")
+            given = (n for n, argument in enumerate(arguments) if isinstance(argument.type, MemRefType))
+            positions.update(n for n in given if is_unknown or arguments[n] is memref)
     earlier = [
         n
         for n, other in enumerate(summary.outcomes[:number])

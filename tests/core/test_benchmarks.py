@@ -5,7 +5,7 @@ import re
 import sys
 
 import pytest
-from support import EXAMPLES, ROOT, example
+from support import EXAMPLES, ROOT, checked, example
 
 
 @pytest.fixture
@@ -56,3 +56,11 @@ def test_planted_fault_is_caught_and_shrunk(script):
     assert finding.problem.kind == "CheckError"
     assert finding.program.ops <= planting.MOST_OPS
     assert planting.is_due_to_fault(finding)
+
+
+def test_peak_of_a_network_can_be_traded_for_copies(script):
+    source = script("networks").cnn(blocks=4, channels=16, size=32)
+    balanced, lowest = checked(source), checked(source, objective="peak")
+    limited = checked(source, memory_limit=balanced.peak * 9 // 10)
+    assert lowest.peak <= limited.peak <= 0.9 * balanced.peak
+    assert balanced.copied < limited.copied <= lowest.copied

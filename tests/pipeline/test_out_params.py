@@ -7,6 +7,7 @@ import pytest
 from support import bufferized, example, function, main
 
 from bufferize import Options, UsageError
+from bufferize.research import save_plan
 from bufferize.testing import evaluate
 from ir_bridge.execute import monitor
 
@@ -57,3 +58,11 @@ def test_other_results_stay_results():
 def test_a_workspace_needs_boundaries_an_arena_and_memrefs(options):
     with pytest.raises(UsageError):
         Options(workspace_arg=True, **options)
+
+
+def test_a_plan_with_the_body_of_a_called_public_function_can_be_replayed(tmp_path):
+    negate = function("@negate(%a: !v) -> !v", "%r = arith.negf %a : !v", "return %r : !v")
+    source = negate + main("(%a: !v) -> !v", "%x = call @negate(%a) : (!v) -> !v", "return %x : !v")
+    result = bufferized(source, results_to_out_params=True)
+    save_plan(tmp_path / "plan.json", source, result.plan)
+    assert bufferized(source, results_to_out_params=True, replay=tmp_path / "plan.json").output == result.output

@@ -3,8 +3,10 @@
 import re
 
 import numpy as np
+import pytest
 from support import bufferized, checked, main
 
+from bufferize import Options, bufferize
 from ir_bridge.execute import monitor
 
 
@@ -175,3 +177,39 @@ def test_an_empty_window_along_a_unit_axis_covers_nothing():
         "return %r : f32",
     )
     assert checked(source, inputs={2: "3"}, without=["order"]).copied == 0
+
+
+@pytest.mark.parametrize(("source", "aliases"), [("%a", ['"arg 0"'] * 2), ("%new", ['"result 0"'])])
+def test_a_result_that_comes_back_from_to_buffer_names_what_it_is_a_view_of(source, aliases):
+    ran = checked(
+        main(
+            "(%a: !v READ_ONLY) -> (!v, !v)",
+            "%new = arith.negf %a : !v",
+            f"%b = bufferization.to_buffer {source} read_only : !v to memref<16xf32>",
+            "%t = bufferization.to_tensor %b restrict : memref<16xf32> to !v",
+            f"return {source}, %t : !v, !v",
+        )
+    )
+    assert re.findall(r"may_alias = \[(.*?)]", ran.output) == aliases
+
+
+def test_a_result_of_an_unknown_op_may_be_a_view_of_its_operand():
+    source = main("(%a: !v) -> !v", '%r = "acme.view"(%a) : (!v) -> !v', "return %r : !v")
+    output = bufferize(source, Options(allow_unknown_ops=True, unknown_layout="identity")).output
+    assert 'may_alias = ["arg 0", "constant"]' in output
+
+
+def test_a_buffer_that_the_program_writes_in_a_loop_starts_from_the_tensor_each_time():
+    source = main(
+        "(%a: !v WRITABLE) -> f32",
+        "%r = scf.for %i = %c0 to %c3 step %c1 iter_args(%sum = %f0) -> f32 {",
+        "  %b = bufferization.to_buffer %a : !v to memref<16xf32>",
+        "  %x = memref.load %b[%c0] : memref<16xf32>",
+        "  memref.store %f7, %b[%c0] : memref<16xf32>",
+        "  %next = arith.addf %sum, %x : f32",
+        "  scf.yield %next : f32",
+        "}",
+        "return %r : f32",
+    )
+    report = monitor(bufferized(source).output, [np.ones(16, np.float32)])
+    assert (report.faults, report.results) == ([], [3])

@@ -156,3 +156,12 @@ def test_a_plan_never_replaces_the_input(saved):
     source = saved.with_name("in.mlir")
     assert cli.main([str(source), "--save-plan", str(source)]) == 2
     assert source.read_text() == SHARED
+
+
+def test_functions_of_one_name_in_two_modules_have_identifiers_of_their_own(tmp_path):
+    source = f"module @a {{\n{SHARED}}}\nmodule @b {{\n{FILLS}}}\n"
+    result = bufferize(source)
+    assert {identifier.split("/")[0] for identifier in result.plan} == {"main", "main~2"}
+    save_plan(tmp_path / "plan.json", source, result.plan)
+    assert bufferize(source, Options(replay=tmp_path / "plan.json")).output == result.output
+    assert bufferize(source, Options(pin=[IN_PLACE])).plan["main/7.1/destination"].option == "in-place"

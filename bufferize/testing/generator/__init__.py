@@ -59,9 +59,12 @@ KINDS: dict[str, tuple[Kind, int]] = {
     "pack": (packing.pack, 4),
     "unpack": (packing.unpack, 3),
     "alloc-copy": (memory.alloc_copy, 2),
-    "to-tensor": (memory.to_tensor, 4),
-    "materialize": (memory.materialize, 4),
-    "store": (memory.store, 4),
+    "memory-space": (memory.other_space, 1),
+    "to-tensor": (memory.to_tensor, 3),
+    "to-buffer": (memory.to_buffer, 1),
+    "materialize": (memory.materialize, 3),
+    "store": (memory.store, 3),
+    "global": (memory.global_, 1),
     "growing-concat": (idioms.growing_concat, 3),
     "shift": (idioms.shift, 3),
     "update-nested-slice": (idioms.update_nested_slice, 2),
@@ -126,7 +129,9 @@ def build(recipe: Sequence[bytes], skip: Collection[str] = ()) -> Program:
     names, types = zip(*results, strict=True)
     b.scope.lines.append(f"return {listed(names)} : {listed(types)}")
     main = b.frame.text(f"func.func @main({listed(b.parameters)}) -> ({listed(types)})")
-    text = _renumbered("".join([*(callee.text for callee in b.callees), *b.recursive_functions, main]))
+    text = _renumbered(
+        "".join([*b.globals.values(), *(callee.text for callee in b.callees), *b.recursive_functions, main])
+    )
     kinds = frozenset(table[step[KIND] % len(table)] for step in recipe) - {"operand", "return"}
     return Program(text, b.inputs, b.ops, kinds)
 

@@ -40,6 +40,7 @@ class Builder(Writer):
         self.kinds, self.depth = kinds, 0
         self.callees: list[Callee] = []
         self.recursive_functions: list[str] = []
+        self.globals: dict[TensorType, str] = {}  # The declaration of the one for each type.
         self.extra_results: list[Value] = []
 
     def take_step(self) -> None:
