@@ -145,7 +145,8 @@ class _Finder:
                 return None
             if not (written.isdisjoint(roots.used) and used.isdisjoint(roots.written)):
                 found.append(op)
-                used, written = used | roots.used, written | roots.written
+                used |= roots.used
+                written |= roots.written
         return found
 
     def _roots(self, op: Op) -> _Roots | None:

@@ -1,14 +1,13 @@
 """Check that running ops slab by slab gives what running them whole does, which the other checks assume."""
 
-from collections.abc import Collection
 from itertools import combinations
 from math import prod
 
 from bufferize.check.blame import rejection
 from bufferize.check.storage import Storage
-from ir_bridge.behaviour import Access, Alias, Call, Hold, Insert, Loop, Turn, Yield
+from ir_bridge.behaviour import Access, Alias, Call, Hold, Insert, Turn
 from ir_bridge.indices import product, static_shape
-from ir_bridge.places import Place, Root, leaves
+from ir_bridge.places import Origin, Place, Root, leaves
 from ir_bridge.plain import Op, Value
 from ir_bridge.plan import COPYING, Plan, SlabLoop
 from ir_bridge.slabs import SEPARATE, Cut, cuts
@@ -19,8 +18,8 @@ def check_slabs(plan: Plan) -> None:
         return
     storage, homes = Storage(plan), dict[Root, SlabLoop]()
     loops = {op for loop in plan.slab_loops for op in loop.ops}
+    _check_order(plan, storage)
     for loop in plan.slab_loops:
-        _check_order(plan, storage, loop, loops)
         found = [(op, cut) for op in loop.ops for cut in _even_cuts(plan, op, loop.count)]
         for (_, one), (op, other) in combinations(found, 2):
             if (one.is_written or other.is_written) and not _stay_in_their_slab(plan, storage, one, other):
@@ -31,26 +30,26 @@ def check_slabs(plan: Plan) -> None:
                 fits = product(slab.shape or ()) * loop.count == product(place.shape or ())
                 if not (fits and _is_in_a_row(place, cut.axis) and homes.setdefault(place.root, loop) is loop):
                     raise rejection(plan, op, "needs more of a buffer than its one slab", cut.value)
-    for op in plan.ops():
-        for value in () if op in loops else _in_memory(plan, op):
-            if any(leaf.root in plan.slab_buffers for leaf in leaves(plan.places[value])):
-                raise rejection(plan, op, "needs more of a buffer than its one slab", value)
+    outside = [(op, value) for op in plan.ops() if op not in loops for value in _in_memory(plan, op)]
+    merges = (value for value, place in plan.places.items() if place.root.origin is Origin.MERGE)
+    for op, value in (*outside, *((plan.function.definer(value), value) for value in merges)):
+        if any(leaf.root in plan.slab_buffers for leaf in leaves(plan.places[value])):
+            raise rejection(plan, op, "needs more of a buffer than its one slab", value)
 
 
-def _check_order(plan: Plan, storage: Storage, loop: SlabLoop, others: Collection[Op]) -> None:
-    """The ops between those of a loop run ahead of it. `others` are those of all loops."""
-    block = plan.order[loop.ops[0].block or plan.function.body]
-    first = block.index(loop.ops[0])
-    passed: list[Cut] = []
-    awaited = loop.ops[::-1]
-    for op in block[first:]:
-        if op is awaited[-1]:
-            passed += _even_cuts(plan, awaited.pop(), loop.count)
-            if not awaited:
-                return
-        elif op in others or not _may_pass(plan, storage, op, passed):
-            raise rejection(plan, op, "cannot run ahead of the ops that run in slabs")
-    raise rejection(plan, awaited[-1], "runs in slabs with an op of another block")
+def _check_order(plan: Plan, storage: Storage) -> None:
+    """The ops between those of a loop run ahead of it."""
+    unseen = {loop.ops[0]: loop for loop in plan.slab_loops}
+    members = {op for loop in plan.slab_loops for op in loop.ops}
+    for block in plan.order.values():
+        awaited, passed = list[Op](), list[Cut]()
+        for op in block:
+            if not awaited and op in unseen:
+                awaited, passed = unseen.pop(op).ops[::-1], []
+            if awaited and op is awaited[-1]:
+                passed += cuts(plan, awaited.pop()) or ()
+            elif op in members or (awaited and not _may_pass(plan, storage, op, passed)):
+                raise rejection(plan, op, "cannot run ahead of the ops that run in slabs")
 
 
 def _may_pass(plan: Plan, storage: Storage, op: Op, passed: list[Cut]) -> bool:
@@ -71,8 +70,8 @@ def _in_memory(plan: Plan, op: Op) -> list[Value]:
         return []
     if isinstance(op.behaviour, (Hold, Insert)):
         return plan.written(op) + op.operands[: plan.arrivals[op].kind in COPYING]
-    if isinstance(op.behaviour, (Access, Alias, Loop, Turn, Yield)):
-        return [value for _, value in plan.operands(op) if value in plan.places]
+    if isinstance(op.behaviour, (Access, Alias, Turn)):
+        return [value for _, value in plan.operands(op) if value.buffered]
     return []
 
 

@@ -163,3 +163,18 @@ def test_checker_rejects_a_wrong_loop(change, message):
     (planned,) = Bench.plan(load(adam(), "adam", Stages()), Options()).planned.values()
     with pytest.raises(CheckError, match=message):
         check(change(planned.plan))
+
+
+def test_temporary_may_be_yielded_where_nothing_uses_its_contents():
+    ran = checked(
+        large("""(%a: !L WRITABLE, %flag: i1) -> (!L, index)
+        %p = arith.negf %a : !L
+        %r = arith.addf %a, %p : !L
+        %either:2 = scf.if %flag -> (!L, index) {
+          scf.yield %p, %c1 : !L, index
+        } else {
+          scf.yield %p, %c2 : !L, index
+        }
+        return %r, %either#1 : !L, index""")
+    )
+    assert ran.peak == SLAB
