@@ -28,20 +28,27 @@ def extract(problem: Problem, options: Options, tick: Callable[[], object] = lam
     if options.strategy == "copy-before-write":
         start = _copy_before_write(problem, inf)
     else:
-        try:
-            start = Greedy(problem).solve()
-        except BufferizeError:
-            # Greedy may have given up an option that the only valid plans need.
-            search = optimize(problem, None, options.budget if options.strategy == "optimal" else 0)
-            if (start := search.best) is None:
-                raise
-        with suppress(BufferizeError):
-            start = _copy_before_write(problem, start.cost if start else inf) or start
+        start = _first_plan(problem, options)
     assert start is not None
     if options.strategy != "optimal":
         return Extraction(start, min(start.cost, least_cost(problem) + problem.costs.peak_price * peak_floor(problem)))
     search = optimize(problem, start, options.budget, options.objective == "peak", tick=tick)
     return Extraction(search.best or start, search.bound)
+
+
+def _first_plan(problem: Problem, options: Options) -> Solution | None:
+    """Greedy may give up an option that the only valid plans need, so its failure is not yet a refusal."""
+    start, refusal = None, None
+    try:
+        start = Greedy(problem).solve()
+    except BufferizeError as error:
+        refusal = error
+    with suppress(BufferizeError):
+        start = _copy_before_write(problem, start.cost if start else inf) or start
+    start = start or optimize(problem, None, options.budget if options.strategy == "optimal" else 0).best
+    if refusal and not start:
+        raise refusal
+    return start
 
 
 def _copy_before_write(problem: Problem, below: float) -> Solution | None:

@@ -143,8 +143,12 @@ class _Round:
         if not counted_on:
             clashes = [self.banned.get(option) for d in related for option in d.options if option.safe]
             clash = next(filter(None, clashes), Violation((), (), "all its options are ruled out", decision.op))
-            raise refusal(self.problem, clash)
-        self.banned[counted_on[0]], self.stuck = None, True
+            needing = [option for option in self.chosen.values() if not set(related).isdisjoint(option.needs)]
+            if decision.certain or not needing:
+                raise refusal(self.problem, clash)
+            self.banned.update({option: clash for option in needing if option not in self.banned})
+        self.banned.update(dict.fromkeys(counted_on[:1]))
+        self.stuck = True
 
     def _candidates(self, decision: Decision) -> list[tuple[float, tuple[Option, ...]]]:
         """A hold's buffer and the arrival of its contents are chosen together."""

@@ -7,6 +7,11 @@ import pytest
 from support import bufferized, checked, main
 
 from bufferize import Options, bufferize
+from bufferize.check import check
+from bufferize.extract.greedy import Greedy
+from bufferize.pipeline import load
+from bufferize.progress import Stages
+from bufferize.research.bench import Bench
 from ir_bridge.execute import monitor
 
 
@@ -213,3 +218,21 @@ def test_a_buffer_that_the_program_writes_in_a_loop_starts_from_the_tensor_each_
     )
     report = monitor(bufferized(source).output, [np.ones(16, np.float32)])
     assert (report.faults, report.results) == ([], [3])
+
+
+def test_greedy_does_without_a_spare_buffer_that_cannot_take_turns():
+    source = main(
+        "(%w: !m, %start: !v WRITABLE) -> !v",
+        "%zeros = tensor.splat %f0 : !v",
+        "%r = scf.for %i = %c0 to %c4 step %c1 iter_args(%x = %start) -> !v {",
+        "  %y = linalg.matvec ins(%w, %x : !m, !v) outs(%zeros : !v) -> !v",
+        "  scf.yield %y : !v",
+        "}",
+        "return %r : !v",
+    )
+    (planned,) = Bench.plan(load(source, "swap", Stages()), Options()).planned.values()
+    turns = {option for option in planned.problem.options if option.name in ("release", "unused")}
+    assert turns & set(planned.extraction.solution.chosen.values())
+    solution = Greedy(planned.problem, turns).solve()
+    check(solution.plan)
+    assert not turns & set(solution.chosen.values())
