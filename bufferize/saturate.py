@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import call
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -105,12 +106,11 @@ class _Reader:
         self.egraph, self.functions = egraph, egraph.freeze().functions
         self.terms: dict[str, dict[Any, Term]] = {"Option": {}, "Decision": {}, "Permission": {}}
 
-    def rows(self, name: str) -> Iterator[tuple[Term, Any]]:
+    def rows(self, name: str) -> list[tuple[Term, Any]]:
         function = self.functions[name]
         primitive = {"i64": self.egraph.value_to_i64, "String": self.egraph.value_to_string}
         decoders = [primitive.get(sort) or self.terms[sort].get for sort in function.input_sorts]
-        for row in function.rows:
-            yield tuple([decode(cell) for decode, cell in zip(decoders, row.inputs, strict=True)]), row.output
+        return [(tuple(map(call, decoders, row.inputs)), row.output) for row in function.rows]
 
     def read(self, fired: Counter[str]) -> Saturated:
         result = Saturated(fired=fired)

@@ -21,6 +21,8 @@ from ir_bridge.plan import Kind
 ROUND_WORK, DECISION_WORK, MOST_ROUND_WORK = 0.05, 1 / 400, 20
 # The peak couples all decisions. Past this many, it is optimized only on request, and otherwise just priced.
 MOST_COUPLED = 600
+DECISIONS_PER_UNIT = 100  # Of the budget. In a function with more, large parts are left unsolved.
+LEAST_GAIN = 0.03  # Of the cost. Once no proof is in reach, a round must promise that much.
 PEAK_SHARE = 0.15  # Of the budget, where the peak is not requested: its constraints converge slowly and gain little.
 
 
@@ -40,10 +42,12 @@ def optimize(
     tick: Callable[[], object] = lambda: None,
 ) -> Search:
     """`start` must satisfy the problem's clauses."""
-    relaxation = Relaxation(problem, budget, peak_floor(problem), memory_limit)
     is_large = len(problem.decisions) > MOST_COUPLED
     with_peak = memory_limit is not None or peak_first or not is_large
     with_peak &= memory_limit is not None or problem.costs.peak_price > 0
+    is_huge = is_large and not with_peak and len(problem.decisions) > budget * DECISIONS_PER_UNIT
+    relaxation = Relaxation(problem, budget, peak_floor(problem), memory_limit)
+    relaxation.largest_part = MOST_COUPLED if is_huge and start else inf
 
     def better(candidate: Solution | None, than: Solution | None) -> Solution | None:
         fits = candidate and (memory_limit is None or candidate.lifetimes.peak <= memory_limit)
@@ -63,6 +67,9 @@ def optimize(
         last_round = before - relaxation.budget if is_large else 0
         if chosen is None:
             break
+        if relaxation.is_partial and best and _cost_of(best.chosen) - _cost_of(chosen) < LEAST_GAIN * best.cost:
+            failed = None
+            break
         outcome = valid if valid and chosen == valid.chosen else evaluate(problem, chosen)
         failed = chosen if isinstance(outcome, list) else None
         if isinstance(outcome, Solution):
@@ -75,9 +82,11 @@ def optimize(
                 relaxation.budget = relaxation.budget if is_wanted else min(relaxation.budget, budget * PEAK_SHARE)
             for cut in _peak_cuts(problem, outcome, relaxation.peak):
                 relaxation.cut(cut)
+    bound = relaxation.bound
     if failed:
         best = better(_repair(problem, failed, best), best)
-    bound = relaxation.bound
+    if relaxation.is_partial and best:
+        return Search(best, min(bound, best.cost), False)
     is_open = best is None or (peak_first and best.cost > bound)
     if (plain := best or valid) and is_open and budget > 0 and (peak_first or memory_limit is not None):
         valid = postpone_windows(problem, plain, 0 if peak_first else memory_limit or 0)
@@ -88,6 +97,10 @@ def optimize(
             best = better(reordered, best)
         bound = bound if best is None or unordered is None or best.cost >= bound else unordered
     return Search(best, min(bound, best.cost) if best else bound, False)
+
+
+def _cost_of(chosen: Selection) -> int:
+    return sum(option.cost for option in chosen.values())
 
 
 def _repair(problem: Problem, chosen: Selection, best: Solution | None) -> Solution | None:

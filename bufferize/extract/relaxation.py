@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
 from bufferize.cpsat import Answer, Model
 from bufferize.problem import Decision, Option, Problem, Selection, Violation
@@ -37,6 +38,8 @@ class Relaxation:
     def __init__(self, problem: Problem, budget: float, least_peak: int = 0, most_peak: int | None = None) -> None:
         self.problem, self.budget = problem, budget
         self.peak, self.least_peak, self.most_peak = least_peak, least_peak, most_peak
+        self.largest_part = inf  # Decisions. A larger part keeps the incumbent's options.
+        self.is_partial = False  # There was such a part.
         self._given: Selection = {}
         self._parts: dict[Decision, _Part] = {}
         self._peak_part: Decision | None = None
@@ -111,7 +114,8 @@ class Relaxation:
         if known is not None and known <= part.bound:
             part.chosen = incumbent
             return
-        if self.budget <= 0:
+        self.is_partial |= len(part.decisions) > self.largest_part
+        if self.budget <= 0 or len(part.decisions) > self.largest_part:
             return
         part.decisions.sort(key=lambda decision: (decision.position, decision.options[0].number))
         model, variables, scale, peak = self._model(part)

@@ -64,3 +64,11 @@ def test_peak_of_a_network_can_be_traded_for_copies(script):
     limited = checked(source, memory_limit=balanced.peak * 9 // 10)
     assert lowest.peak <= limited.peak <= 0.9 * balanced.peak
     assert balanced.copied < limited.copied <= lowest.copied
+
+
+def test_bound_holds_where_large_parts_are_left_unsolved(script, monkeypatch):
+    source = script("networks").cnn(blocks=4, channels=2, size=8)
+    full, greedy = (checked(source, strategy=strategy).statistics for strategy in ("optimal", "greedy"))
+    monkeypatch.setattr("bufferize.extract.optimal.MOST_COUPLED", 50)
+    partial = checked(source, budget=8).statistics
+    assert partial.lower_bound < full.lower_bound <= full.cost <= partial.cost <= greedy.cost
