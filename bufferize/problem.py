@@ -165,6 +165,11 @@ class Problem:
         return f"{self.function.label}/{op.label or 'entry'}/{question}"
 
 
+def cost_of(chosen: Selection) -> int:
+    """Of the options alone, without the peak."""
+    return sum(option.cost for option in chosen.values())
+
+
 def least_cost(problem: Problem) -> int:
     """A lower bound that takes no search."""
     return sum(min(option.cost for option in decision.options) for decision in problem.decisions if decision.certain)

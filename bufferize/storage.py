@@ -59,8 +59,8 @@ def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
     planner = _Planner(problem, lifetimes, options)
     is_plain = options.strategy == "copy-before-write" or problem.function.name in options.copy_before_write_in
     is_pressed = options.objective == "peak" or options.memory_limit is not None
-    share = 1 if is_pressed else WORTH_SLABS * (problem.costs.peak_price > 0)
-    if not is_plain and (sliced := in_slabs(problem, lifetimes, lifetimes.peak * share)):
+    peak_counts, share = is_pressed or problem.costs.peak_price > 0, 1 if is_pressed else WORTH_SLABS
+    if peak_counts and not is_plain and (sliced := in_slabs(problem, lifetimes, lifetimes.peak * share)):
         other = _Planner(problem, sliced, options)
         planner = other if other.least_peak < planner.least_peak * share else planner
     return planner.with_workspace() if problem.function.takes_workspace else _with_arenas(planner)
@@ -73,8 +73,8 @@ def _with_arenas(planner: "_Planner") -> Plan:
     and the buffers that outlive it stay separate.
     """
     lifetimes, options, starts, separate = planner.lifetimes, planner.options, planner.starts, planner.separate
-    sketches = [(start, end) for start in starts for end in planner.arena_ends()] if options.arena else []
-    drafts = [(planner.pack(start, end, sketch=True), start, end) for start, end in sketches]
+    ends = planner.arena_ends() if options.arena else []
+    drafts = [(planner.pack(start, end, sketch=True), start, end) for start in starts for end in ends]
     ranked = [
         (len(allocations(lifetimes, d)), peak_of(lifetimes, d), start, end) for d, start, end in drafts if d != start
     ]

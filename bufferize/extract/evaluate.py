@@ -9,7 +9,7 @@ from bufferize.extract.legality import Legality
 from bufferize.extract.placement import Placement
 from bufferize.extract.schedule import Schedule
 from bufferize.lifetimes import Lifetimes
-from bufferize.problem import Problem, Selection, Violation
+from bufferize.problem import Problem, Selection, Violation, cost_of
 from bufferize.timeline import Timeline
 from ir_bridge.plan import COPYING, Choice, Kind, Plan
 
@@ -50,7 +50,7 @@ def _evaluate(problem: Problem, chosen: Selection) -> Solution | list[Violation]
     if violations:
         return violations
     lifetimes = Lifetimes(plan, timeline)
-    cost = sum(option.cost for option in chosen.values()) + problem.costs.peak_price * lifetimes.peak
+    cost = cost_of(chosen) + problem.costs.peak_price * lifetimes.peak
     return Solution(chosen, plan, placement, lifetimes, cost)
 
 

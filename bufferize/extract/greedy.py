@@ -7,7 +7,7 @@ from math import inf
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.lineage import Lineage
-from bufferize.problem import Decision, Option, Problem, Selection, Violation
+from bufferize.problem import Decision, Option, Problem, Selection, Violation, cost_of
 from ir_bridge.behaviour import Insert, Spelled
 from ir_bridge.errors import BufferizeError
 from ir_bridge.plain import Value
@@ -34,7 +34,7 @@ class Greedy:
             if round_.stuck:
                 continue
             options = set(chosen.values())
-            if sum(option.cost for option in options) >= below:
+            if cost_of(chosen) >= below:
                 return None
             for move, conflicts in self._moves.items():
                 needed = any(all(r in options or r.kind is Kind.BEFORE for r in c.reasons) for c in conflicts)
@@ -143,7 +143,7 @@ class _Round:
         if not counted_on:
             clashes = [self.banned.get(option) for d in related for option in d.options if option.safe]
             clash = next(filter(None, clashes), Violation((), (), "all its options are ruled out", decision.op))
-            needing = [option for option in self.chosen.values() if not set(related).isdisjoint(option.needs)]
+            needing = [option for option in self.chosen.values() if any(need in related for need in option.needs)]
             if decision.certain or not needing:
                 raise refusal(self.problem, clash)
             self.banned.update({option: clash for option in needing if option not in self.banned})

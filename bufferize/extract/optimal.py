@@ -11,7 +11,7 @@ from bufferize.extract.postpone import postpone_windows
 from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
 from bufferize.extract.reorder import lower_peak
 from bufferize.lifetimes import peak_floor
-from bufferize.problem import Option, Problem, Selection
+from bufferize.problem import Option, Problem, Selection, cost_of
 from ir_bridge.errors import BufferizeError
 from ir_bridge.places import Root
 from ir_bridge.plain import Op
@@ -67,7 +67,7 @@ def optimize(
         last_round = before - relaxation.budget if is_large else 0
         if chosen is None:
             break
-        if relaxation.is_partial and best and _cost_of(best.chosen) - _cost_of(chosen) < LEAST_GAIN * best.cost:
+        if relaxation.is_partial and best and cost_of(best.chosen) - cost_of(chosen) < LEAST_GAIN * best.cost:
             failed = None
             break
         outcome = valid if valid and chosen == valid.chosen else evaluate(problem, chosen)
@@ -97,10 +97,6 @@ def optimize(
             best = better(reordered, best)
         bound = bound if best is None or unordered is None or best.cost >= bound else unordered
     return Search(best, min(bound, best.cost) if best else bound, False)
-
-
-def _cost_of(chosen: Selection) -> int:
-    return sum(option.cost for option in chosen.values())
 
 
 def _repair(problem: Problem, chosen: Selection, best: Solution | None) -> Solution | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from bufferize.cpsat import Answer, Model
-from bufferize.problem import Decision, Option, Problem, Selection, Violation
+from bufferize.problem import Decision, Option, Problem, Selection, Violation, cost_of
 
 LARGEST_SUM = 2**50  # CP-SAT reports its bound as a float.
 
@@ -60,7 +60,7 @@ class Relaxation:
     @property
     def bound(self) -> int:
         """No plan costs less."""
-        given = sum(option.cost for option in self._given.values())
+        given = cost_of(self._given)
         peak = 0 if self._peak_part else self.problem.costs.peak_price * self.least_peak
         return given + peak + sum(part.bound for part in dict.fromkeys(self._parts.values()))
 
