@@ -1,28 +1,47 @@
 """Deliberate faults in the bufferizer. Each holds for one call, and no source file changes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
 
 from bufferize import Options, Result, bufferize
+from ir_bridge.describe.opaque import leave_whole
 
 
 @dataclass(frozen=True)
 class Fault:
-    """Without a target, the fault is the rule file of its name. `change` is called in the target's place."""
+    """Without a target, the fault is the rule file of its name. `change` is called in each target's place."""
 
     stage: str
-    target: str | None = None
+    targets: str = ""
     change: Callable[..., Any] = lambda original, *arguments: ()  # It finds nothing and does nothing.
 
 
 def _reversed_shift(original: Callable[..., Any], *places: Any) -> Any:
     axis, front_first = original(*places)
     return axis, not front_first
+
+
+def _any_argument(original: Callable[..., Any], subject: Any, values: Any) -> Any:
+    """Nothing is borrowed, and a result is a view of each argument that it may lie in."""
+    return set(subject.arguments) if isinstance(values, list) else []
+
+
+def _only_views(original: Callable[..., Any], op: Any) -> Any:
+    return original(op) if op.name.startswith(("memref.", "func.")) else (original(op)[0], [])
+
+
+def _as_named_op(original: Callable[..., Any], op: Any, loops: Any) -> Any:
+    return original(replace(op, name="linalg.named"), loops)
+
+
+def _left_whole(original: Callable[..., Any], d: Any, op: Any) -> Any:
+    with patch.object(d, "settings", replace(d.settings, allow_unknown_ops=True)):
+        return leave_whole(d, op) if op.name == "scf.reduce" else original(d, op)
 
 
 _EXTRACT, _EMIT = "bufferize.extract", "ir_bridge.emit"
@@ -35,6 +54,19 @@ FAULTS = {
     "all-blocks-exclude-each-other": Fault("conflicts", f"{_EXTRACT}.conflicts._exclusive", lambda *_: True),
     "anything-is-writable": Fault("extraction", f"{_EXTRACT}.legality.Legality.writes"),
     "promises-go-unchecked": Fault("extraction", f"{_EXTRACT}.legality.Legality.broken_promises"),
+    "callee-copies-are-views": Fault(
+        "calls", f"{_EMIT}.summaries.upstream {_EXTRACT}.conflicts.borrowings", _any_argument
+    ),
+    "callees-read-at-once": Fault("calls", f"{_EMIT}.summaries._used_late"),
+    "callees-keep-nothing": Fault("calls", f"{_EMIT}.summaries.outlives_call", lambda *_: False),
+    "only-views-alias": Fault("conflicts", "ir_bridge.memory._flow", _only_views),
+    "strides-are-never-zero": Fault(
+        "extraction", "ir_bridge.places.Box.broadcasts", lambda was, box: 0 not in box.strides and was.fget(box)
+    ),
+    "regions-run-at-once": Fault("description", "ir_bridge.describe.timing.runs_at_once", lambda *_: True),
+    "reductions-keep-tensors": Fault("description", "ir_bridge.describe.opaque.leave_on_tensors", _left_whole),
+    "sizes-are-never-negative": Fault("extraction", f"{_EXTRACT}.placement._is_unguarded", lambda *_: False),
+    "iterators-follow-from-maps": Fault("emission", f"{_EMIT}.structured.reductions", _as_named_op),
     "arena-offsets-are-zero": Fault("layout", "bufferize.storage.pack", lambda _, items, **__: [0] * len(items)),
     "fills-are-dropped": Fault("emission", f"{_EMIT}.moves.emit_fill"),
     "frame-lacks-a-strip": Fault("emission", f"{_EMIT}.moves.frame", lambda original, *box: original(*box)[1:]),
@@ -51,14 +83,22 @@ FAULTS = {
 @contextmanager
 def planted(name: str) -> Iterator[Options]:
     fault = FAULTS[name]
-    if fault.target is None:
+    if not fault.targets:
         yield Options(rules=[Path(__file__).with_name("faulty_rules") / f"{name}.egg"])
         return
-    original = resolve_name(fault.target)
-    with patch(fault.target, lambda *arguments, **keywords: fault.change(original, *arguments, **keywords)):
+    with ExitStack() as patches:
+        for target in fault.targets.split():
+            original = resolve_name(target)
+
+            def changed(*arguments: Any, original: Any = original, **keywords: Any) -> Any:
+                return fault.change(original, *arguments, **keywords)
+
+            patches.enter_context(patch(target, property(changed) if isinstance(original, property) else changed))
         yield Options()
 
 
-def faulty_bufferize(name: str, source: str) -> Result[str]:
-    with planted(name) as options:
+def faulty_bufferize(name: str, source: str, checked: bool = True) -> Result[str]:
+    with planted(name) as options, ExitStack() as patches:
+        for checker in () if checked else ("bufferize.planning.check_module", "bufferize.pipeline.check_output"):
+            patches.enter_context(patch(checker, lambda *_: []))
         return bufferize(source, options)

@@ -13,15 +13,15 @@ from faults import FAULTS, faulty_bufferize
 from bufferize import bufferize
 from bufferize.testing import Finding, fuzz, verify
 
-MOST_SECONDS, MOST_OPS = 60, 10
+MOST_PROGRAMS, MOST_OPS = 2000, 10
 EMPTY_PROGRAM = "func.func @main() { return }"
 
 
-def hunt(name: str, seed: int) -> tuple[Finding | None, float]:
+def hunt(name: str, seed: int, checked: bool = True) -> tuple[Finding | None, float]:
     """The shrunk finding, and the seconds until then."""
     faulty_bufferize(name, EMPTY_PROGRAM)  # A fault that cannot be planted is an error, not a catch.
     start = monotonic()
-    summary = fuzz(functools.partial(faulty_bufferize, name), seed=seed, examples=None, seconds=MOST_SECONDS)
+    summary = fuzz(functools.partial(faulty_bufferize, name, checked=checked), seed=seed, examples=MOST_PROGRAMS)
     return next(iter(summary.findings), None), monotonic() - start
 
 
@@ -34,23 +34,27 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fault", action="append", choices=FAULTS, metavar="NAME", help="only: %(choices)s")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--unchecked", action="store_true", help="switch the checker off, so that only a run can tell")
     parser.add_argument("--show", action="store_true", help="print each shrunk program on standard error")
     arguments, missed = parser.parse_args(), []
     print("| Fault | Stage | Caught by | Programs tried | Seconds, with shrinking | Ops |\n|---|---|---|--:|--:|--:|")
     for name in arguments.fault or FAULTS:
-        finding, seconds = hunt(name, arguments.seed)
+        finding, seconds = hunt(name, arguments.seed, not arguments.unchecked)
         if finding is None or not is_due_to_fault(finding):
             cells = ["nothing" if finding is None else "another bug", "", f"{seconds:.0f}", ""]
             missed.append(name)
         else:
             catcher = "the checker" if finding.problem.kind == "CheckError" else f"the fuzzer: `{finding.problem.kind}`"
             cells = [catcher, str(finding.example + 1), f"{seconds:.0f}", str(finding.program.ops)]
-            missed += [name] * (seconds > MOST_SECONDS or finding.program.ops > MOST_OPS)
+            missed += [name] * (finding.program.ops > MOST_OPS)
         print("| " + " | ".join([f"`{name}`", FAULTS[name].stage, *cells]) + " |", flush=True)
         if finding and arguments.show:
             print(f"{finding.program.text}// {finding.problem}\n", file=sys.stderr)
     if missed:
-        print(f"error: not caught within {MOST_SECONDS} s and {MOST_OPS} ops: {', '.join(missed)}", file=sys.stderr)
+        print(
+            f"error: not caught within {MOST_PROGRAMS} programs and {MOST_OPS} ops: {', '.join(missed)}",
+            file=sys.stderr,
+        )
     return bool(missed)
 
 

@@ -3,10 +3,11 @@
 from bufferize.options import Options, UsageError, Weights, Work
 from bufferize.pipeline import Result, bufferize
 from bufferize.statistics import Statistics
-from ir_bridge.errors import BufferizeError, CheckError
+from ir_bridge.errors import BufferizeError, BufferizeWarning, CheckError
 
 __all__ = [
     "BufferizeError",
+    "BufferizeWarning",
     "CheckError",
     "Options",
     "Result",

@@ -8,13 +8,14 @@ from bufferize.dependences import Dependences
 from bufferize.facts import Facts, published
 from bufferize.problem import CLOBBERS, Decision, Option, Problem, violation
 from bufferize.rulebook import OPTIONS_OF, Rulebook
-from bufferize.saturate import PERMISSIONS, Saturated, Term
+from bufferize.saturate import PERMISSIONS, Saturated
 from ir_bridge.behaviour import Access, Alias, Branch, Hold, Insert, Loop, Turn, View
-from ir_bridge.errors import CheckError
+from ir_bridge.errors import CheckError, Rejection
 from ir_bridge.function import Function
+from ir_bridge.indices import Shape
 from ir_bridge.places import Reshape, Step
 from ir_bridge.plain import Op, Value
-from ir_bridge.plan import AROUND, FILLING, STAND_INS, Kind
+from ir_bridge.plan import AROUND, FILLING, STAND_INS, Kind, Term
 
 _NAMES = {kind: re.sub("(?<=[a-z])(?=[A-Z])", "-", kind.value).lower() for kind in Kind}
 _ORDER = {kind.value: position for position, kind in enumerate(Kind)}
@@ -54,9 +55,8 @@ class _Decoder:
                     self.offer(self.decision(key), term, names)
                 except (_Meaningless, KeyError, IndexError):
                     offer = f"({' '.join(map(str, term))}) for ({' '.join(map(str, key))})"
-                    raise CheckError(
-                        f"rule '{', '.join(names)}' offers {offer}, which names nothing of that sort"
-                    ) from None
+                    fault = f"a rule offers {offer}, which names nothing of that sort"
+                    raise Rejection(fault, None, self.function.label, [term], names) from None
         for value in self.function.tensors:
             if value not in problem.forms:
                 self.decision(("Form", value.number))
@@ -83,13 +83,13 @@ class _Decoder:
         kind = Kind(term[0])
         if kind not in _ALLOWED[decision.kind] or term[1] != decision.position:
             raise _Meaningless
-        option = Option(kind, decision.op, rules=rules, name=_NAMES[kind], decision=decision)
+        option = Option(kind, decision.op, rules=rules, name=_NAMES[kind], term=term, decision=decision)
         option.safe = decision.kind != "reach" and not self.required.isdisjoint(rules)
         self.resolve(option, term)
         source = option.source
         if source and (kind in FILLING or kind in STAND_INS):
             moved = kind in STAND_INS and decision.value and source.space != decision.value.space
-            if moved or not self.function.sees(option.op, source):
+            if moved or not self.function.sees(option.op, source) or _crosses_seal(option.op, source):
                 return
         decision.options.append(option)
         self.options[term] = option
@@ -108,6 +108,7 @@ class _Decoder:
                 raise _Meaningless
             option.steps = _steps(self.facts.steps[term[3]]) if kind is Kind.VIEW_OF else ()
             option.name += f":{self.label(option.source)}"
+            self.check_type(option)
         elif kind is Kind.OVERWRITE:
             if not (isinstance(behaviour, Hold) and behaviour.user and behaviour.user.operands[term[2]].buffered):
                 raise _Meaningless
@@ -131,6 +132,24 @@ class _Decoder:
                 option.source = next((op.operands[w.slot] for w in behaviour.writes if w.result is value), None)
         elif kind is Kind.IN_PLACE or (option.decision.kind == "arrival" and kind is not Kind.DISCARD):
             option.source = op.operands[0]
+
+    def check_type(self, option: Option) -> None:
+        """A place of another rank or element type cannot even be tried."""
+        op, source = option.op, option.source
+        value = option.decision.value or op.operands[0]
+        assert source is not None
+        if option.kind in FILLING:
+            fits = source.type == value.tensor.element
+        else:
+            shape: Shape | None = source.shape
+            fits = source.tensor.element == value.tensor.element
+            for step in option.steps:
+                fits &= shape is not None and (isinstance(step, Reshape) or len(step.axes) == len(shape))
+                shape = step.shape
+            fits &= (shape is None) == (value.shape is None) and len(shape or ()) == len(value.shape or ())
+        if not fits:
+            fault = f"'{(op.source or op).name}' would get a {source.type.text} in place of a {value.type.text}"
+            raise Rejection(fault, self.function.locate(op), self.function.label, [option.term], option.rules)
 
     def aim(self, option: Option, number: int) -> None:
         value = option.decision.value
@@ -287,6 +306,15 @@ class _Decoder:
                 move = problem.move(ops[reader], ops[writer])
                 definition = self.function.definer(write.source) if write.source else None
                 problem.learn([violation(reasons, CLOBBERS, ops[writer], [move], ops[reader], definition)])
+
+
+def _crosses_seal(op: Op, source: Value) -> bool:
+    block = op.block
+    while source.buffered and source not in op.operands and block and block.owner and block is not source.block:
+        if isinstance(block.owner.behaviour, Loop) and block.owner.behaviour.sealed:
+            return True
+        block = block.parent
+    return False
 
 
 def _always_needed(decision: Decision, depth: int) -> set[Decision]:

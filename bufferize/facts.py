@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ir_bridge.behaviour import Access, Alias, Branch, Constant, Foreign, Hold, Insert, Join, Loop, Spelled, Turn, View
 from ir_bridge.function import Function
-from ir_bridge.indices import bounds, is_static, product, split, symbols, terms
+from ir_bridge.indices import bounds, is_static, may_be_negative, product, split, symbols, terms
 from ir_bridge.places import Box, Step
 from ir_bridge.plain import Block, Op, Value
 
@@ -41,7 +41,10 @@ def is_parallel(op: Op) -> bool:
 
 
 def hoisted_block(hold: Op) -> Block:
-    """The outermost block to which the hold's allocation can move, out of sequential loops."""
+    """The outermost block to which the hold's allocation can move, out of sequential loops.
+
+    A size that is not known to be sane stays behind the branch that may guard it.
+    """
     assert hold.block is not None and isinstance(hold.behaviour, Hold)
     best = block = hold.block
     defined = [symbol.value.block for symbol in symbols(hold.result.shape or ()) if symbol.value]
@@ -49,7 +52,7 @@ def hoisted_block(hold: Op) -> Block:
         behaviour = block.owner.behaviour
         if isinstance(behaviour, Loop) and behaviour.hoists:
             best = block.parent
-        elif not isinstance(behaviour, Branch):
+        elif not isinstance(behaviour, Branch) or may_be_negative(hold.result.shape or ()):
             break
         block = block.parent
     return best
@@ -152,7 +155,7 @@ class _Encoder:
             if write.result:
                 self.add("writes", op, held, write.result)
                 self.bases[write.result] = held
-            if write.reads and write.slot in write.pointwise and access.loops:
+            if write.reads and write.slot in write.pointwise and access.loops and not access.loops.keeps_operands:
                 self.add("updates-pointwise", held)
             for read in access.reads:
                 given = op.operands[read.slot]
@@ -173,7 +176,7 @@ class _Encoder:
         if (
             loops
             and loops.axes
-            and not (loops.uses_index or access.repeats_body)
+            and not (loops.uses_index or loops.keeps_operands or access.repeats_body)
             and all(is_static(operand.shape or ()) for operand in op.operands)
         ):
             self.add("splittable", op)
@@ -182,6 +185,8 @@ class _Encoder:
         assert op.block is not None
         piece, destination = op.operands
         window = self.view(insert.window, destination)
+        if insert.window and 0 in insert.window.strides:  # No slice gives back a piece that has overwritten itself.
+            self.facts.steps[window := self.number(op)] = insert.window
         self.add("inserts", op, piece, destination, window)
         self.add("in-block", op, self.function.ends[op.block])
         self.add("scope", op, op.block.ops[0], op)

@@ -12,7 +12,7 @@ from bufferize.timeline import Timeline
 from ir_bridge.behaviour import Access, Alias, Hold, Insert, Return, View
 from ir_bridge.places import Origin, Root, leaves
 from ir_bridge.plain import Block, Op, Value
-from ir_bridge.plan import COPYING, Plan
+from ir_bridge.plan import COPYING, Plan, lends
 
 OWN = (Origin.BUFFER, Origin.RETURNED)
 
@@ -68,7 +68,7 @@ class Lifetimes:
         for value in self.used_by(op):
             for span in self._touch(op, value):
                 span.is_returned |= isinstance(op.behaviour, Return)
-                if isinstance(op.behaviour, Access) and op.behaviour.escapes:
+                if value in lends(op):
                     span.escapes, span.end = True, self.timeline.length
 
     def _hand_over(self, value: Value, op: Op, carried: bool) -> None:

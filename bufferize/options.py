@@ -73,6 +73,7 @@ class Options(Settings):
     forbid: Sequence[str] = ()  # Options that it must lack.
     replay: Path | None = None  # A saved plan, in place of a search.
     memory_limit: int | None = None  # Bytes.
+    strict: bool = False  # A warning is an error.
     arena: bool = True
     alignment: int = 64
     donate: Literal["all"] | Collection[int | str] = ()  # Positions of arguments, or "function:position".

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
+from bufferize.check import check_output
 from bufferize.options import Options
 from bufferize.planning import Chooser, Planner
 from bufferize.progress import Stages
@@ -34,6 +35,7 @@ class Result(Generic[Output]):
     plan: Mapping[str, Decided]  # By the decision's identifier, wherever there was a choice.
     statistics: Statistics
     remarks: tuple[str, ...] = ()  # On what was left as it is.
+    warnings: tuple[str, ...] = ()  # Each was also issued as a `BufferizeWarning`.
 
 
 @overload
@@ -68,7 +70,8 @@ def run(module: Module, options: Options, stages: Stages, choose: Chooser | None
     planner.plan_module(module)
     with stages.timed("emit"):
         output, remarks = _output(module, planner)
-    return Result(output, decisions(planner), gather(planner.planned, stages.seconds), tuple(remarks))
+    statistics = gather(planner.planned, stages.seconds)
+    return Result(output, decisions(planner), statistics, tuple(remarks), tuple(planner.warnings))
 
 
 def _output(module: Module, planner: Planner) -> tuple[Any, list[str]]:
@@ -95,9 +98,9 @@ def emit(module: Module, planner: Planner) -> Any:
             return emit_function(planned.plan, planned.summary, globals_, planner.options.dealloc)
         return emit_declaration(source, planner.declared[source]) if source in planner.declared else None
 
-    return build(
-        Module(assemble(module.op, convert, planner.options.alignment, planner.options), module.name, module.context)
-    )
+    output = replace(module, op=assemble(module.op, convert, planner.options.alignment, planner.options))
+    check_output(output, {source: one.plan for source, one in planner.planned.items()}, planner.options)
+    return build(output)
 
 
 def decisions(planner: Planner) -> dict[str, Decided]:

@@ -1,12 +1,15 @@
 """From a module to a checked plan for each of its functions."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bufferize.check import check
+from bufferize.check import check_module
 from bufferize.cost import CostModel, frequencies
+from bufferize.culprits import Culprits
 from bufferize.decode import decode
 from bufferize.extract import Extraction, extract
 from bufferize.facts import encode
@@ -18,11 +21,13 @@ from bufferize.progress import Stages
 from bufferize.rulebook import rule_files
 from bufferize.saturate import engine
 from bufferize.storage import lay_out
-from ir_bridge.behaviour import Outcome, Summary
+from ir_bridge.behaviour import Outcome, Parameter, Summary
 from ir_bridge.describe import Environment, describe
 from ir_bridge.describe.calls import external_summary
 from ir_bridge.describe.own_ops import load_models
 from ir_bridge.emit import summarize
+from ir_bridge.errors import BufferizeWarning, CheckError, Rejection
+from ir_bridge.function import Function
 from ir_bridge.out_params import add_out_params
 from ir_bridge.plain import Module, Op
 from ir_bridge.plan import Plan
@@ -56,21 +61,44 @@ class Planner:
         self.declared: dict[Op, Summary] = {}
         self._labels: dict[Op, str] = {}
         self.models = load_models(options.ops)
+        self.warnings: list[str] = []
+        self._described: dict[Op, Function] = {}
+        self._rules = rule_files(options.rules), tuple(options.without)
         with self.stages.timed("saturate"):
-            self.engine = engine(rule_files(options.rules), tuple(options.without))
+            self.engine = engine(*self._rules)
 
     def plan_module(self, module: Module) -> None:
         for table in self._tables(module) if self.options.results_to_out_params else ():
             add_out_params(module, table, self.options)
         self._labels = function_labels(module)
-        if not self._is_steered:
-            return self._plan_with(module, self.choose)
-        from bufferize.steering import Steering  # Most runs need none of it.
+        with self._blaming():
+            if self._is_steered:
+                from bufferize.steering import Steering  # Most runs need none of it.
 
-        steering = Steering(module, self.options, self.stages.tick)
-        steering.run(lambda choose: self._plan_with(module, choose))
-        self.choose = steering.choose
-        return None
+                steering = Steering(module, self.options, self.stages.tick)
+                steering.run(lambda choose: self._plan_with(module, choose))
+                self.choose = steering.choose
+            else:
+                self._plan_with(module, self.choose)
+        self.check()
+
+    def check(self) -> None:
+        with self._blaming(), self.stages.timed("check"):
+            undecided = check_module(one.plan for one in self.planned.values())
+        culprits, self.warnings = Culprits(*self._rules), []
+        for rejection in undecided:
+            doubt = culprits.doubt(rejection, list(self._described.values()))
+            if self.options.strict:
+                raise CheckError(doubt, rejection.location, "without --strict, this is a warning")
+            self.warnings.append(f"{rejection.location}: warning: {doubt}")
+            warnings.warn(self.warnings[-1], BufferizeWarning, stacklevel=1)
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except Rejection as rejection:
+            raise Culprits(*self._rules).error(rejection, list(self._described.values())) from None
 
     def _tables(self, module: Module) -> Iterator[SymbolTable]:
         return symbol_tables(module, leaves_unknown=self.options.allow_unknown_ops or bool(self.options.dialects))
@@ -116,7 +144,7 @@ class Planner:
             return self.declared.setdefault(source, external_summary(source, self.options))
         options, timed = self.options, self.stages.timed
         with timed("encode"):
-            function = describe(source, environment)
+            function = self._described[source] = describe(source, environment)
             function.label = self._labels[source]
             facts = encode(function)
         with timed("saturate"):
@@ -129,8 +157,6 @@ class Planner:
             plan = lay_out(problem, extraction.solution.lifetimes, options)
             if options.memory_limit is not None:
                 extraction, plan = within_limit(problem, extraction, plan, options)
-        with timed("check"):
-            check(plan)
         self.planned[source] = Planned(
             problem, extraction, plan, summarize(plan, problem.unread), saturated.fired, table
         )
@@ -144,16 +170,16 @@ def _idle(source: Op, options: Options) -> Summary:
 
 
 def _widen(known: Summary, found: Summary) -> Summary:
-    parameters = tuple(
-        a and b and replace(b, reads=a.reads or b.reads, writes=a.writes or b.writes, offered=a.offered or b.offered)
-        for a, b in zip(known.parameters, found.parameters, strict=True)
-    )
-    outcomes = tuple(
-        a
-        and b
-        and Outcome(
-            b.type, a.arguments | b.arguments, a.buffers | b.buffers, tuple(dict.fromkeys(a.constants + b.constants))
-        )
-        for a, b in zip(known.outcomes, found.outcomes, strict=True)
-    )
-    return Summary(parameters, outcomes, effects=True)
+    def both(a: Parameter, b: Parameter) -> Parameter:
+        flags = ("reads", "writes", "offered", "lent", "late")
+        return Parameter(b.type, *(getattr(a, flag) or getattr(b, flag) for flag in flags))
+
+    def either(a: Outcome, b: Outcome) -> Outcome:
+        constants = tuple(dict.fromkeys(a.constants + b.constants))
+        outcome = Outcome(b.type, a.arguments | b.arguments, a.buffers | b.buffers, constants)
+        return replace(outcome, derives_from=a.derives_from | b.derives_from, borrows=a.borrows or b.borrows)
+
+    parameters = tuple(a and b and both(a, b) for a, b in zip(known.parameters, found.parameters, strict=True))
+    outcomes = tuple(a and b and either(a, b) for a, b in zip(known.outcomes, found.outcomes, strict=True))
+    loans = dict(known.loans) | {n: either(known.outcome(n) or loan, loan) for n, loan in found.loans}
+    return Summary(parameters, outcomes, True, known.stores or found.stores, tuple(loans.items()))

@@ -15,9 +15,7 @@ from bufferize.facts import Facts
 from bufferize.native_egglog import bindings
 from bufferize.rulebook import Rulebook, RuleFile, load, rule_error
 from ir_bridge.errors import BufferizeError
-from ir_bridge.plan import Kind
-
-Term = tuple[Any, ...]  # A constructor's name, then numbers and terms.
+from ir_bridge.plan import Kind, Term
 
 DECISIONS = ("Destination", "Arrival", "Form", "Reaches")
 PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab")

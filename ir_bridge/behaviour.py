@@ -25,6 +25,7 @@ class Hold:
     anchored: bool = False  # It should be, at any price, unless that buffer may not be written.
     explicit: bool = False  # The program asked for a new buffer and a copy.
     escapes: bool = False  # The program gets the buffer as a memref.
+    unguarded: bool = False  # We added it, so nothing keeps its sizes from being negative.
 
 
 @dataclass(slots=True)
@@ -88,9 +89,9 @@ class Loops:
     inputs: int
     maps: list[AffineMap]  # One per operand.
     sizes: list[Index | None]
-    reductions: frozenset[int]
     axes: list[list[int | None]] | None  # Per operand and axis, the loop that walks it, if each has at most one.
     uses_index: bool
+    keeps_operands: bool  # It names a library function, which expects these operands and loops.
 
 
 @dataclass(slots=True)
@@ -104,7 +105,7 @@ class Access:
     remap: tuple[int, Box | None] | None = None  # The result equals this view of this slot; None for a plain copy.
     copies: bool = False  # It does nothing but copy one operand.
     repeats_body: bool = False  # Its region works on tensors, once per element.
-    escapes: bool = False  # It hands out its operand's buffer, as a memref or to an op that stays on tensors.
+    lends: tuple[int, ...] = ()  # Slots whose buffers it hands out, as memrefs or to an op that stays on tensors.
     has_effect: bool = False
 
 
@@ -141,6 +142,7 @@ class Loop:
     induction: tuple[Index, int] | None = None  # The variable and its constant step.
     hoists: bool = True  # Its scratch buffers may be allocated outside.
     opaque: bool = False  # It is any op that only contains tensor code.
+    sealed: bool = False  # Of the tensors outside, it may use only those that it names: no other is kept for it.
 
 
 @dataclass(slots=True)
@@ -154,6 +156,8 @@ class Parameter:
     reads: bool
     writes: bool
     offered: bool  # The callee's program uses it as a destination.
+    lent: bool = False  # A memref of its buffer may outlive the call.
+    late: bool = False  # Its buffer is used after the callee may have written a memref.
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +171,8 @@ class Outcome:
     foreign: bool = False
     is_argument: int | None = None  # It is this argument's buffer, always and wholly.
     is_result: int | None = None  # Likewise for an earlier result.
+    derives_from: frozenset[int] = frozenset()  # The arguments that it is a view or an update of, as written.
+    borrows: bool = False  # It may lie in an argument by our choice.
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +182,12 @@ class Summary:
     parameters: tuple[Parameter | None, ...]
     outcomes: tuple[Outcome | None, ...]
     effects: bool
+    stores: bool = False  # What it lends may be kept even if its results are dropped.
+    loans: tuple[tuple[int, Outcome], ...] = ()  # By position, the memref results that are surely tensors' buffers.
+
+    def outcome(self, number: int) -> Outcome | None:
+        """Of a tensor or a memref."""
+        return self.outcomes[number] or dict(self.loans).get(number)
 
 
 @dataclass(slots=True)
@@ -186,6 +198,11 @@ class Call(Access):
 @dataclass(slots=True)
 class Return(Access):
     pass
+
+
+@dataclass(slots=True)
+class Keep(Access):
+    """Stands where a region that runs later is done with its operands. It becomes no code."""
 
 
 @dataclass(slots=True)

@@ -10,6 +10,7 @@ from ir_bridge.read import MAPS, SIGNATURE
 from ir_bridge.types import Type
 
 SAME = "bufferize.same"  # Not an op: its result is another name for its operand.
+KEEP = "bufferize.keep"  # Nor is this: its operands are not freed before it.
 
 
 def build(module: Module) -> Any:
@@ -63,6 +64,8 @@ class _Builder:
         for op in block.ops:
             if op.name == SAME:
                 self.values[op.result] = self.values[op.operands[0]]
+            elif op.name == KEEP:
+                continue
             elif is_module and op.original is not None and not op.has_tensors and not (op.operands or op.results):
                 clone = op.original.clone(ip=point)
                 for inner in (clone.operation, *walk(clone)):

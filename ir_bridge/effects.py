@@ -21,6 +21,8 @@ _PURE = MEMREF_VIEWS | {
     "builtin.unrealized_conversion_cast",
 }
 _TRAPS = ("div", "rem", "tensor.extract", "tensor.insert", "transfer", "gather", "scatter", "call", "while")
+_OPENMP = [f"omp.{name}" for name in ("parallel", "wsloop", "loop_nest", "simd", "single", "critical")]
+_AT_ONCE = ("scf.", "affine.", "linalg.", "memref.", "shape.", "tensor.", "vector.", "gpu.warp_", *_OPENMP)
 
 CallEffects = Callable[[Op], bool]
 
@@ -60,15 +62,9 @@ def base_of(memref: Value) -> Value:
     return memref
 
 
-def may_write(op: Op, memref: Value) -> bool:
-    """Whether the op, or one inside it, may change or free that memref's buffer."""
-    base = base_of(memref)
-    is_global = base.owner is not None and base.owner.name == "memref.get_global"
-    for inner in filter(may_write_memory, (op, *walk(op.blocks))):
-        written = inner.operands[1:] if inner.name == "memref.copy" else inner.operands
-        if is_global or any(base_of(operand) is base for operand in written):
-            return True
-    return False
+def runs_at_once(op: Op) -> bool:
+    """Whether its regions are known to be done when the op is."""
+    return op.name.startswith(_AT_ONCE) or (op.name == "gpu.launch" and not op.results)
 
 
 def outlives(memref: Value, block: Block) -> bool:

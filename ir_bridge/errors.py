@@ -1,5 +1,6 @@
 """Errors that reach the user, in the form that compilers print them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -26,3 +27,22 @@ class BufferizeError(Exception):
 
 class CheckError(BufferizeError):
     """The checker rejected a plan: a rule, or bufferize itself, is at fault."""
+
+
+class Rejection(CheckError):
+    """With the e-graph's terms that led to it and the rules that offered those, until the rules at fault are known."""
+
+    def __init__(
+        self,
+        message: str,
+        location: SourceLocation | None,
+        function: str,
+        terms: Iterable[tuple[object, ...]] = (),
+        rules: Iterable[str] = (),
+    ) -> None:
+        super().__init__(message, location)
+        self.function, self.terms, self.rules = function, set(terms), list(dict.fromkeys(rules))
+
+
+class BufferizeWarning(UserWarning):
+    """A promise that could not be shown to hold. `str()` gives `file:line:column: warning: …`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from ir_bridge.behaviour import Join
 from ir_bridge.errors import SourceLocation
 from ir_bridge.indices import Index
+from ir_bridge.memory import Memory
 from ir_bridge.plain import Block, Module, Op, Value
 from ir_bridge.settings import BoundaryLayout, Settings
 from ir_bridge.types import MemRefType
@@ -29,6 +30,7 @@ class Function:
     result_layout: BoundaryLayout
     arguments: dict[Value, Argument]
     joins: dict[Value, Join]
+    memory: Memory
     label: str = ""  # What identifiers call it: its name, with a suffix if a function of another module has that too.
     ops: list[Op] = field(default_factory=list)  # Parents first; nothing from inside an op without tensors.
     tensors: list[Value] = field(default_factory=list)

@@ -105,6 +105,10 @@ def bounds(index: Index) -> tuple[float, float]:
     return low, high
 
 
+def may_be_negative(shape: Iterable[Index]) -> bool:
+    return any(bounds(size)[0] < 0 for size in shape)
+
+
 def is_static(shape: Iterable[Index]) -> bool:
     return all(isinstance(size, int) for size in shape)
 

@@ -7,7 +7,7 @@ from math import prod
 
 from ir_bridge.indices import Index, Shape, Symbol, is_static, static, static_shape, variable
 from ir_bridge.places import Box, Place, Reshape, Step, reshape_groups
-from ir_bridge.types import AffineLayout, Layout, StaticShape
+from ir_bridge.types import AffineLayout, Layout, MemRefType, StaticShape
 
 Factors = tuple[tuple[int, int], ...]  # Sizes and strides, outermost first.
 
@@ -49,6 +49,18 @@ def is_dense(layout: AnyLayout, shape: Shape | None) -> bool:
     wanted = Layout.row_major(static_shape(shape or ())).strides
     pairs = zip(shape or (), layout.strides, wanted, strict=True)
     return layout.offset == 0 and all(size == 1 or (have == want and have is not None) for size, have, want in pairs)
+
+
+def may_overlap_itself(kind: MemRefType) -> bool:
+    """A stride that is known only at run time is taken to keep the elements apart."""
+    if not isinstance(kind.layout, Layout) or kind.layout.identity:
+        return False
+    reach, pairs = 0, zip(kind.layout.strides, kind.shape or (), strict=True)
+    for stride, size in sorted((abs(stride), size or 2) for stride, size in pairs if stride is not None and size != 1):
+        if stride <= reach:
+            return True
+        reach += stride * (size - 1)
+    return False
 
 
 def fits(layout: AnyLayout, shape: Shape | None, wanted: Layout | AffineLayout) -> bool:

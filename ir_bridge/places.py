@@ -49,7 +49,8 @@ class Box:
 
     @property
     def broadcasts(self) -> bool:
-        return any(size != 1 and axis not in self.axes for axis, size in enumerate(self.shape))
+        """Whether two of its elements may be one of the source."""
+        return 0 in self.strides or any(size != 1 and axis not in self.axes for axis, size in enumerate(self.shape))
 
     @property
     def permutes(self) -> bool:
@@ -178,7 +179,7 @@ class Origin(Enum):
 
 
 class Root(Place):
-    __slots__ = ("block", "key", "origin", "sources", "value", "writable")
+    __slots__ = ("block", "clamped", "key", "origin", "sources", "value", "writable")
 
     def __init__(self, origin: Origin, value: Value, block: Block, writable: bool = True, key: Any = None) -> None:
         super().__init__(None, None, value.shape)
@@ -186,6 +187,7 @@ class Root(Place):
         self.block = block  # It exists once per run of this block.
         self.key = key  # A constant's value, a global's name or a foreign memref.
         self.sources: list[Place] = []
+        self.clamped = False  # It is allocated where its sizes may be negative, and those count as 0.
 
     def __repr__(self) -> str:
         return f"{self.origin.value}({self.value})"

@@ -137,3 +137,11 @@ def used_values(op: Op) -> Iterator[Value]:
     if op.regions:
         for child in walk(op.blocks):
             yield from child.operands
+
+
+def captured(op: Op) -> list[Value]:
+    """The values from outside that its regions use."""
+    nested = list(walk(op.blocks))
+    inner = {argument for owner in (op, *nested) for block in owner.blocks for argument in block.arguments}
+    inner.update(result for child in nested for result in child.results)
+    return list(dict.fromkeys(value for child in nested for value in child.operands if value not in inner))

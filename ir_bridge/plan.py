@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from ir_bridge.behaviour import Access, Hold, Insert
 from ir_bridge.function import Function
@@ -49,6 +50,8 @@ COPYING = (Kind.COPY, Kind.COPY_AROUND, Kind.SHIFT)
 FILLING = (Kind.FILL, Kind.FILL_AROUND)
 AROUND = (Kind.COPY_AROUND, Kind.FILL_AROUND)
 STAND_INS = (Kind.SAME, Kind.VIEW_OF)
+BORROWING = (*STAND_INS, Kind.INTO, Kind.OVERWRITE)  # They put a tensor where the program does not.
+Term = tuple[Any, ...]  # Of the e-graph: a constructor's name, then numbers and terms.
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -59,6 +62,7 @@ class Choice:
     steps: tuple[Step, ...] = ()  # The views that lead from the source's place to its own.
     rules: tuple[str, ...] = ()
     name: str = ""  # Unique among the options of its decision.
+    term: Term = ()
 
     def __repr__(self) -> str:
         return f"{self.op.label}={self.name}"
@@ -168,3 +172,8 @@ def frame(window: Box, whole: Value) -> list[Box]:
                 )
         offsets[axis], sizes[axis] = start, extent
     return strips
+
+
+def lends(op: Op) -> list[Value]:
+    """The tensors whose buffers can still be reached after the op, by other names."""
+    return [op.operands[slot] for slot in op.behaviour.lends] if isinstance(op.behaviour, Access) else []

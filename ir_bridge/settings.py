@@ -30,6 +30,10 @@ class Settings:
         dialect = op_name.partition(".")[0]
         return (not self.dialects or dialect in self.dialects) and (self.function_boundaries or dialect != "func")
 
+    @property
+    def may_leave_tensors(self) -> bool:
+        return self.allow_unknown_ops or bool(self.dialects) or not self.function_boundaries
+
     def memory_space(self, kind: TensorType) -> str | None:
         return memory_space(kind.encoding) if self.encoding_as_memory_space else None
 

@@ -1,11 +1,13 @@
 """Walk a plan, and track which parts of each live tensor have been overwritten. No read may touch such a part."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from bufferize.check.aliases import Aliases, Shares, unite
 from bufferize.check.blame import name_of, rejection
+from bufferize.check.calls import Conducts
+from bufferize.check.loans import changes
 from bufferize.check.storage import Storage
 from ir_bridge.behaviour import Access, Alias, Branch, Call, Hold, Insert, Loop, Turn, View
 from ir_bridge.indices import Symbol
@@ -36,8 +38,8 @@ class Damage(NamedTuple):
 Damaged = dict[Value, frozenset[Damage]]
 
 
-def check_contents(plan: Plan) -> None:
-    walker = _Walker(plan)
+def check_contents(plan: Plan, conducts: Conducts) -> None:
+    walker = _Walker(plan, conducts)
     if root := walker.storage.misfit():
         raise rejection(plan, plan.function.definer(root.value), "has a buffer that does not fit its storage")
     walker.block(plan.function.body)
@@ -52,10 +54,13 @@ def _anywhere(damages: Iterable[Damage]) -> frozenset[Damage]:
 
 
 class _Walker:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.places, self.function = plan, plan.places, plan.function
+    def __init__(self, plan: Plan, conducts: Conducts) -> None:
+        self.plan, self.places, self.function, self.conducts = plan, plan.places, plan.function, conducts
         self.aliases, self.storage = Aliases(), Storage(plan)
-        self.damaged: Damaged = {}
+        self.damaged: Damaged = {v: frozenset([Damage(None, call, v)]) for v, call in conducts.unread[plan].items()}
+        self.lent: dict[Value, Op] = {}  # The program may read these as memrefs at any time.
+        roots = dict.fromkeys(place.root for place in plan.places.values())
+        self.outside = [root for root in roots if root.origin in (Origin.FOREIGN, Origin.GLOBAL)]
         self.residents: dict[Root, dict[Value, None]] = defaultdict(dict)
         self.handed: dict[Op, list[tuple[Value, Value]]] = defaultdict(list)  # By the op that hands them over.
         self.entries: dict[Op, tuple[Damaged, dict[Root, Shares]]] = {}  # The state at the top of each loop so far.
@@ -95,6 +100,8 @@ class _Walker:
 
     def retire(self, values: Iterable[Value]) -> None:
         for value in values:
+            if value in self.lent:
+                continue
             root = self.places[value].root
             self.residents[root].pop(value, None)
             self.damaged.pop(value, None)
@@ -115,20 +122,34 @@ class _Walker:
             damage = min(harm, key=lambda damage: damage.op.number)
             where = f"{name_of(damage.op)} at {self.function.locate(damage.op)}"
             is_lost = damage.op in self.plan.arrivals and not self.plan.written(damage.op)
+            is_lost |= damage.culprit in self.conducts.unread[self.plan]
             fault = f"reads contents that never arrived for {where}" if is_lost else f"reads what {where} overwrote"
             raise rejection(self.plan, op, fault, damage.culprit, value)
 
-    def write(self, op: Op, culprit: Value, place: Place) -> None:
+    def write(self, op: Op, culprit: Value, place: Place, only: Container[Value] | None = None) -> None:
         for root, shares in self.aliases.around(place).items():
             for value in self.residents.get(root, ()):
                 hits = [s for s in shares if not s.misses(self.places[value]) or s.place.symbols]
-                if hits:
+                if hits and (only is None or value in only):
+                    if self.lent.get(value, op) is not op and not all(s.misses(self.places[value]) for s in hits):
+                        fault = f"overwrites a buffer that {name_of(self.lent[value])} has handed out"
+                        raise rejection(self.plan, op, fault, culprit, value)
                     self.damaged[value] = self.damages(value).union(
                         Damage(s.place, op, culprit, None, s.stale) for s in hits
                     )
         for root in self.storage.neighbours(place):
             for value in self.residents[root]:
+                if value in self.lent:
+                    raise rejection(self.plan, op, "overwrites a buffer that has been handed out", culprit, value)
                 self.damaged[value] = self.damages(value) | {Damage(None, op, culprit)}
+
+    def programs_writes(self, op: Op) -> None:
+        """`restrict` vouches for the tensors that the program itself has in a memref, and for no other."""
+        for root in self.outside if op in self.function.effects and op in self.plan.running else ():
+            if changes(self.plan, self.conducts, op, root):
+                self.write(
+                    op, root.value, root, self.conducts.borrowed[self.plan] if root.origin is Origin.FOREIGN else None
+                )
 
     def apart(
         self, op: Op, written: tuple[Value, Place], other: tuple[Value, Place], same_is_fine: bool = False
@@ -145,7 +166,9 @@ class _Walker:
             if argument in self.places:
                 self.define(argument, self.damages(argument))
         for op in self.plan.order[block]:
-            if op.behaviour:
+            if op.behaviour is None:
+                self.programs_writes(op)
+            else:
                 self.op(op)
                 if op is not block.terminator:
                     self.retire(self.last_uses.get(op, ()))
@@ -154,8 +177,19 @@ class _Walker:
         values = [
             v for v in (*block.arguments, *(r for op in self.plan.order[block] for r in op.results)) if v in self.places
         ]
+        for value, op in list(self.lent.items()) if block.owner else ():
+            if block.encloses(op.block) and (block.encloses(self.places[value].root.block) or self.is_done(op, block)):
+                del self.lent[value]
+                values.append(value)
         self.retire(values)
         self.aliases.forget(place.root for v in values if (place := self.places[v]).root.value is v)
+
+    def is_done(self, lender: Op, block: Block) -> bool:
+        """Whether no memref from this op is carried into the next iteration."""
+        if not (block.owner and isinstance(block.owner.behaviour, Loop)):
+            return False
+        is_carried = not self.conducts.memory(self.plan).of(block.terminator.operands).isdisjoint(lender.results)
+        return not (is_carried or self.conducts.fate(self.plan, lender)[0])
 
     def op(self, op: Op) -> None:
         behaviour = op.behaviour
@@ -222,6 +256,8 @@ class _Walker:
                 if not (hole and contains(given.view(hole), part)):
                     self.apart(op, (target, part), (source, given))
             self.write(op, target, part)
+        if isinstance(op.behaviour, Insert):
+            self.programs_writes(op)
         if isinstance(op.behaviour, Hold):
             self.define(target, arrived | lost if hole else arrived)
         elif op.results:
@@ -249,6 +285,9 @@ class _Walker:
                 self.write(op, value, place)
         for value, place in written:
             self.write(op, value, place)
+        for value in self.conducts.lent(self.plan, op):
+            self.lent |= {value: op} if value not in self.undefined or value in self.plan.written(op) else {}
+        self.programs_writes(op)
         for result in op.results:
             if result.buffered:
                 if isinstance(access, Call):
@@ -279,11 +318,14 @@ class _Walker:
     def branch(self, op: Op) -> None:
         before = self.damaged
         exits = [(dict(before), dict[Root, Shares]())]
+        earlier, lent = self.lent, dict(self.lent)
         for block in op.own_blocks:
-            self.damaged = dict(before)
+            self.damaged, self.lent = dict(before), dict(earlier)
             self.block(block)
             exits.append(self.hand_over(block.terminator, op.results, op))
             self.leave(block)
+            lent |= self.lent
+        self.lent = lent
         self.finish(op, exits)
 
     def loop(self, op: Op) -> None:

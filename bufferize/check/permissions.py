@@ -1,10 +1,13 @@
 """Check that a plan writes only what it may, and that no buffer is shared where it must not be."""
 
+from itertools import permutations
+
 from bufferize.check.blame import rejection
-from ir_bridge.behaviour import Access, Insert, Loop, Return
-from ir_bridge.places import Origin, Place, Root, contains, leaves
+from ir_bridge.behaviour import Access, Hold, Insert, Loop, Return
+from ir_bridge.places import Box, Origin, Place, Root, contains, leaves
 from ir_bridge.plain import Block, Op, Value
 from ir_bridge.plan import Arena, Plan
+from ir_bridge.types import Layout
 
 
 def check_permissions(plan: Plan) -> None:
@@ -28,8 +31,11 @@ def _check_write(plan: Plan, op: Op, value: Value) -> None:
         host = plan.host(leaf.root)
         if isinstance(host, Root) and not host.writable:
             raise rejection(plan, op, "writes to a constant or a read-only argument", value)
-        if leaf.broadcasts:
-            raise rejection(plan, op, "writes to a broadcast", value)
+        if isinstance(host, Root) and host is not leaf.root and host.value in plan.function.watched:
+            raise rejection(plan, op, "writes to memory that the program can see", value)
+        hold = value.owner and value.owner.behaviour
+        if _repeats_elements(leaf) and not (isinstance(hold, Hold) and hold.pinned and leaf is leaf.root):
+            raise rejection(plan, op, "writes to a view whose elements share their places", value)
     block = op.block
     while block and block.owner and plan.function.settings.check_parallel_regions:
         around = block.owner.behaviour
@@ -37,6 +43,20 @@ def _check_write(plan: Plan, op: Op, value: Value) -> None:
         if is_parallel and _is_shared(plan, block, _footprint(plan, op, value), value in plan.function.watched):
             raise rejection(plan, op, "writes to a buffer that parallel iterations share", value)
         block = block.parent
+
+
+def _repeats_elements(place: Place) -> bool:
+    for box in (view.step for view in place.chain() if isinstance(view.step, Box)):
+        moves = {axis for axis, stride in zip(box.axes, box.strides, strict=True) if stride != 0}
+        if any(size != 1 and axis not in moves for axis, size in enumerate(box.shape)):
+            return True
+    layout = place.root.layout
+    if place.root.origin is Origin.MERGE or not isinstance(layout, Layout) or layout.identity:
+        return False
+    sizes = zip(layout.strides, place.root.value.tensor.shape or (), strict=False)
+    axes = [(abs(stride), size or 2) for stride, size in sizes if stride is not None and size != 1]
+    pairs = permutations(axes, 2)
+    return any(not stride for stride, _ in axes) or any(b % a == 0 and b // a < n for (a, n), (b, _) in pairs)
 
 
 def _footprint(plan: Plan, op: Op, value: Value) -> Place:

@@ -2,7 +2,7 @@
 
 from bufferize.check.blame import rejection
 from ir_bridge.behaviour import Access, Alias, Hold, Insert, Join, Turn, View, Yield
-from ir_bridge.indices import symbols
+from ir_bridge.indices import bounds, symbols
 from ir_bridge.layouts import Folded, Impossible, fits, layout_of
 from ir_bridge.places import Origin, Place, shift
 from ir_bridge.plain import Block, Op, Value
@@ -74,6 +74,12 @@ class _Checker:
         needed += [root.value] if root.origin in (Origin.MERGE, Origin.RETURNED) else []
         if not (root.block.encloses(op.block) and self.defined.issuperset(filter(None, needed))):
             raise rejection(self.plan, op, "uses a buffer that does not exist by then", value)
+        hold = root.value.owner and root.value.owner.behaviour
+        is_early = isinstance(hold, Hold) and (hold.unguarded or root.block is not root.value.block)
+        if is_early and not root.clamped and any(bounds(size)[0] < 0 for size in root.shape or ()):
+            raise rejection(self.plan, op, "uses a buffer that is allocated where its size may be negative", value)
+        if (root.value.tensor.element, root.value.space) != (value.tensor.element, value.space):
+            raise rejection(self.plan, op, "uses a buffer of another element type or memory space", value)
         if isinstance(layout, Impossible) or (isinstance(layout, Folded) and op not in self.plan.splits):
             raise rejection(self.plan, op, "uses a view that no memref can express", value)
 
@@ -101,6 +107,8 @@ class _Checker:
             self.expect(op, op.result, self.places[target])
         if isinstance(op.behaviour, Hold) and op.behaviour.pinned and source:
             self.expect(op, target, self.place(op, source))
+        if isinstance(op.behaviour, Hold) and op.behaviour.explicit and arrival.kind is Kind.ALREADY_THERE:
+            raise rejection(self.plan, op, "does not make the copy that the program asks for", target)
 
     def access(self, op: Op, access: Access) -> None:
         for _, value in self.plan.operands(op):
@@ -111,12 +119,16 @@ class _Checker:
             place = self.places[op.operands[slot]]
             if wanted and not fits(layout_of(place), place.shape, wanted):
                 raise rejection(self.plan, op, "gets a buffer with the wrong layout", op.operands[slot])
+        loops = access.loops
+        is_rigid = not loops or loops.keeps_operands
+        if self.plan.splits.get(op) and (is_rigid or access.repeats_body or (loops and loops.uses_index)):
+            raise rejection(self.plan, op, "cannot have its loops split", *op.operands)
         for write in access.writes:
             held = op.operands[write.slot]
             if write.result:
                 self.expect(op, write.result, self.places[held])
             reads_input = held.owner and self.plan.arrivals[held.owner].kind is Kind.READ_AS_INPUT
-            if reads_input and not (access.loops and write.slot in write.pointwise):
+            if reads_input and (is_rigid or write.slot not in write.pointwise):
                 raise rejection(self.plan, op, "cannot read its init as an input", held)
 
     def join(self, op: Op, value: Value, join: Join) -> None:

@@ -6,10 +6,11 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from bufferize import BufferizeError, UsageError
+from bufferize import BufferizeError, BufferizeWarning, UsageError
 from bufferize.cli.flags import ONE_SHOT
 from ir_bridge.mlir import skip_op_classes
 
@@ -52,7 +53,10 @@ def main(words: Sequence[str] | None = None) -> int:
             allow_abbrev=False,
         )
         command.add_arguments(parser)
-        status: int = command.run(parser.parse_args(words))
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", BufferizeWarning)
+            warnings.showwarning = lambda message, *_, **__: print(message, file=sys.stderr)
+            status: int = command.run(parser.parse_args(words))
         sys.stdout.flush()
         return status
     except BufferizeError as error:

@@ -41,6 +41,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add("--replay", type=Path, metavar="PLAN.json", help="take the plan that --save-plan wrote")
     add("--rules", type=Path, action="append", metavar="FILE", help="add a rule file")
     add("--without", action="append", metavar="NAME", help="drop a rule file or a rule")
+    add("--strict", action="store_true", help="make each warning an error")
     add = _group(parser, "memory")
     add("--memory-limit", type=int, metavar="BYTES", help="the cheapest plan whose peak fits")
     add("--donate", type=_donated, metavar="all|N,…", help="arguments that may be overwritten")

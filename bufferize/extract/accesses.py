@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from bufferize.problem import Option, Problem, Selection
 from bufferize.timeline import Timeline
-from ir_bridge.behaviour import Access, Alias, Call, Hold, Insert, View
-from ir_bridge.effects import may_write
-from ir_bridge.places import Origin, Place
+from ir_bridge.behaviour import Access, Alias, Hold, Insert, Keep, Loop, Return, View
+from ir_bridge.places import Origin, Place, Root
 from ir_bridge.plain import Op, Value, walk
 from ir_bridge.plan import AROUND, COPYING, FILLING, STAND_INS, Kind, Plan, frame, next_window
 
@@ -23,6 +22,7 @@ class Event:
     slot: int = -1
     hole: Place | None = None  # A read does not need this part.
     pointwise: tuple[int, ...] = ()  # A write may share its place with these slots.
+    lender: Op | None = None  # The op that handed out the memref through which it is read.
     is_rewritten: bool = False  # A read needs what the program has put there itself, and no earlier contents.
 
 
@@ -39,8 +39,8 @@ class Accesses:
         self._outside = [root for root in roots if root.origin in (Origin.GLOBAL, Origin.FOREIGN)]
         for op in timeline.ops:
             behaviour = op.behaviour
-            if behaviour is None:
-                self._clobber(op)
+            if behaviour is None or (isinstance(behaviour, Loop) and behaviour.opaque and op in plan.running):
+                self._clobber(op, op.source or op)
             elif isinstance(behaviour, Hold):
                 self._transfer(op, (self.arrivals[op],))
             elif isinstance(behaviour, View) or op not in plan.running:
@@ -89,6 +89,8 @@ class Accesses:
         if op.results and insert.window:
             read = self._read(op, op.operands[1], (runs,))
             read.slot, read.hole = 1, read.place.view(insert.window)
+        if not insert.exclusive and op.source:
+            self._clobber(op, op.source, self.plan.places[op.operands[1]].root)
 
     def _access(self, op: Op, access: Access) -> None:
         runs, time = (self.problem.runs[op],), self.timeline.ends[op]
@@ -112,16 +114,21 @@ class Accesses:
                 self.writes[-1].pointwise += (-2 - write.slot,)
             elif write.reads or not write.covers:
                 self._read(op, held, runs, time).slot = write.slot
-        if access.escapes:
-            self._read(self.plan.function.body.terminator, op.operands[0], runs).is_rewritten = bool(access.writes)
-        if isinstance(access, Call):
-            self._clobber(op)
+        for slot in access.lends:
+            read = self._read(self.plan.function.body.terminator, op.operands[slot], runs)
+            read.lender, read.is_rewritten = op, any(write.slot == slot for write in access.writes)
+        if op.source and not isinstance(access, Return | Keep) and not access.repeats_body:
+            self._clobber(op, op.source)
 
-    def _clobber(self, op: Op) -> None:
+    def _clobber(self, op: Op, source: Op, own: Root | None = None) -> None:
         """What the program itself may write: a global through a call, or one of its own memrefs."""
-        for root in self._outside if op in self.plan.function.effects else ():
-            calls = any(inner.name == "func.call" for inner in (op, *walk(op.blocks)))
-            if (calls and root.writable) if root.origin is Origin.GLOBAL else may_write(op, root.key):
+        function = self.plan.function
+        for root in self._outside if op in function.effects else ():
+            if root.origin is Origin.GLOBAL:
+                changes = root.writable and any("call" in inner.name for inner in (source, *walk(source.blocks)))
+            else:
+                changes = root is not own and function.memory.may_change(source, root.key)
+            if changes:
                 self.writes.append(Event(op, self.timeline.ends[op], root.value, root, (), FOREIGN_WRITE))
 
     def _hand_over(self) -> None:

@@ -11,6 +11,7 @@ from bufferize.extract.schedule import Schedule
 from bufferize.facts import repeats
 from bufferize.problem import CLOBBERS, Option, Violation, violation
 from ir_bridge.behaviour import Branch, Insert
+from ir_bridge.emit.summaries import borrowings
 from ir_bridge.indices import Symbol
 from ir_bridge.places import Origin, Root, contains
 from ir_bridge.plain import Op, Value
@@ -83,9 +84,12 @@ class _Finder:
         def varies(symbol: Symbol) -> bool:
             return bool(loop and symbol.value and any(block.encloses(symbol.value.block) for block in loop.blocks))
 
+        borrowed: list[Option] = []
         is_programs_own = write.slot == FOREIGN_WRITE and write.place.root.origin is Origin.FOREIGN
         if is_programs_own and read.value in self.problem.function.watched:
-            return None  # The program put that tensor there, and `restrict` vouches for it.
+            if not borrowings(self.accesses.plan, read.value):
+                return None  # The program put that tensor there, and `restrict` vouches for it.
+            borrowed = self.aliasing.placement.everything(read.value)
         together = write.op is read.op and not loop
         tolerated = together and read.slot in write.pointwise
         if together and (write.slot == read.slot or (tolerated and isinstance(write.op.behaviour, Insert))):
@@ -96,13 +100,14 @@ class _Finder:
             and (_exclusive(write.op, read.op) or (origin.owner and _exclusive(write.op, origin.owner)))
         ):
             return None
-        if write.value is read.value and read.op is self.problem.function.body.terminator and write.slot == 0:
+        if write.value is read.value and write.op is read.lender:
             return None  # The program's own writes to a buffer that it was handed.
         if read.hole and contains(read.hole, write.place) and not any(map(varies, read.hole.symbols)):
             return None
-        return self.aliasing.overlap(
+        path = self.aliasing.overlap(
             (write.value, write.place), (read.value, read.place), varies if loop else None, tolerated
         )
+        return None if path is None else path + borrowed
 
     def conflict(self, write: Event, read: Event, origin: Value, loop: Op | None, path: list[Option]) -> Violation:
         accesses, problem = self.accesses, self.problem

@@ -8,6 +8,7 @@ from bufferize.extract.conflicts import find_conflicts
 from bufferize.extract.legality import Legality
 from bufferize.extract.placement import Placement
 from bufferize.extract.schedule import Schedule
+from bufferize.extract.sharing import shared_memory
 from bufferize.lifetimes import Lifetimes
 from bufferize.problem import Problem, Selection, Violation, cost_of
 from bufferize.timeline import Timeline
@@ -45,7 +46,7 @@ def _evaluate(problem: Problem, chosen: Selection) -> Solution | list[Violation]
     accesses, aliasing = Accesses(problem, chosen, plan, timeline), Aliasing(placement, timeline)
     legality = Legality(accesses, aliasing, chosen)
     violations = [*legality.broken_promises(), *legality.layouts(), *legality.writes(), *legality.results()]
-    violations += legality.loops()
+    violations += [*legality.loops(), *shared_memory(accesses, placement)]
     violations += find_conflicts(accesses, aliasing, schedule)
     if violations:
         return violations

@@ -6,14 +6,13 @@ from functools import cached_property, partial
 
 from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
 from bufferize.extract.aliasing import Aliasing
-from bufferize.facts import is_parallel, repeats
+from bufferize.facts import is_parallel
 from bufferize.lifetimes import OWN
 from bufferize.problem import Option, Selection, Violation, violation
 from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Read, Return, Write
-from ir_bridge.effects import outlives
 from ir_bridge.layouts import Folded, Impossible, fits, is_dense, layout_of, loop_splits
 from ir_bridge.places import Box, Origin, Place, Step, contains, shift
-from ir_bridge.plain import Block, Op, Value, used_values, walk
+from ir_bridge.plain import Op, Value, used_values, walk
 from ir_bridge.plan import AROUND, COPYING, FILLING, Kind
 from ir_bridge.types import AffineLayout, Layout, MemRefType
 
@@ -228,19 +227,6 @@ class Legality:
         return [self.timeline.starts[op] for op in self.timeline.ops if observes(op)]
 
     def loops(self) -> Iterator[Violation]:
-        for op in self.timeline.ops:
-            if isinstance(op.behaviour, Access) and op.behaviour.escapes and op.block and op.block.owner:
-                # No later iteration may write a buffer that can be reached beyond this one.
-                loop = op.block
-                while loop.owner and loop.parent and not repeats(loop.owner):
-                    loop = loop.parent
-
-                def is_reused(place: Place, loop: Block = loop) -> bool:
-                    return bool(loop.owner) and place.root.writable and not loop.encloses(place.root.block)
-
-                is_kept = not isinstance(op.result.type, MemRefType) or outlives(op.result, loop)
-                if is_kept and (path := self.placement.trace(op.operands[0], is_reused)):
-                    yield violation(path, "a later iteration could overwrite its operand", op)
         for root, merge in self.placement.merges.items() if not self.function.settings.allocs_from_loops else ():
             owner = self.function.definer(root.value)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bufferize.facts import hoisted_block
 from bufferize.problem import Option, Problem, Selection, Violation, violation
-from ir_bridge.behaviour import Alias, Call, Constant, Foreign, Join, Outcome
+from ir_bridge.behaviour import Alias, Call, Constant, Foreign, Hold, Join, Outcome
 from ir_bridge.indices import static_shape
 from ir_bridge.layouts import AnyLayout, is_dense, join, layout_of
 from ir_bridge.places import Origin, Place, Root
@@ -164,9 +164,11 @@ class Placement:
                 return self._outcome(value, outcome)
         if option.kind is Kind.UNUSED:
             return self._merge(value, Merge(op.operands[:2], apart=op.operands[2]))
-        return self._root(
+        root = self._root(
             Origin.BUFFER, value, hoisted_block(op) if option.kind is Kind.HOISTED_BUFFER else value.block
         )
+        root.clamped = _is_unguarded(root)
+        return root
 
     def _collapses(self, joined: Join, inputs: list[Value]) -> bool:
         """Whether every way into the join gives one place, which can be named outside its op."""
@@ -240,3 +242,9 @@ class Placement:
                 else:
                     layouts.append(Layout.unknown(len(shape)))
         return join(layouts, shape) if layouts else None
+
+
+def _is_unguarded(root: Root) -> bool:
+    """A loop that never runs may be all that keeps a size from being negative."""
+    hold = root.value.owner and root.value.owner.behaviour
+    return root.block is not root.value.block or (isinstance(hold, Hold) and hold.unguarded)

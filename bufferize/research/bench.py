@@ -7,7 +7,6 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bufferize.check import check
 from bufferize.extract import Extraction
 from bufferize.extract.evaluate import Solution
 from bufferize.options import Options
@@ -72,12 +71,14 @@ class Bench:
         plan = lay_out(one.problem, solution.lifetimes, self.options)
         if limit is not None and peak_of(solution.lifetimes.under(plan), plan.lodgings) > limit:
             return None
-        check(plan)
         extraction, summary = replace(one.extraction, solution=solution), summarize(plan, one.problem.unread)
         planner = copy(self.planner)
         planner.planned = self.planned | {source: replace(one, extraction=extraction, plan=plan, summary=summary)}
         varied = Bench(self.module, planner, self._search)
-        return varied._replan_after(source) if one.plan.function.is_called and summary != one.summary else varied
+        if one.plan.function.is_called and summary != one.summary:
+            return varied._replan_after(source)
+        planner.check()
+        return varied
 
     def _replan_after(self, last: Op) -> Bench | None:
         """Its callers now see other effects, so their options are others."""

@@ -43,7 +43,8 @@ def external_summary(declaration: Op, settings: Settings) -> Summary:
             continue
         aliases = frozenset(n for n, p in enumerate(parameters) if p and p.type.element == kind.element)
         earlier = (n for n, o in enumerate(outcomes) if o and o.type.element == kind.element)
-        outcomes.append(Outcome(declared_type(kind, {}, settings), aliases, frozenset([number, *earlier])))
+        buffers = frozenset([number, *earlier])
+        outcomes.append(Outcome(declared_type(kind, {}, settings), aliases, buffers, derives_from=aliases))
     return Summary(tuple(parameters), tuple(outcomes), effects=True)
 
 
@@ -51,11 +52,14 @@ def external_summary(declaration: Op, settings: Settings) -> Summary:
 def _call(d: Describer, op: Op) -> None:
     summary = d.environment.summaries[op.attributes["callee"].value]
     call, operands = Call(summary=summary), [d.get(operand) for operand in op.operands]
+    call.lends = tuple(slot for slot, parameter in enumerate(summary.parameters) if parameter and parameter.lent)
+    is_freed = bool(call.lends) and d.environment.memory.fate(op.results).is_freed
     for slot, parameter in enumerate(summary.parameters):
         if parameter:
             given = operands[slot]
-            operands[slot] = d.hold(given, result=d.new(given.tensor, given.shape, parameter.type.space))
-            if parameter.writes:
+            held = d.new(given.tensor, given.shape, parameter.type.space)
+            operands[slot] = d.hold(given, result=held, escapes=parameter.lent)
+            if parameter.writes or (parameter.lent and is_freed):
                 call.writes.append(
                     Write(slot, None, not parameter.reads, parameter.reads, layout=parameter.type.layout)
                 )

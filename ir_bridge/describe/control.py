@@ -79,7 +79,7 @@ def _branch(d: Describer, op: Op) -> None:
     for source, block in zip(op.blocks, branch.blocks, strict=True):
         with d.inside(block):
             yielded = [
-                d.empty(like.tensor, like.sizes, like.space)
+                d.empty(like.tensor, like.sizes, like.space, unguarded=True)
                 if v in d.poison and like and d.is_visible(like.shape)
                 else v
                 for v, like in zip(source.terminator.operands, siblings, strict=True)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from ir_bridge.behaviour import Behaviour, Hold, Insert, Join, Spelled, Summary, View
+from ir_bridge.behaviour import Behaviour, Hold, Insert, Join, Keep, Read, Spelled, Summary, View
 from ir_bridge.describe.scalars import Scalars
 from ir_bridge.errors import BufferizeError
 from ir_bridge.indices import Index, Shape, Symbol, static_shape, symbols, variable
+from ir_bridge.memory import Memory
 from ir_bridge.places import Box, Step
 from ir_bridge.plain import Block, Module, Op, Value
 from ir_bridge.settings import Settings
@@ -42,10 +44,14 @@ class Environment:
     settings: Settings = field(default_factory=Settings)
     models: dict[str, Model] = field(default_factory=dict)  # Of the user's own ops.
 
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.symbols)
+
 
 class Describer:
-    def __init__(self, environment: Environment, varying: set[Value]) -> None:
-        self.environment, self.settings = environment, environment.settings
+    def __init__(self, environment: Environment, function: Op, varying: set[Value]) -> None:
+        self.environment, self.settings, self.function = environment, environment.settings, function
         self.varying = varying  # Carried tensors of the input that are known to change size.
         self.writes_memory = False  # The function may change or free a memref.
         self.scalars = Scalars()
@@ -56,6 +62,7 @@ class Describer:
         self.poison: set[Value] = set()
         self.explicit: set[Value] = set()  # Buffers that the program allocated itself, and their views.
         self.materialized: list[Value] = []
+        self.kept: dict[Op, list[Value]] = {}  # What regions that run later use, by the op that ends that.
         self._renamed: dict[Value, Value] = {}
         self._awaiting: list[Hold] = []
 
@@ -68,7 +75,13 @@ class Describer:
             else:
                 self.append(op)
                 self.scalars.note(op)
+            if op in self.kept:
+                self.keep(op)
         self.source = outer
+
+    def keep(self, until: Op) -> None:
+        self.source, values = until, self.kept.pop(until)
+        self.add("keep", values, [], Keep([Read(slot) for slot in range(len(values))], has_effect=True))
 
     def _model(self, name: str) -> Model:
         if not self.settings.bufferizes(name) and name != "tensor.parallel_insert_slice":  # That is its loop's part.
@@ -181,8 +194,8 @@ class Describer:
     def shaped(self, element: OtherType, shape: Shape, space: str | None) -> Value:
         return self.new(TensorType(static_shape(shape), element), shape, space)
 
-    def empty(self, kind: TensorType, shape: Shape, space: str | None = None) -> Value:
-        return self.add("hold", [], [self.new(kind, shape, space)], Hold()).result
+    def empty(self, kind: TensorType, shape: Shape, space: str | None = None, unguarded: bool = False) -> Value:
+        return self.add("hold", [], [self.new(kind, shape, space)], Hold(unguarded=unguarded)).result
 
     def empty_of(self, element: OtherType, shape: Shape, space: str | None) -> Value:
         return self.empty(TensorType(static_shape(shape), element), shape, space)

@@ -13,6 +13,7 @@ from ir_bridge.describe.opaque import adopt
 from ir_bridge.effects import drop_dead, has_effect, has_own_effect, may_write_memory
 from ir_bridge.function import Argument, Function
 from ir_bridge.indices import symbols
+from ir_bridge.layouts import may_overlap_itself
 from ir_bridge.plain import Block, Op, Value, walk
 from ir_bridge.settings import BoundaryLayout
 from ir_bridge.types import AffineLayout, Layout, TensorType
@@ -25,7 +26,7 @@ def describe(source: Op, environment: Environment) -> Function:
         _prepare(source, environment)
     varying: set[Value] = set()
     while True:  # Carried tensors are taken to keep their size until a pass shows otherwise.
-        known, describer = len(varying), Describer(environment, varying)
+        known, describer = len(varying), Describer(environment, source, varying)
         function = _describe_body(describer, source)
         if len(varying) == known:
             break
@@ -88,8 +89,11 @@ def _describe_body(d: Describer, source: Op) -> Function:
             _return(d, source.body.terminator, layout == "identity")
         else:
             d.describe(source.body.ops[-1:])
-    is_called = converts and name in environment.called
-    return Function(name, op, environment.module, d.settings, is_public(source), is_called, layout, arguments, d.joins)
+        if source in d.kept:
+            d.keep(source)
+            d.block.ops[-2:] = reversed(d.block.ops[-2:])
+    module, memory, is_called = environment.module, environment.memory, converts and name in environment.called
+    return Function(name, op, module, d.settings, is_public(source), is_called, layout, arguments, d.joins, memory)
 
 
 def _argument(environment: Environment, source: Op, position: int, kind: TensorType, marks: dict[str, Any]) -> Argument:
@@ -99,7 +103,8 @@ def _argument(environment: Environment, source: Op, position: int, kind: TensorT
         memref = replace(memref, layout=Layout.unknown(len(kind.shape)))
     donated = "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
     donated |= is_public(source) and environment.donated(name, position)
-    return Argument(position, memref, bool(marks[WRITABLE]) if WRITABLE in marks else donated or None)
+    writable = bool(marks[WRITABLE]) if WRITABLE in marks else donated or None
+    return Argument(position, memref, False if may_overlap_itself(memref) else writable)
 
 
 def _result_layout(environment: Environment, source: Op) -> BoundaryLayout:
@@ -164,13 +169,13 @@ def _same_storage(function: Function, value: Value) -> list[Value]:
         case Call(summary=summary):
             assert op is not None
             outcome = summary.outcomes[op.results.index(value)]
-            return [op.operands[slot] for slot in sorted(outcome.arguments)] if outcome else []
+            return [op.operands[slot] for slot in sorted(outcome.derives_from)] if outcome else []
         case Access(writes=writes):
             return [op.operands[write.slot] for write in writes if write.result is value]  # type: ignore[union-attr]
     return []
 
 
-def _upstream(function: Function, values: list[Value]) -> set[Value]:
+def upstream(function: Function, values: list[Value]) -> set[Value]:
     found, pending = set(values), list(values)
     while pending:
         for source in _same_storage(function, pending.pop()):
@@ -193,7 +198,7 @@ def _find_destinations(function: Function) -> None:
                 destinations.append(op.operands[1])
             case Loop():
                 destinations += [operand for operand in op.operands if operand.buffered]
-    offered = _upstream(function, destinations)
+    offered = upstream(function, destinations)
     for value, argument in function.arguments.items():
         argument.offered = value in offered and argument.writable is not False
         if argument.writable is None:
@@ -201,7 +206,7 @@ def _find_destinations(function: Function) -> None:
 
 
 def _find_watched(function: Function, materialized: list[Value]) -> None:
-    anchored = function.anchored = _upstream(function, materialized) & function.arguments.keys()
+    anchored = function.anchored = upstream(function, materialized) & function.arguments.keys()
     for value in function.tensors:
         behaviour = value.owner.behaviour if value.owner else None
         sources = _same_storage(function, value)
@@ -229,7 +234,7 @@ def _find_effects(function: Function, environment: Environment) -> None:
             own = (
                 call_has_effect(op)
                 if isinstance(behaviour, Call)
-                else behaviour.escapes or isinstance(behaviour, Return)
+                else bool(behaviour.lends) or isinstance(behaviour, Return)
             )
             effect = (
                 own

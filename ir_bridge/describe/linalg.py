@@ -12,6 +12,8 @@ from ir_bridge.plain import Block, Op, Value, used_values
 from ir_bridge.read import MAPS
 from ir_bridge.types import MemRefType, TensorType
 
+_OF_NAMED_OPS = ("strides", "dilations", "cast", "kind", "dimensions", "permutation")
+
 
 @describes("linalg.*")
 def _linalg(d: Describer, op: Op) -> None:
@@ -59,9 +61,21 @@ def _loops(op: Op, operands: list[Value], inputs: int) -> Loops:
             elif not isinstance(sizes[expression.number], int):
                 sizes[expression.number] = size
     axes = [[e.number if e.kind == "variable" else None for e in m.results] for m in maps] if simple else None
-    written = {e.number for mapping in maps[inputs:] for e in mapping.results if e.kind == "variable"}
     indexed = any(child.name == "linalg.index" or child.regions for child in op.body.ops)
-    return Loops(inputs, maps, sizes, frozenset(range(len(sizes))) - written, axes, indexed)
+    return Loops(inputs, maps, sizes, axes, indexed, "library_call" in op.attributes)
+
+
+def reductions(op: Op, loops: Loops) -> frozenset[int]:
+    """As the op declares them. A named op reduces along the loops that its outputs lack."""
+    if op.name == "linalg.generic":
+        return frozenset(loop for loop, kind in enumerate(op.attributes["iterator_types"]) if "reduction" in str(kind))
+    written = {e.number for mapping in loops.maps[loops.inputs :] for e in mapping.results if e.kind == "variable"}
+    return frozenset(range(len(loops.sizes))) - written
+
+
+def as_generic(op: Op, maps: list[AffineMap], reduced: frozenset[int], inputs: int) -> dict[str, Any]:
+    """The attributes of the `linalg.generic` that stands for a structured op."""
+    return discardable(op, () if op.name == "linalg.generic" else _OF_NAMED_OPS) | _attributes(maps, reduced, inputs)
 
 
 def _walk(loops: Loops, mapping: AffineMap, operand: Value) -> tuple[int | None, ...] | None:
@@ -104,12 +118,12 @@ def generic(
 ) -> list[Value]:
     """Describe a `linalg.generic` of our own making, with parallel loops only."""
     outputs = len(body.terminator.operands)
-    own = generic_attributes(maps, frozenset(), len(operands) - outputs) | {MAPS: maps}
+    own = _attributes(maps, frozenset(), len(operands) - outputs) | {MAPS: maps}
     return structured(d, Op("linalg.generic", list(operands), [], own | (attributes or {}), [[body]]))
 
 
-def generic_attributes(maps: list[AffineMap], reductions: frozenset[int], inputs: int) -> dict[str, Any]:
-    kinds = ["reduction" if loop in reductions else "parallel" for loop in range(maps[0].dimensions)]
+def _attributes(maps: list[AffineMap], reduced: frozenset[int], inputs: int) -> dict[str, Any]:
+    kinds = ["reduction" if loop in reduced else "parallel" for loop in range(maps[0].dimensions)]
     return {
         "indexing_maps": maps,
         "iterator_types": [f"#linalg.iterator_type<{kind}>" for kind in kinds],

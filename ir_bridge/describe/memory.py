@@ -4,6 +4,7 @@ from ir_bridge.attributes import discardable, segments
 from ir_bridge.behaviour import Access, Foreign, Hold, Insert, Read, View, Write
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.tensor import sizes_from
+from ir_bridge.layouts import may_overlap_itself
 from ir_bridge.plain import Op, Value
 from ir_bridge.read import plain_type
 from ir_bridge.settings import memory_space
@@ -42,8 +43,9 @@ def foreign(d: Describer, memref: Value, kind: TensorType, writable: bool) -> Va
 def _to_tensor(d: Describer, op: Op) -> None:
     """Without `restrict`, other memrefs may reach the same memory: it is only read, and copied if anything writes."""
     memref, is_exclusive = op.operands[0], "restrict" in op.attributes
-    value = foreign(d, memref, op.result.tensor, is_exclusive and "writable" in op.attributes)
     assert isinstance(memref.type, MemRefType)
+    is_writable = is_exclusive and "writable" in op.attributes and not may_overlap_itself(memref.type)
+    value = foreign(d, memref, op.result.tensor, is_writable)
     if not is_exclusive and d.writes_memory:
         if value.shape is None:
             raise d.refuse("an unranked tensor cannot be copied", "mark it `restrict`")
@@ -58,9 +60,9 @@ def _to_buffer(d: Describer, op: Op) -> None:
     source, kind = d.get(op.operands[0]), op.result.type
     assert isinstance(kind, MemRefType)
     held = d.hold(source, result=d.new(source.tensor, source.shape, kind.space), escapes=True)
-    access = Access([Read(0, layout=kind.layout)], escapes=True)
-    if "read_only" not in op.attributes:
-        access = Access([], [Write(0, None, covers=False, reads=True, layout=kind.layout)], escapes=True)
+    access = Access([Read(0, layout=kind.layout)], lends=(0,))
+    if "read_only" not in op.attributes or d.environment.memory.fate(op.results).is_freed:
+        access = Access([], [Write(0, None, covers=False, reads=True, layout=kind.layout)], lends=(0,))
     d.add("buffer", [held], op.results, access)
 
 
@@ -75,7 +77,7 @@ def _materialize(d: Describer, op: Op) -> None:
     else:
         assert isinstance(destination.type, MemRefType)
         target = foreign(d, destination, TensorType(destination.type.shape, destination.type.element), writable=True)
-        _store(d, source, target, exclusive="restrict" in op.attributes)
+        _store(d, source, target, exclusive="restrict" in op.attributes and not may_overlap_itself(destination.type))
     d.block.ops[-1].attributes |= discardable(op, ["restrict", "writable"])
 
 

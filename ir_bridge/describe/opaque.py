@@ -5,8 +5,10 @@ from dataclasses import replace
 from ir_bridge.behaviour import Access, Loop, Read
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.memory import foreign
+from ir_bridge.describe.timing import ahead_of_terminator, is_terminator, keep_for_regions
 from ir_bridge.dialects import lowering_for
-from ir_bridge.plain import Block, Op, Value, used_values, walk
+from ir_bridge.effects import runs_at_once
+from ir_bridge.plain import Block, Op, Value, captured
 from ir_bridge.types import Layout, MemRefType, TensorType
 
 
@@ -18,7 +20,7 @@ def as_tensor(d: Describer, value: Value) -> Value:
     if not _is_tensor(value) or value in d.opaque:
         return value
     held, result = d.hold(d.get(value), escapes=True), Value(value.type)
-    return d.add("tensor", [held], [result], Access([Read(0)], escapes=True)).result
+    return d.add("tensor", [held], [result], Access([Read(0)], lends=(0,))).result
 
 
 def adopt(d: Describer, value: Value) -> None:
@@ -45,9 +47,9 @@ def _with_operands(op: Op, operands: dict[Value, Value], blocks: dict[Block, Blo
 
 
 def leave_whole(d: Describer, op: Op) -> None:
-    nested = [op, *walk(op.blocks)]
-    inner = {v for o in nested for v in (*o.results, *(argument for block in o.blocks for argument in block.arguments))}
-    outer = dict.fromkeys(value for value in used_values(op) if value not in inner)
+    if op.has_tensors and not d.settings.may_leave_tensors:
+        raise d.refuse("tensors would be left in it", "pass --allow-unknown-ops to keep it on tensors")
+    outer = dict.fromkeys([*op.operands, *captured(op)])
     d.append(_with_operands(op, {value: as_tensor(d, value) for value in outer}, {}))
     for result in op.results:
         adopt(d, result)
@@ -55,13 +57,24 @@ def leave_whole(d: Describer, op: Op) -> None:
 
 @describes("stay")
 def leave_on_tensors(d: Describer, op: Op) -> None:
-    """Tensor code in its regions is bufferized. The op may run that any number of times, and at once."""
-    has_code = any(child.has_tensors for block in op.blocks for child in block.ops[:-1])
+    """Tensor code in its regions is bufferized. The op may run that any number of times, and all at once."""
+    has_code = any(
+        child.has_tensors and (child.regions or child is not b.ops[-1]) for b in op.blocks for child in b.ops
+    )
     is_simple = all(len(region) <= 1 and all(block.ops for block in region) for region in op.regions)
-    if not (has_code and is_simple) or op.name.startswith(("linalg.", "tensor.", "vector.", "func.", "builtin.")):
+    is_payload = op.name.startswith(("linalg.", "tensor.", "vector.")) and any(
+        map(_is_tensor, op.operands + op.results)
+    )
+    if not (has_code and is_simple) or is_payload or op.name.startswith(("func.", "builtin.")):
         return leave_whole(d, op)
+    op = ahead_of_terminator(d, op) if is_terminator(op) else op
+    if obstacle := keep_for_regions(d, op):
+        if not d.settings.may_leave_tensors:
+            raise d.refuse(*obstacle)
+        return leave_whole(d, op)
+    behaviour = Loop(parallel=True, hoists=False, opaque=True, sealed=is_terminator(op) or not runs_at_once(op))
     operands = [as_tensor(d, operand) for operand in op.operands]
-    loop = d.op(op.name, operands, op.results, Loop(parallel=True, hoists=False, opaque=True), op.attributes)
+    loop = d.op(op.name, operands, op.results, behaviour, op.attributes)
     for region in op.regions:
         if not region:
             loop.regions.append([])
@@ -70,7 +83,10 @@ def leave_on_tensors(d: Describer, op: Op) -> None:
             for argument in region[0].arguments:
                 adopt(d, argument)
             d.describe(region[0].ops[:-1])
-            leave_whole(d, region[0].terminator)
+            if (terminator := region[0].terminator).regions and terminator.has_tensors:
+                d.describe([terminator])
+            else:
+                leave_whole(d, terminator)
     d.append(loop)
     for result in op.results:
         adopt(d, result)

@@ -3,17 +3,20 @@
 from typing import Any
 
 from ir_bridge.attributes import quoted
-from ir_bridge.behaviour import Summary
+from ir_bridge.behaviour import Call, Summary
 from ir_bridge.build import SAME
 from ir_bridge.effects import drop_dead, has_own_effect
 from ir_bridge.emit.body import Body
 from ir_bridge.emit.buffers import Buffers
 from ir_bridge.emit.dealloc import deallocate
 from ir_bridge.emit.globals import Globals
-from ir_bridge.emit.signatures import function_attributes, may_alias, signature, summarize
+from ir_bridge.emit.signatures import function_attributes, signature
+from ir_bridge.emit.sites import Sites
+from ir_bridge.emit.summaries import may_alias, summarize
 from ir_bridge.emit.writer import Writer
+from ir_bridge.memory import memrefs
 from ir_bridge.plain import Op, Value
-from ir_bridge.plan import Plan
+from ir_bridge.plan import Plan, lends
 from ir_bridge.read import plain_type
 from ir_bridge.types import BYTE, MemRefType, TensorType
 
@@ -50,7 +53,9 @@ def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool
 
     drop_dead(made.body, is_kept)
     if dealloc:
-        deallocate(made.body, buffers.allocated, constant)
+        lent = (op.results for op in plan.ops() if isinstance(op.behaviour, Call) or lends(op))
+        freed = {memref for results in lent for memref in memrefs(results) if function.memory.fate([memref]).is_freed}
+        deallocate(Sites(made.body, buffers.allocated, freed), constant)
         drop_dead(made.body, is_kept)
     return made
 

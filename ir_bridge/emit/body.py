@@ -5,8 +5,23 @@ from dataclasses import replace
 from itertools import product
 
 from ir_bridge.attributes import array, integers
-from ir_bridge.behaviour import Access, Alias, Branch, Call, Constant, Hold, Insert, Loop, Return, Size, Turn, View
-from ir_bridge.build import SAME
+from ir_bridge.behaviour import (
+    Access,
+    Alias,
+    Branch,
+    Call,
+    Constant,
+    Hold,
+    Insert,
+    Keep,
+    Loop,
+    Return,
+    Size,
+    Turn,
+    View,
+    Yield,
+)
+from ir_bridge.build import KEEP, SAME
 from ir_bridge.emit.buffers import Buffers, place_type
 from ir_bridge.emit.moves import emit_transfer
 from ir_bridge.emit.ownership import same_buffer
@@ -60,6 +75,8 @@ class Body:
                 self.call(op, call)
             case Return():
                 self.w.add(op.name, self.handed(op.operands, list(enumerate(self.results))), [], op.attributes)
+            case Keep():
+                self.w.add(KEEP, [self.buffers.at(self.plan.places[value].root) for value in op.operands])
             case Access() as access:
                 self.access(op, access)
             case Size(sizes):
@@ -108,7 +125,7 @@ class Body:
             else:
                 made.regions = [[Block(arguments, op.body.ops)]]
             return self.finish(op, made)
-        if access.escapes:
+        if access.lends:
             if not isinstance(op.result.type, MemRefType):
                 return self.finish(op, w.make("bufferization.to_tensor", [buffers.of(op.operands[0])]))
             return self.finish(op, w.make(SAME, [buffers.of(op.operands[0], op.result.type)]))
@@ -180,8 +197,8 @@ class Body:
     def region(self, made: Op, block: Block, arguments: list[Value], slots: list[Slot], leading: int = 0) -> None:
         terminator = block.terminator
         with self.w.region(made, arguments, block):
-            self.ops(block, with_terminator=terminator.behaviour is None)
-            if terminator.behaviour:
+            self.ops(block, with_terminator=not isinstance(terminator.behaviour, Yield))
+            if isinstance(terminator.behaviour, Yield):
                 self.w.location = terminator.location
                 operands = [*terminator.operands[:leading], *self.handed(terminator.operands[leading:], slots)]
                 self.w.add(terminator.name, operands, [], terminator.attributes)

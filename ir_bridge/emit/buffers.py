@@ -7,12 +7,12 @@ from ir_bridge.attributes import quoted, segment_sizes
 from ir_bridge.emit.globals import Globals, aligned
 from ir_bridge.emit.views import coerce, geometry, layout_in, reinterpret, row_major_strides, view
 from ir_bridge.emit.writer import Writer
-from ir_bridge.indices import static_shape, symbols, variable
+from ir_bridge.indices import may_be_negative, static_shape, symbols, variable
 from ir_bridge.layouts import Folded, layout_of
 from ir_bridge.places import Origin, Place, Root
 from ir_bridge.plain import Value
 from ir_bridge.plan import Arena, Plan
-from ir_bridge.types import BYTE, AffineLayout, Layout, MemRefType
+from ir_bridge.types import BYTE, INDEX, AffineLayout, Layout, MemRefType
 
 
 def place_type(place: Place) -> MemRefType:
@@ -114,7 +114,7 @@ class Buffers:
             assert root.origin is Origin.BUFFER and root.shape is not None
             with w.outside(root.block):
                 if lodging is None:
-                    return self._allocate(kind, w.mixed(root.shape, kind.shape or ())[0], self.attributes.get(root, {}))
+                    return self._allocate(kind, self._sizes(root, kind), self.attributes.get(root, {}))
                 if isinstance(lodging.host, Arena):
                     return w.add("memref.view", [self._arena(lodging.host), w.index(lodging.offset)], [kind]).result
                 host = self._root(lodging.host)
@@ -125,6 +125,15 @@ class Buffers:
             with w.outside(None):
                 next(op for op in reversed(w.block.ops) if memref in op.results).attributes |= self.attributes[root]
         return memref
+
+    def _sizes(self, root: Root, kind: MemRefType) -> list[Value]:
+        w, sizes = self.w, []
+        for size, known in zip(root.shape or (), kind.shape or (), strict=True):
+            if known is None:
+                clamps = root.clamped and may_be_negative([size])
+                value = w.index(size)
+                sizes.append(w.add("arith.maxsi", [value, w.index(0)], [INDEX]).result if clamps else value)
+        return sizes
 
     def _arena(self, arena: Arena) -> Value:
         if arena not in self._roots:

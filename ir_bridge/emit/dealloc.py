@@ -1,7 +1,7 @@
 """Free each buffer after its last use. Where control flow hands a buffer on, a flag beside it says who owns it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +27,8 @@ class _Handle:
     last_use: int = -1
 
 
-def deallocate(body: Block, allocated: Collection[Value], constants: Constants) -> None:
-    _Deallocator(Sites(body, allocated), constants).block(body, [])
+def deallocate(sites: Sites, constants: Constants) -> None:
+    _Deallocator(sites, constants).block(sites.body, [])
 
 
 class _Deallocator:
@@ -117,7 +117,7 @@ class _Deallocator:
         return self.regions(op, position) if op.behaviour else []
 
     def call(self, op: Op, call: Call, position: int) -> list[_Handle]:
-        w, outcomes, handles = self.w, call.summary.outcomes, []
+        w, outcomes, handles = self.w, [*map(call.summary.outcome, range(len(op.results)))], []
         for number, outcome in enumerate(outcomes):
             if outcome and outcome.buffers and outcome.is_result is None:
                 others = [op.operands[slot] for slot in sorted(outcome.arguments)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ir_bridge.behaviour import Branch, Call, Loop
 from ir_bridge.build import SAME
-from ir_bridge.effects import MEMREF_VIEWS
+from ir_bridge.effects import MEMREF_VIEWS, runs_at_once
 from ir_bridge.plain import Block, Op, Value, used_values, walk
 from ir_bridge.types import MemRefType
 
@@ -37,8 +37,9 @@ def channels(op: Op) -> list[Channel]:
 
 
 class Sites:
-    def __init__(self, body: Block, allocated: Collection[Value]) -> None:
-        self.allocated = allocated
+    def __init__(self, body: Block, allocated: Collection[Value], freed: Collection[Value]) -> None:
+        """`freed` has the memrefs that the program frees itself, here or in a callee."""
+        self.body, self.allocated = body, allocated
         self.of: dict[Value, frozenset[Value]] = {}
         self.bases: dict[Value, Value] = {}  # Of the values that are certainly views of another.
         self.homes: dict[Value, Block] = {}  # Where each allocation is made.
@@ -48,6 +49,7 @@ class Sites:
         while self._changed:
             self._changed = False
             self._block(body)
+        self.freed |= self.reached(freed)
 
     def reached(self, values: Collection[Value]) -> frozenset[Value]:
         return frozenset().union(*(self.of[value] for value in values if value in self.of))
@@ -59,6 +61,8 @@ class Sites:
 
     def _block(self, block: Block) -> None:
         for op in block.ops:
+            if op.regions and not runs_at_once(op):
+                self.leaked |= self.reached(list(used_values(op)))
             if op.results and op.result in self.allocated:
                 self.of[op.result], self.homes[op.result] = frozenset(op.results), block
             elif op.name in MEMREF_VIEWS or op.name == SAME:
@@ -84,8 +88,12 @@ class Sites:
                     self._note(op.results[slot], sites)
 
     def _call(self, op: Op, call: Call, block: Block) -> None:
-        for result, outcome in zip(op.results, call.summary.outcomes, strict=True):
-            arguments = [op.operands[slot] for slot in outcome.arguments] if outcome else op.operands
+        lent = [op.operands[slot] for slot in call.lends]
+        self.leaked |= self.reached(lent)
+        given = [value for value, parameter in zip(op.operands, call.summary.parameters, strict=True) if not parameter]
+        for number, result in enumerate(op.results):
+            outcome = call.summary.outcome(number)
+            arguments = [op.operands[slot] for slot in outcome.arguments] if outcome else given + lent
             buffers = [op.results[number] for number in outcome.buffers] if outcome else []
             self.homes.update(dict.fromkeys(buffers, block))
             self._note(result, self.reached(arguments).union(buffers))

@@ -7,16 +7,13 @@ from math import prod
 
 from ir_bridge.attributes import projection
 from ir_bridge.behaviour import Loops
-from ir_bridge.describe.linalg import generic_attributes
+from ir_bridge.describe.linalg import as_generic, reductions
 from ir_bridge.emit.buffers import Buffers
 from ir_bridge.emit.views import geometry, reinterpret, type_of
 from ir_bridge.indices import Index, static
 from ir_bridge.layouts import Folded, layout_of
 from ir_bridge.plain import Op, Value
 from ir_bridge.types import Layout
-
-_INHERENT = {"indexing_maps", "iterator_types", "operandSegmentSizes", "strides", "dilations", "cast", "kind"}
-_INHERENT |= {"dimensions", "permutation", "doc", "library_call"}
 
 
 def structured_op(buffers: Buffers, op: Op, loops: Loops, slabs: Sequence[Value] = ()) -> tuple[Op, list[Value]]:
@@ -33,7 +30,7 @@ def structured_op(buffers: Buffers, op: Op, loops: Loops, slabs: Sequence[Value]
     arguments[loops.inputs : loops.inputs] = [op.body.arguments[slot] for slot, _ in extra]
     for slot, _ in extra:
         arguments[slot + len(extra)] = Value(op.body.arguments[slot].type)
-    maps, reductions = [loops.maps[slot] for slot, _ in operands], loops.reductions
+    maps, reduced = [loops.maps[slot] for slot, _ in operands], reductions(op, loops)
     if splits and loops.axes:
         firsts = [0, *accumulate(len(splits.get(loop, (1,))) for loop in range(len(loops.sizes)))]
 
@@ -43,13 +40,13 @@ def structured_op(buffers: Buffers, op: Op, loops: Loops, slabs: Sequence[Value]
         maps = [
             projection(firsts[-1], [part for loop in loops.axes[slot] for part in parts(loop)]) for slot, _ in operands
         ]
-        reductions = frozenset(part for loop in reductions for part in parts(loop) if part is not None)
+        reduced = frozenset(part for loop in reduced for part in parts(loop) if part is not None)
         memrefs = [_split(buffers, value, loops.axes[slot], splits) for slot, value in operands]
     else:
         memrefs = [slabs[position] for position in order] if slabs else [buffers.of(value) for _, value in operands]
-    attributes = {name: attribute for name, attribute in op.attributes.items() if name not in _INHERENT}
-    attributes |= generic_attributes(maps, reductions, loops.inputs + len(extra))
-    return w.make("linalg.generic", memrefs, [], attributes), arguments
+    made = w.make("linalg.generic", memrefs, [], as_generic(op, maps, reduced, loops.inputs + len(extra)))
+    made.source = op
+    return made, arguments
 
 
 def _split(buffers: Buffers, value: Value, loops: list[int | None], splits: dict[int, tuple[int, ...]]) -> Value:

@@ -2,10 +2,9 @@
 
 from itertools import product
 
-from ir_bridge.attributes import discardable
 from ir_bridge.behaviour import Access, Call, Constant, Hold, Insert, Loops, Return, Size, Spelled, View
 from ir_bridge.build import SAME
-from ir_bridge.describe.linalg import generic_attributes
+from ir_bridge.describe.linalg import as_generic, reductions
 from ir_bridge.effects import drop_dead, has_own_effect
 from ir_bridge.emit_tensor.versions import Versions
 from ir_bridge.emit_tensor.views import Inexpressible, TensorWriter, cast
@@ -18,7 +17,6 @@ from ir_bridge.types import INDEX, TensorType
 # Described ops that have a form on tensors with the same operands, and that form.
 _ON_TENSORS = {"memref.load": "tensor.extract", "memref.store": "tensor.insert", "linalg.softmax": "linalg.softmax"}
 _ON_TENSORS |= {f"vector.{name}": f"vector.{name}" for name in ("transfer_read", "transfer_write", "gather", "scatter")}
-_OF_NAMED_OPS = ("indexing_maps", "strides", "dilations", "cast", "kind", "dimensions", "permutation")
 
 
 def straight_function(plan: Plan) -> Op:
@@ -148,9 +146,8 @@ class _Body:
         }
         maps = [loops.maps[twins.get(slot, slot)] for slot, _ in listed]
         name, attributes = op.name, op.attributes
-        if maps != loops.maps:
-            own = generic_attributes(maps, loops.reductions, loops.inputs + len(extra))
-            name, attributes = "linalg.generic", discardable(op, _OF_NAMED_OPS) | own
+        if maps != loops.maps and not loops.keeps_operands:
+            name, attributes = "linalg.generic", as_generic(op, maps, reductions(op, loops), loops.inputs + len(extra))
         inner = self.plan.order[op.body] if access.repeats_body else []
         captured = [value for child in inner if child.behaviour for value in self.captured(child)]
         operands = self.tensors([*(value for _, value in listed), *captured])[: len(listed)]

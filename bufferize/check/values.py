@@ -1,0 +1,41 @@
+"""Wherever a plan puts one value in the place of another, show from the input program that the two are equal."""
+
+from collections.abc import Iterator
+
+from bufferize.check.blame import rejection
+from bufferize.check.congruence import Congruence
+from bufferize.check.elements import Claim, called, compare
+from ir_bridge.behaviour import Insert, Spelled
+from ir_bridge.errors import Rejection
+from ir_bridge.plan import FILLING, STAND_INS, Choice, Kind, Plan, next_window
+
+
+def check_values(plan: Plan) -> list[Rejection]:
+    """Raises `Rejection` for an equality that is refuted, and returns those that are undecided.
+
+    Contents that a plan takes as undefined are left to the check of buffers, which lets no op read them.
+    """
+    claims, undecided = dict(_claims(plan)), []
+    congruence = Congruence(plan.function)
+    while claims and congruence.refine():
+        claims = {choice: claim for choice, claim in claims.items() if not congruence.proves(claim)}
+    for choice, claim in claims.items():
+        verdict = compare(plan.function, claim)
+        replacement = "a fill with " * (not claim.source.buffered) + called(plan.function, claim.source)
+        if isinstance(verdict, str):
+            raise rejection(plan, choice.op, f"would get {replacement} in place of another tensor: {verdict}", choice)
+        if not verdict:
+            undecided.append(rejection(plan, choice.op, f"gets {replacement} in place of another tensor", choice))
+    return undecided
+
+
+def _claims(plan: Plan) -> Iterator[tuple[Choice, Claim]]:
+    for value, form in plan.forms.items():
+        is_spelling = isinstance(form.op.behaviour, Spelled) and form.source in form.op.operands and not form.steps
+        if form.kind in STAND_INS and form.source and not is_spelling:
+            yield form, Claim(value, form.source, form.steps)
+    for op, arrival in plan.arrivals.items():
+        if arrival.kind in FILLING and arrival.source:
+            replaced = op.operands[0] if isinstance(op.behaviour, Insert) else op.result
+            hole = next_window(op) if arrival.kind is Kind.FILL_AROUND else None
+            yield arrival, Claim(replaced, arrival.source, (), hole)
