@@ -59,15 +59,15 @@ FAULTS = {
     ),
     "callees-read-at-once": Fault("calls", f"{_EMIT}.summaries._used_late"),
     "callees-keep-nothing": Fault("calls", f"{_EMIT}.summaries.outlives_call", lambda *_: False),
-    "only-views-alias": Fault("conflicts", "ir_bridge.memory._flow", _only_views),
+    "only-views-alias": Fault("conflicts", "ir_bridge.model.memory._flow", _only_views),
     "strides-are-never-zero": Fault(
-        "extraction", "ir_bridge.places.Box.broadcasts", lambda was, box: 0 not in box.strides and was.fget(box)
+        "extraction", "ir_bridge.model.places.Box.broadcasts", lambda was, box: 0 not in box.strides and was.fget(box)
     ),
     "regions-run-at-once": Fault("description", "ir_bridge.describe.timing.runs_at_once", lambda *_: True),
     "reductions-keep-tensors": Fault("description", "ir_bridge.describe.opaque.leave_on_tensors", _left_whole),
     "sizes-are-never-negative": Fault("extraction", f"{_EXTRACT}.placement._is_unguarded", lambda *_: False),
     "iterators-follow-from-maps": Fault("emission", f"{_EMIT}.structured.reductions", _as_named_op),
-    "arena-offsets-are-zero": Fault("layout", "bufferize.storage.pack", lambda _, items, **__: [0] * len(items)),
+    "arena-offsets-are-zero": Fault("layout", "bufferize.layout.storage.pack", lambda _, items, **__: [0] * len(items)),
     "fills-are-dropped": Fault("emission", f"{_EMIT}.moves.emit_fill"),
     "frame-lacks-a-strip": Fault("emission", f"{_EMIT}.moves.frame", lambda original, *box: original(*box)[1:]),
     "shift-runs-backwards": Fault("emission", f"{_EMIT}.moves.shift", _reversed_shift),
@@ -99,6 +99,8 @@ def planted(name: str) -> Iterator[Options]:
 
 def faulty_bufferize(name: str, source: str, checked: bool = True) -> Result[str]:
     with planted(name) as options, ExitStack() as patches:
-        for checker in () if checked else ("bufferize.planning.check_module", "bufferize.pipeline.check_output"):
+        for checker in (
+            () if checked else ("bufferize.pipeline.planning.check_module", "bufferize.pipeline.run.check_output")
+        ):
             patches.enter_context(patch(checker, lambda *_: []))
         return bufferize(source, options)

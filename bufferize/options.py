@@ -7,8 +7,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Literal, get_args
 
-from ir_bridge.errors import BufferizeError
-from ir_bridge.settings import BoundaryLayout, Settings, UnknownLayout
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.model.settings import BoundaryLayout, Settings, UnknownLayout
 
 Strategy = Literal["optimal", "greedy", "copy-before-write"]
 Objective = Literal["balanced", "copies", "peak"]

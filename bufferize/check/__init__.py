@@ -11,8 +11,8 @@ from bufferize.check.slabs import check_slabs
 from bufferize.check.structure import check_structure
 from bufferize.check.timing import check_timing
 from bufferize.check.values import check_values
-from ir_bridge.errors import Rejection
-from ir_bridge.plan import Plan
+from ir_bridge.ir.errors import Rejection
+from ir_bridge.model.plan import Plan
 
 __all__ = ["check", "check_module", "check_output"]
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ir_bridge.places import Origin, Place, Root, disjoint
-from ir_bridge.plain import Block
+from ir_bridge.ir.ops import Block
+from ir_bridge.model.places import Origin, Place, Root, disjoint
 
 
 class Share(NamedTuple):

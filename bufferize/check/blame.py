@@ -1,8 +1,8 @@
 """The error for a rejected plan, with the choices that led to it."""
 
-from ir_bridge.errors import Rejection
-from ir_bridge.plain import Op, Value
-from ir_bridge.plan import Choice, Plan
+from ir_bridge.ir.errors import Rejection
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.plan import Plan, Primitive
 
 _LOOKBACK = 4  # Choices behind a tensor that count as suspects.
 
@@ -11,8 +11,8 @@ def name_of(op: Op) -> str:
     return f"'{(op.source or op).name}'"
 
 
-def rejection(plan: Plan, op: Op, fault: str, *suspects: Value | Choice | None) -> Rejection:
-    choices = [suspect for suspect in suspects if isinstance(suspect, Choice)]
+def rejection(plan: Plan, op: Op, fault: str, *suspects: Value | Primitive | None) -> Rejection:
+    choices = [suspect for suspect in suspects if isinstance(suspect, Primitive)]
     for value in suspects:
         for _ in range(_LOOKBACK):
             if not isinstance(value, Value) or value not in plan.forms:

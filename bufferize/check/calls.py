@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from bufferize.check.blame import rejection
 from bufferize.check.memory import Memory, Target
-from ir_bridge.attributes import string
-from ir_bridge.behaviour import Access, Alias, Call, Hold, Insert, Outcome, Turn, View
-from ir_bridge.places import Origin, Root, leaves
-from ir_bridge.plain import Op, Value, walk
-from ir_bridge.plan import COPYING, Arena, Plan
+from ir_bridge.ir.attributes import string
+from ir_bridge.ir.ops import Op, Value, walk
+from ir_bridge.model.behaviour import Access, Alias, BufferSwap, Call, Hold, Insert, Outcome, View
+from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.plan import COPYING, Arena, Plan
 
 
 @dataclass
@@ -120,7 +120,7 @@ class Conducts:
                 pending.append(value)
             elif op and isinstance(op.behaviour, Hold):
                 sources = op.operands if op.operands and plan.places.get(op.operands[0]) is place else []
-                is_moved = place.root.value is not value or place.root in plan.lodgings
+                is_moved = place.root.value is not value or place.root in plan.suballocations
                 pending += [value] * (not sources and is_moved)
             elif op and isinstance(op.behaviour, Call):
                 callee, outcome = self.callee(plan, op), op.behaviour.summary.outcome(number := op.results.index(value))
@@ -128,7 +128,7 @@ class Conducts:
                 pending += [value] * bool(sources and callee and number in self.conducts[callee].borrowed)
             elif op and isinstance(op.behaviour, Access):
                 sources = [op.operands[write.slot] for write in op.behaviour.writes if write.result is value]
-            elif op and isinstance(op.behaviour, (Insert, View, Alias, Turn)):
+            elif op and isinstance(op.behaviour, (Insert, View, Alias, BufferSwap)):
                 sources = op.operands[1:2] if isinstance(op.behaviour, Insert) else op.operands[:1]
             for source in sources:
                 heirs[source].append(value)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from math import inf
 
 from bufferize.check.elements import Claim, moved_from, scalar_of
-from ir_bridge.behaviour import Access, Constant, Insert, Loop, Spelled
-from ir_bridge.function import Function
-from ir_bridge.indices import Index, Symbol, product, symbols, terms, variable
-from ir_bridge.places import Box, Place, Step, disjoint
-from ir_bridge.plain import Op, Value
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.behaviour import Access, Constant, Insert, Loop, Spelled
+from ir_bridge.model.function import Function
+from ir_bridge.model.indices import Index, Symbol, product, symbols, terms, variable
+from ir_bridge.model.places import Box, Place, Step, disjoint
 
 Node = Hashable  # A tensor, or a term that stands for one.
 

@@ -9,11 +9,11 @@ from bufferize.check.blame import name_of, rejection
 from bufferize.check.calls import Conducts
 from bufferize.check.loans import changes
 from bufferize.check.storage import Storage
-from ir_bridge.behaviour import Access, Alias, Branch, Call, Hold, Insert, Loop, Turn, View
-from ir_bridge.indices import Symbol
-from ir_bridge.places import Origin, Place, Root, contains, disjoint
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.plan import AROUND, COPYING, FILLING, Kind, Plan, frame, next_window
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Call, Hold, Insert, Loop, View
+from ir_bridge.model.indices import Symbol
+from ir_bridge.model.places import Origin, Place, Root, contains, disjoint
+from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Plan, frame, next_window
 
 
 class Damage(NamedTuple):
@@ -212,7 +212,7 @@ class _Walker:
         inherited = _anywhere(self.harm(op.operands[0])) if isinstance(op.behaviour, Alias) else frozenset()
         for sizes in op.operands[1:] if isinstance(op.behaviour, Alias) else ():
             self.read(op, sizes)
-        self.define_merge(op, op.result, exact=isinstance(op.behaviour, Turn))
+        self.define_merge(op, op.result, exact=isinstance(op.behaviour, BufferSwap))
         root = self.places[op.result].root
         if self.plan.forms[op.result].kind is Kind.UNUSED:
             carried, spare, following = (self.places[operand] for operand in op.operands)

@@ -10,11 +10,11 @@ from math import prod
 from random import Random
 from typing import NamedTuple
 
-from ir_bridge.behaviour import Access, Alias, Branch, Constant, Hold, Insert, Join, Loop, Spelled, View
-from ir_bridge.function import Function
-from ir_bridge.indices import Index, Symbol, terms, variable
-from ir_bridge.places import Box, Step
-from ir_bridge.plain import Op, Value
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.behaviour import Access, Alias, Branch, Constant, Hold, Insert, Join, Loop, Spelled, View
+from ir_bridge.model.function import Function
+from ir_bridge.model.indices import Index, Symbol, terms, variable
+from ir_bridge.model.places import Box, Step
 
 MOST_ELEMENTS, SAMPLES, TRIALS, MOST_STEPS = 4096, 64, 48, 200_000  # For one claim.
 Position = tuple[int, ...]

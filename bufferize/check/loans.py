@@ -2,9 +2,9 @@
 
 from bufferize.check.blame import rejection
 from bufferize.check.calls import Conducts
-from ir_bridge.places import Origin, Root, leaves
-from ir_bridge.plain import Op, Value
-from ir_bridge.plan import Plan
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.plan import Plan
 
 _OURS = (Origin.BUFFER, Origin.RETURNED)
 
@@ -43,7 +43,7 @@ def changes(plan: Plan, conducts: Conducts, op: Op, root: Root) -> bool:
 def _check_loan(plan: Plan, conducts: Conducts, op: Op, value: Value) -> None:
     place, roots = plan.places[value], _roots(plan, value)
     is_stored, is_returned, is_freed = conducts.fate(plan, op)
-    if any(root in plan.lodgings for root in roots):
+    if any(root in plan.suballocations for root in roots):
         raise rejection(plan, op, "hands out a buffer whose memory others use too", value)
     if is_freed:
         is_alone = place is place.root and place.root.origin in _OURS and place.root.block is op.block

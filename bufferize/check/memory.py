@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ir_bridge.attributes import string
-from ir_bridge.plain import Op, Value, walk
-from ir_bridge.types import MemRefType
+from ir_bridge.ir.attributes import string
+from ir_bridge.ir.ops import Op, Value, walk
+from ir_bridge.ir.types import MemRefType
 
 Target = Value | None  # A parameter, the result that made a buffer or got it from a call, or None for all else.
 

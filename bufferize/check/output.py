@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping
 
-from ir_bridge.behaviour import Access
-from ir_bridge.errors import BufferizeError, CheckError
-from ir_bridge.plain import Module, Op, walk
-from ir_bridge.plan import Plan
-from ir_bridge.settings import Settings
-from ir_bridge.types import MemRefType
+from ir_bridge.ir.errors import BufferizeError, CheckError
+from ir_bridge.ir.ops import Op, walk
+from ir_bridge.ir.types import MemRefType
+from ir_bridge.mlir.read import Module
+from ir_bridge.model.behaviour import Access
+from ir_bridge.model.plan import Plan
+from ir_bridge.model.settings import Settings
 
 _TENSOR = re.compile(r"(?<![\w.])tensor<")
 

@@ -3,11 +3,11 @@
 from itertools import permutations
 
 from bufferize.check.blame import rejection
-from ir_bridge.behaviour import Access, Hold, Insert, Loop, Return
-from ir_bridge.places import Box, Origin, Place, Root, contains, leaves
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.plan import Arena, Plan
-from ir_bridge.types import Layout
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import Layout
+from ir_bridge.model.behaviour import Access, Hold, Insert, Loop, Return
+from ir_bridge.model.places import Box, Origin, Place, Root, contains, leaves
+from ir_bridge.model.plan import Arena, Plan
 
 
 def check_permissions(plan: Plan) -> None:
@@ -21,7 +21,7 @@ def check_permissions(plan: Plan) -> None:
                 raise rejection(plan, op, "returns a part of an arena", value)
     for value, join in plan.function.joins.items():
         for leaf in leaves(plan.places[value]) if join.carried and value in plan.places else ():
-            if leaf.root in plan.lodgings and any(block.encloses(leaf.root.block) for block in join.op.blocks):
+            if leaf.root in plan.suballocations and any(block.encloses(leaf.root.block) for block in join.op.blocks):
                 raise rejection(plan, join.op, "carries a buffer whose memory the next iteration uses again", value)
 
 

@@ -5,12 +5,12 @@ from math import prod
 
 from bufferize.check.blame import rejection
 from bufferize.check.storage import Storage
-from ir_bridge.behaviour import Access, Alias, Call, Hold, Insert, Turn
-from ir_bridge.indices import product, static_shape
-from ir_bridge.places import Origin, Place, Root, leaves
-from ir_bridge.plain import Op, Value
-from ir_bridge.plan import COPYING, Plan, SlabLoop
-from ir_bridge.slabs import SEPARATE, Cut, cuts
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.behaviour import Access, Alias, BufferSwap, Call, Hold, Insert
+from ir_bridge.model.indices import product, static_shape
+from ir_bridge.model.places import Origin, Place, Root, leaves
+from ir_bridge.model.plan import COPYING, Plan, SlabLoop
+from ir_bridge.model.slabs import SEPARATE, Cut, cuts
 
 
 def check_slabs(plan: Plan) -> None:
@@ -70,7 +70,7 @@ def _in_memory(plan: Plan, op: Op) -> list[Value]:
         return []
     if isinstance(op.behaviour, (Hold, Insert)):
         return plan.written(op) + op.operands[: plan.arrivals[op].kind in COPYING]
-    if isinstance(op.behaviour, (Access, Alias, Turn)):
+    if isinstance(op.behaviour, (Access, Alias, BufferSwap)):
         return [value for _, value in plan.operands(op) if value.buffered]
     return []
 

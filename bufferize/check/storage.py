@@ -3,24 +3,24 @@
 from collections import defaultdict
 from math import inf, prod
 
-from ir_bridge.indices import product
-from ir_bridge.places import Place, Root, leaves
-from ir_bridge.plan import Arena, Plan
+from ir_bridge.model.indices import product
+from ir_bridge.model.places import Place, Root, leaves
+from ir_bridge.model.plan import Arena, Plan
 
 
 class Storage:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._hosts = {lodging.host for lodging in plan.lodgings.values()}
+        self._hosts = {suballocation.host for suballocation in plan.suballocations.values()}
         self._roots: dict[Root, list[Root]] = {}
         self._tenants: dict[Root | Arena, dict[Root, None]] = defaultdict(dict)  # Those with live tensors.
 
     def misfit(self) -> Root | None:
-        """A buffer that is misaligned, or does not fit where it is lodged."""
-        for root, lodging in self.plan.lodgings.items():
-            host = lodging.host
+        """A buffer that is misaligned, or does not fit where it is suballocated."""
+        for root, suballocation in self.plan.suballocations.items():
+            host = suballocation.host
             if isinstance(host, Arena):
-                fits = self._range(root)[1] <= host.size and lodging.offset % (self.plan.alignment or 1) == 0
+                fits = self._range(root)[1] <= host.size and suballocation.offset % (self.plan.alignment or 1) == 0
             else:
                 room = product(host.shape or ()) - product(root.shape or ())
                 fits = isinstance(room, int) and room >= 0 and host.value.tensor.element == root.value.tensor.element
@@ -57,8 +57,8 @@ class Storage:
         return self._roots[root]
 
     def _range(self, root: Root) -> tuple[int, float]:
-        lodging = self.plan.lodgings.get(root)
-        if lodging is None or not isinstance(lodging.host, Arena):
+        suballocation = self.plan.suballocations.get(root)
+        if suballocation is None or not isinstance(suballocation.host, Arena):
             return 0, inf
         sizes = [size if isinstance(size, int) else inf for size in root.shape or ()]
-        return lodging.offset, lodging.offset + prod(sizes) * (root.value.tensor.element.size or inf)
+        return suballocation.offset, suballocation.offset + prod(sizes) * (root.value.tensor.element.size or inf)

@@ -1,12 +1,13 @@
 """Check that a plan is a program: all is defined before its use, and each tensor lies where its op leaves it."""
 
 from bufferize.check.blame import rejection
-from ir_bridge.behaviour import Access, Alias, Hold, Insert, Join, Turn, View, Yield
-from ir_bridge.indices import bounds, symbols
-from ir_bridge.layouts import Folded, Impossible, fits, layout_of
-from ir_bridge.places import Origin, Place, shift
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.plan import COPYING, FILLING, STAND_INS, Kind, Plan
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import Folded, Impossible
+from ir_bridge.model.behaviour import Access, Alias, BufferSwap, Hold, Insert, Join, View, Yield
+from ir_bridge.model.indices import bounds, symbols
+from ir_bridge.model.layouts import fits, layout_of
+from ir_bridge.model.places import Origin, Place, shift
+from ir_bridge.model.plan import COPYING, FILLING, STAND_INS, Kind, Plan
 
 
 def check_structure(plan: Plan) -> None:
@@ -56,7 +57,7 @@ class _Checker:
             self.access(op, behaviour)
         elif isinstance(behaviour, Alias):
             self.usable(op, op.operands[0])
-        if not isinstance(behaviour, (Yield, Turn)) and any(
+        if not isinstance(behaviour, (Yield, BufferSwap)) and any(
             not v.buffered and v not in self.defined for v in op.operands
         ):
             raise rejection(plan, op, "runs before one of its operands")

@@ -1,10 +1,10 @@
 """Check that a region which may run after its op still finds its tensors then."""
 
 from bufferize.check.blame import rejection
-from ir_bridge.behaviour import Keep, Loop
-from ir_bridge.places import Origin
-from ir_bridge.plain import Op, Value, walk
-from ir_bridge.plan import Plan
+from ir_bridge.ir.ops import Op, Value, walk
+from ir_bridge.model.behaviour import Keep, Loop
+from ir_bridge.model.places import Origin
+from ir_bridge.model.plan import Plan
 
 _SYNCHRONOUS = ("scf", "affine", "linalg", "memref", "shape", "tensor", "vector")
 _JOINS_ITS_THREADS = ("gpu.warp_", "omp.parallel", "omp.wsloop", "omp.loop_nest", "omp.simd", "omp.single")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from bufferize.check.blame import rejection
 from bufferize.check.congruence import Congruence
 from bufferize.check.elements import Claim, called, compare
-from ir_bridge.behaviour import Insert, Spelled
-from ir_bridge.errors import Rejection
-from ir_bridge.plan import FILLING, STAND_INS, Choice, Kind, Plan, next_window
+from ir_bridge.ir.errors import Rejection
+from ir_bridge.model.behaviour import Insert, Spelled
+from ir_bridge.model.plan import FILLING, STAND_INS, Kind, Plan, Primitive, next_window
 
 
 def check_values(plan: Plan) -> list[Rejection]:
@@ -29,7 +29,7 @@ def check_values(plan: Plan) -> list[Rejection]:
     return undecided
 
 
-def _claims(plan: Plan) -> Iterator[tuple[Choice, Claim]]:
+def _claims(plan: Plan) -> Iterator[tuple[Primitive, Claim]]:
     for value, form in plan.forms.items():
         is_spelling = isinstance(form.op.behaviour, Spelled) and form.source in form.op.operands and not form.steps
         if form.kind in STAND_INS and form.source and not is_spelling:

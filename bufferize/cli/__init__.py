@@ -12,7 +12,7 @@ from importlib import import_module
 
 from bufferize import BufferizeError, BufferizeWarning, UsageError
 from bufferize.cli.flags import ONE_SHOT
-from ir_bridge.mlir import skip_op_classes
+from ir_bridge.mlir.bindings import skip_op_classes
 
 SUBCOMMANDS = {
     "explain": "say why each copy and allocation remains",

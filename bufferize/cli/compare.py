@@ -8,7 +8,7 @@ from bufferize.cli.compile import progress
 from bufferize.cli.files import display_name, read_input
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import JSON_VERSION, add_call_flags, format_table
-from bufferize.pipeline import load, roomy
+from bufferize.pipeline.run import load, roomy
 from bufferize.research.comparison import compare_module
 
 

@@ -1,4 +1,4 @@
-"""Turn an MLIR tensor program into a memref program."""
+"""BufferSwap an MLIR tensor program into a memref program."""
 
 import argparse
 import json
@@ -14,11 +14,11 @@ from typing import Any
 from bufferize import BufferizeError, Options, Result, Statistics, UsageError
 from bufferize.cli.files import STANDARD, display_name, overwrites, read_input, write_output
 from bufferize.cli.flags import add_option_flags, options_from
-from bufferize.pipeline import load, roomy
-from bufferize.pipeline import run as run_pipeline
-from bufferize.progress import Stages
-from ir_bridge.parse import parse
-from ir_bridge.printing import serialize
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import run as run_pipeline
+from ir_bridge.mlir.parse import parse
+from ir_bridge.mlir.printing import serialize
 
 QUIET_SECONDS = 1.0  # A shorter run shows no progress.
 
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
         result = run_pipeline(module, options, stages)
         output = _serialize(result, options, arguments.emit_bytecode)
     if arguments.save_plan:
-        from bufferize.planfile import plan_text  # Its hashing is slow to import.
+        from bufferize.steering.planfile import plan_text  # Its hashing is slow to import.
 
         write_output(arguments.save_plan, plan_text(module, result.plan).encode())
     write_output(arguments.output, output)

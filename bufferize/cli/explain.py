@@ -9,7 +9,7 @@ from bufferize.cli.compile import interruptible, progress
 from bufferize.cli.files import display_name, read_input
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import JSON_VERSION, counted, positive
-from bufferize.pipeline import load, roomy
+from bufferize.pipeline.run import load, roomy
 from bufferize.research.bench import Bench
 from bufferize.research.explanation import Entry, Explanation, explain_bench
 

@@ -12,12 +12,12 @@ from bufferize.cli.compile import interruptible, progress
 from bufferize.cli.files import display_name, read_input, write_output
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import JSON_VERSION, add_call_flags, counted, format_table, positive
-from bufferize.pins import pin_text
-from bufferize.pipeline import load, roomy
-from bufferize.planfile import plan_text
+from bufferize.pipeline.run import load, roomy
 from bufferize.research.bench import Bench
 from bufferize.research.exploration import DEFAULT_TOP, Candidate, Exploration, explore_bench
-from ir_bridge.plain import Module
+from bufferize.steering.pins import pin_text
+from bufferize.steering.planfile import plan_text
+from ir_bridge.mlir.read import Module
 
 MOST_DIFFERENCES = 6  # In the table, for each plan.
 

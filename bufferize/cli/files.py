@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bufferize import BufferizeError
-from ir_bridge.parse import decode
+from ir_bridge.mlir.parse import decode
 
 STANDARD = "-"
 

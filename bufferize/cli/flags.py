@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from bufferize.options import Emit, Objective, Options, Strategy
-from ir_bridge.settings import BoundaryLayout, UnknownLayout
+from ir_bridge.model.settings import BoundaryLayout, UnknownLayout
 
 ONE_SHOT = "--one-shot-bufferize"
 
@@ -91,12 +91,12 @@ def options_from(arguments: argparse.Namespace) -> Options:
     """A flag that is given overrides One-Shot's option string."""
     given = {f.name: getattr(arguments, f.name) for f in fields(Options) if hasattr(arguments, f.name)}
     if "cost" in given:
-        from bufferize.costfile import load_weights  # Most runs need no TOML parser.
+        from bufferize.cost.files import load_weights  # Most runs need no TOML parser.
 
         given["cost"] = load_weights(given["cost"])
     if "one_shot_bufferize" not in arguments:
         return Options(**given)
-    from bufferize.one_shot import one_shot_options
+    from bufferize.cli.one_shot import one_shot_options
 
     implied, notes = one_shot_options(arguments.one_shot_bufferize)
     for note in notes:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from bufferize.extract.evaluate import Solution
+from bufferize.extract.floor import peak_floor
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
-from bufferize.lifetimes import peak_floor
+from bufferize.extract.problem import Node, Problem, least_cost
 from bufferize.options import Options
-from bufferize.problem import Option, Problem, least_cost
-from ir_bridge.behaviour import Access, Hold, Insert
-from ir_bridge.errors import BufferizeError
-from ir_bridge.plan import Kind
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.model.behaviour import Access, Hold, Insert
+from ir_bridge.model.plan import Kind
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _first_plan(problem: Problem, options: Options) -> Solution | None:
 
 
 def _copy_before_write(problem: Problem, below: float) -> Solution | None:
-    def is_allowed(option: Option) -> bool:
+    def is_allowed(option: Node) -> bool:
         """Every write gets a new buffer. Only what is not written is shared, and only what is not read is dropped."""
         hold = option.op.behaviour
         if option.safe or not isinstance(hold, Hold):

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from bufferize.problem import Option, Problem, Selection
-from bufferize.timeline import Timeline
-from ir_bridge.behaviour import Access, Alias, Hold, Insert, Keep, Loop, Return, View
-from ir_bridge.places import Origin, Place, Root
-from ir_bridge.plain import Op, Value, walk
-from ir_bridge.plan import AROUND, COPYING, FILLING, STAND_INS, Kind, Plan, frame, next_window
+from bufferize.cost.timeline import Timeline
+from bufferize.extract.problem import Node, Problem, Selection
+from ir_bridge.ir.ops import Op, Value, walk
+from ir_bridge.model.behaviour import Access, Alias, Hold, Insert, Keep, Loop, Return, View
+from ir_bridge.model.places import Origin, Place, Root
+from ir_bridge.model.plan import AROUND, COPYING, FILLING, STAND_INS, Kind, Plan, frame, next_window
 
 FOREIGN_WRITE = -1000  # The slot of a write that is not ours to place.
 
@@ -18,7 +18,7 @@ class Event:
     time: int
     value: Value
     place: Place
-    reasons: tuple[Option, ...]  # Under these options it happens.
+    reasons: tuple[Node, ...]  # Under these options it happens.
     slot: int = -1
     hole: Place | None = None  # A read does not need this part.
     pointwise: tuple[int, ...] = ()  # A write may share its place with these slots.
@@ -60,12 +60,12 @@ class Accesses:
     def _inherit(self, value: Value, source: Value) -> None:
         self.inherits[value], self.origins[value] = source, self.origins.get(source, source)
 
-    def _read(self, op: Op, value: Value, reasons: tuple[Option, ...], time: int | None = None) -> Event:
+    def _read(self, op: Op, value: Value, reasons: tuple[Node, ...], time: int | None = None) -> Event:
         read = Event(op, self.timeline.starts[op] if time is None else time, value, self.plan.places[value], reasons)
         self.reads.append(read)
         return read
 
-    def _transfer(self, op: Op, reasons: tuple[Option, ...]) -> None:
+    def _transfer(self, op: Op, reasons: tuple[Node, ...]) -> None:
         source, target, window = self.plan.transfer(op)
         kind, place = self.plan.arrivals[op].kind, self.plan.places[target].view(window)
         is_hold = isinstance(op.behaviour, Hold)
@@ -136,6 +136,6 @@ class Accesses:
         for value, join in self.plan.function.joins.items():
             if value in self.plan.forms and value not in self.problem.unread:
                 form = self.plan.forms[value]
-                assert isinstance(form, Option)
+                assert isinstance(form, Node)
                 for source, op in join.sources:
                     self._read(op, source, (form,))

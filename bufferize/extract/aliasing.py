@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from bufferize.cost.timeline import Timeline
 from bufferize.extract.placement import Placement
-from bufferize.problem import Option
-from bufferize.timeline import Timeline
-from ir_bridge.indices import Symbol
-from ir_bridge.places import Origin, Place, Root, disjoint
-from ir_bridge.plain import Value
+from bufferize.extract.problem import Node
+from ir_bridge.ir.ops import Value
+from ir_bridge.model.indices import Symbol
+from ir_bridge.model.places import Origin, Place, Root, disjoint
 
 Located = tuple[Value | None, Place]  # A place, and the tensor through which it was reached.
 Varies = Callable[[Symbol], bool] | None
@@ -29,7 +29,7 @@ class Aliasing:
             root = leader
         return root
 
-    def overlap(self, a: Located, b: Located, varies: Varies = None, same_is_fine: bool = False) -> list[Option] | None:
+    def overlap(self, a: Located, b: Located, varies: Varies = None, same_is_fine: bool = False) -> list[Node] | None:
         """The options through which the two may overlap, if they may.
 
         The younger root is traced back until both are in one root. A buffer cannot overlap anything older.

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, groupby
 
+from bufferize.egraph.facts import repeats
 from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
 from bufferize.extract.aliasing import Aliasing
+from bufferize.extract.problem import CLOBBERS, Node, Violation, violation
 from bufferize.extract.schedule import Schedule
-from bufferize.facts import repeats
-from bufferize.problem import CLOBBERS, Option, Violation, violation
-from ir_bridge.behaviour import Branch, Insert
 from ir_bridge.emit.summaries import borrowings
-from ir_bridge.indices import Symbol
-from ir_bridge.places import Origin, Root, contains
-from ir_bridge.plain import Op, Value
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.behaviour import Branch, Insert
+from ir_bridge.model.indices import Symbol
+from ir_bridge.model.places import Origin, Root, contains
 
 MOST_PER_READ = 4  # The rest show up once these are resolved.
 
@@ -69,7 +69,7 @@ class _Finder:
             return
         loop = None if read.op.block is origin.block else _outermost_loop(read.op, origin)
         born, last = self.timeline.birth(origin), self.timeline.ends[loop] if loop else read.time
-        culprits: set[Option] = set()
+        culprits: set[Node] = set()
         for position in range(bisect_right(writes, born, key=lambda write: write.time), len(writes)):
             write = writes[position]
             if write.time > last or len(culprits) == MOST_PER_READ:
@@ -80,11 +80,11 @@ class _Finder:
                     yield self.conflict(write, read, origin, repeated, path)
                 culprits.add(self.aliasing.placement.forms[write.value])
 
-    def hits(self, write: Event, read: Event, origin: Value, loop: Op | None) -> list[Option] | None:
+    def hits(self, write: Event, read: Event, origin: Value, loop: Op | None) -> list[Node] | None:
         def varies(symbol: Symbol) -> bool:
             return bool(loop and symbol.value and any(block.encloses(symbol.value.block) for block in loop.blocks))
 
-        borrowed: list[Option] = []
+        borrowed: list[Node] = []
         is_programs_own = write.slot == FOREIGN_WRITE and write.place.root.origin is Origin.FOREIGN
         if is_programs_own and read.value in self.problem.function.watched:
             if not borrowings(self.accesses.plan, read.value):
@@ -109,7 +109,7 @@ class _Finder:
         )
         return None if path is None else path + borrowed
 
-    def conflict(self, write: Event, read: Event, origin: Value, loop: Op | None, path: list[Option]) -> Violation:
+    def conflict(self, write: Event, read: Event, origin: Value, loop: Op | None, path: list[Node]) -> Violation:
         accesses, problem = self.accesses, self.problem
         reasons, value = [*path, *write.reasons, *read.reasons], read.value
         while True:  # Up to a tensor that exists before the write, wherever its contents come from.

@@ -1,18 +1,18 @@
-"""Turn a selection into a plan, or into the clauses that it breaks."""
+"""BufferSwap a selection into a plan, or into the clauses that it breaks."""
 
 from dataclasses import dataclass, field
 
+from bufferize.cost.lifetimes import Lifetimes
+from bufferize.cost.timeline import Timeline
 from bufferize.extract.accesses import Accesses
 from bufferize.extract.aliasing import Aliasing
 from bufferize.extract.conflicts import find_conflicts
 from bufferize.extract.legality import Legality
 from bufferize.extract.placement import Placement
+from bufferize.extract.problem import Problem, Selection, Violation, cost_of
 from bufferize.extract.schedule import Schedule
 from bufferize.extract.sharing import shared_memory
-from bufferize.lifetimes import Lifetimes
-from bufferize.problem import Problem, Selection, Violation, cost_of
-from bufferize.timeline import Timeline
-from ir_bridge.plan import COPYING, Choice, Kind, Plan
+from ir_bridge.model.plan import COPYING, Kind, Plan, Primitive
 
 
 @dataclass(eq=False)
@@ -66,5 +66,7 @@ def _assemble(problem: Problem, chosen: Selection, placement: Placement, schedul
             source, target, window = plan.transfer(option.op)
             is_requested = getattr(option.op.behaviour, "explicit", False)
             if option.kind in COPYING and source and not is_requested and places[source] is places[target].view(window):
-                plan.arrivals[option.op] = Choice(Kind.ALREADY_THERE, option.op, source, (), option.rules, option.name)
+                plan.arrivals[option.op] = Primitive(
+                    Kind.ALREADY_THERE, option.op, source, (), option.rules, option.name
+                )
     return plan

@@ -7,11 +7,11 @@ from math import inf
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.lineage import Lineage
-from bufferize.problem import Decision, Option, Problem, Selection, Violation, cost_of
-from ir_bridge.behaviour import Insert, Spelled
-from ir_bridge.errors import BufferizeError
-from ir_bridge.plain import Value
-from ir_bridge.plan import Kind
+from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, cost_of
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Value
+from ir_bridge.model.behaviour import Insert, Spelled
+from ir_bridge.model.plan import Kind
 
 LOOKAHEAD = 3  # Decisions behind an option whose cost counts towards it.
 STEP_PRICE = 2.0**-20  # It only breaks ties between routes.
@@ -19,10 +19,10 @@ AGE_PRICE = 2.0**-30  # And this one between inputs to overwrite.
 
 
 class Greedy:
-    def __init__(self, problem: Problem, forbidden: Iterable[Option] = (), preferred: Collection[Option] = ()) -> None:
+    def __init__(self, problem: Problem, forbidden: Iterable[Node] = (), preferred: Collection[Node] = ()) -> None:
         self.problem, self.preferred = problem, set(preferred)
-        self.banned: dict[Option, Violation | None] = dict.fromkeys(forbidden)
-        self._moves: dict[Option, list[Violation]] = {}  # With the conflicts that each resolves.
+        self.banned: dict[Node, Violation | None] = dict.fromkeys(forbidden)
+        self._moves: dict[Node, list[Violation]] = {}  # With the conflicts that each resolves.
         self.lineage = Lineage(problem)
         self._estimates: dict[tuple[Decision, int], int] = {}
 
@@ -47,8 +47,8 @@ class Greedy:
                 if not any(reason in self.banned for reason in clash.reasons):
                     self._resolve(clash, round_.regrets, chosen)
 
-    def _resolve(self, clash: Violation, regrets: dict[Option, float], chosen: Selection) -> None:
-        def replaceable(option: Option) -> bool:
+    def _resolve(self, clash: Violation, regrets: dict[Node, float], chosen: Selection) -> None:
+        def replaceable(option: Node) -> bool:
             others = (o for o in option.decision.options if o is not option and o not in self.banned)
             return not option.safe or any(others)
 
@@ -93,12 +93,12 @@ class _Round:
         self.greedy, self.problem, self.banned = greedy, greedy.problem, greedy.banned
         self.chosen: Selection = {}
         self.settled: Selection = {}  # Chosen, or required by what is.
-        self.regrets: dict[Option, float] = {}  # What the next best option would cost more.
+        self.regrets: dict[Node, float] = {}  # What the next best option would cost more.
         self.stuck = False  # It had to ban an option that it had counted on.
         self._wanted: set[Decision] = set()
         self._heap: list[tuple[int, int, Decision]] = []
         self._tickets = count()
-        self._routes: dict[Decision, tuple[float, Option | None]] = {}
+        self._routes: dict[Decision, tuple[float, Node | None]] = {}
 
     def select(self) -> Selection:
         for decision in self.problem.roots:
@@ -150,7 +150,7 @@ class _Round:
         self.banned.update(dict.fromkeys(counted_on[:1]))
         self.stuck = True
 
-    def _candidates(self, decision: Decision) -> list[tuple[float, tuple[Option, ...]]]:
+    def _candidates(self, decision: Decision) -> list[tuple[float, tuple[Node, ...]]]:
         """A hold's buffer and the arrival of its contents are chosen together."""
         singles = [(price, o) for o in decision.options if self._is_open(o) and (price := self._price(o)) < inf]
         if decision.kind != "destination":
@@ -163,13 +163,13 @@ class _Round:
             if extra < inf and _go_together(option, arrival)
         ]
 
-    def _shared_need(self, destination: Option, arrival: Option) -> int:
+    def _shared_need(self, destination: Node, arrival: Node) -> int:
         source = destination.source
         if source and source is arrival.source and (need := self.problem.forms[source]) not in self._wanted:
             return self.greedy.estimate(need)
         return 0
 
-    def _is_open(self, option: Option) -> bool:
+    def _is_open(self, option: Node) -> bool:
         """Producing into another buffer makes sense only for whoever asked for it, or in a loop's spare."""
         if (
             option.kind is not Kind.INTO
@@ -180,7 +180,7 @@ class _Round:
         join = isinstance(option.target, Value) and self.problem.function.joins.get(option.target)
         return bool(join and join.spare_for) and all(self.settled.get(r.decision) is r for r in option.requires)
 
-    def _price(self, option: Option) -> float:
+    def _price(self, option: Node) -> float:
         total = option.cost + self._route_price(option)
         if isinstance(option.op.behaviour, Spelled):  # Spellings need the same pieces, too far back to see.
             return total + (option.source in option.op.operands)
@@ -192,7 +192,7 @@ class _Round:
                 total += self.greedy.estimate(need)
         return total
 
-    def _route_price(self, option: Option) -> float:
+    def _route_price(self, option: Node) -> float:
         if option in self.banned:
             return inf
         for required in option.requires:
@@ -204,12 +204,12 @@ class _Round:
                 total += self._route(need)[0]
         return total
 
-    def _route(self, decision: Decision) -> tuple[float, Option | None]:
+    def _route(self, decision: Decision) -> tuple[float, Node | None]:
         """The cheapest way for a tensor to lie in a target. Of two, the shorter is less likely to clash."""
         if decision in self.chosen:
             return 0, self.chosen[decision]
         if decision not in self._routes:
-            best: tuple[float, Option | None] = (inf, None)
+            best: tuple[float, Node | None] = (inf, None)
             self._routes[decision] = best
             for option in decision.options:
                 price = self._route_price(option)
@@ -221,7 +221,7 @@ class _Round:
             self._routes[decision] = best
         return self._routes[decision]
 
-    def _entailed_price(self, option: Option) -> float:
+    def _entailed_price(self, option: Node) -> float:
         if option.decision in self.chosen:
             return 0
         if option.decision.kind != "destination":
@@ -231,14 +231,14 @@ class _Round:
         step = option.cost + 4 if option.kind is Kind.INTO else STEP_PRICE
         return self._route_price(option) + arrival + step + self._hidden_price(option)
 
-    def _hidden_price(self, step: Option) -> int:
+    def _hidden_price(self, step: Node) -> int:
         """A route that stops short leaves a dying input a buffer of its own. One through a live input will clash."""
         lineage, buffer = self.greedy.lineage, step.decision.options[0].cost
         if step.kind is Kind.INTO:
             return buffer * any(heir not in self.banned for heir in lineage.heirs(step.op.result))
         return 2 * buffer * (step.kind is Kind.OVERWRITE and not lineage.is_last_use(step))
 
-    def _commit(self, option: Option, regret: float) -> None:
+    def _commit(self, option: Node, regret: float) -> None:
         self.regrets[option] = regret
         pending = [option]
         while pending:
@@ -257,6 +257,6 @@ class _Round:
                     pending.append(step)
 
 
-def _go_together(destination: Option, arrival: Option) -> bool:
+def _go_together(destination: Node, arrival: Node) -> bool:
     clashing = (r for r in arrival.requires if r.decision is destination.decision and r is not destination)
     return destination not in arrival.excludes and not any(clashing)

@@ -4,17 +4,17 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property, partial
 
+from bufferize.cost.lifetimes import OWN
+from bufferize.egraph.facts import is_parallel
 from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
 from bufferize.extract.aliasing import Aliasing
-from bufferize.facts import is_parallel
-from bufferize.lifetimes import OWN
-from bufferize.problem import Option, Selection, Violation, violation
-from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Read, Return, Write
-from ir_bridge.layouts import Folded, Impossible, fits, is_dense, layout_of, loop_splits
-from ir_bridge.places import Box, Origin, Place, Step, contains, shift
-from ir_bridge.plain import Op, Value, used_values, walk
-from ir_bridge.plan import AROUND, COPYING, FILLING, Kind
-from ir_bridge.types import AffineLayout, Layout, MemRefType
+from bufferize.extract.problem import Node, Selection, Violation, violation
+from ir_bridge.ir.ops import Op, Value, used_values, walk
+from ir_bridge.ir.types import AffineLayout, Folded, Impossible, Layout, MemRefType
+from ir_bridge.model.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Read, Return, Write
+from ir_bridge.model.layouts import fits, is_dense, layout_of, loop_splits
+from ir_bridge.model.places import Box, Origin, Place, Step, contains, shift
+from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind
 
 _OUTSIDE = (Origin.ARGUMENT, Origin.FOREIGN, Origin.GLOBAL)
 
@@ -52,7 +52,7 @@ class Legality:
             elif option.kind is Kind.UNUSED:
                 yield from self._alternates(option)
 
-    def _expect(self, option: Option, value: Value, base: Value, steps: tuple[Step | None, ...]) -> Iterator[Violation]:
+    def _expect(self, option: Node, value: Value, base: Value, steps: tuple[Step | None, ...]) -> Iterator[Violation]:
         expected = self.places[base]
         for step in steps:
             expected = expected.view(step)
@@ -63,7 +63,7 @@ class Legality:
                 path = self.placement.everything(value) + self.placement.everything(base)
             yield violation([option, *path], "a tensor is not where it was expected", option.op)
 
-    def _alternates(self, option: Option) -> Iterator[Violation]:
+    def _alternates(self, option: Node) -> Iterator[Violation]:
         carried, spare, following = located = [(value, self.places[value]) for value in option.op.operands]
         place = following[1]
         is_choice = place is place.root and place.root.origin is Origin.MERGE and place not in (carried[1], spare[1])
@@ -126,7 +126,7 @@ class Legality:
                 )
 
     def _demand(
-        self, op: Op, value: Value, wanted: Layout | AffineLayout | None, *reasons: Option, takes_maps: bool = False
+        self, op: Op, value: Value, wanted: Layout | AffineLayout | None, *reasons: Node, takes_maps: bool = False
     ) -> Iterator[Violation]:
         place = self.places[value]
         layout = layout_of(place)
@@ -134,7 +134,7 @@ class Legality:
         if not (usable and (wanted is None or fits(layout, place.shape, wanted))):
             yield violation([*reasons, *self._layout_reasons(value)], "no buffer has the layout that it needs", op)
 
-    def _layout_reasons(self, value: Value) -> list[Option]:
+    def _layout_reasons(self, value: Value) -> list[Node]:
         """Whatever lies behind a dense result of an op, no other buffer for that op would help."""
 
         def matters(value: Value) -> bool:
@@ -161,7 +161,7 @@ class Legality:
                 path = self.placement.path(value, lambda parent: _is_transposed(self.places[parent]))
                 yield violation(path, "it would write with a stride", op)
 
-    def _race(self, write: Event) -> list[Option] | None:
+    def _race(self, write: Event) -> list[Node] | None:
         block = write.op.block
         while block and block.owner and self.function.settings.check_parallel_regions:
             if is_parallel(block.owner):
@@ -179,7 +179,7 @@ class Legality:
             block = block.parent
         return None
 
-    def _exposed(self, write: Event) -> list[Option] | None:
+    def _exposed(self, write: Event) -> list[Node] | None:
         """Memory that others can see holds another tensor only on the way to a store that covers it, unobserved."""
         watched = self.function.watched
         hold = write.value.owner and write.value.owner.behaviour

@@ -1,9 +1,9 @@
 """What the written order tells of an input that an op could overwrite, before any option is chosen."""
 
-from bufferize.problem import Option, Problem
-from ir_bridge.behaviour import Access, Hold, Spelled
-from ir_bridge.plain import Value
-from ir_bridge.plan import Kind
+from bufferize.extract.problem import Node, Problem
+from ir_bridge.ir.ops import Value
+from ir_bridge.model.behaviour import Access, Hold, Spelled
+from ir_bridge.model.plan import Kind
 
 
 class Lineage:
@@ -21,12 +21,12 @@ class Lineage:
                 spelling = next(iter(value.owner.operands), value)
                 self.births.update({value: self.births[spelling]} if spelling in self.births else {})
 
-    def is_last_use(self, overwrite: Option) -> bool:
+    def is_last_use(self, overwrite: Node) -> bool:
         hold = overwrite.op.behaviour
         assert overwrite.source is not None and isinstance(hold, Hold)
         return self.problem.function.uses[overwrite.source][-1][0] is hold.user
 
-    def heirs(self, hold: Value) -> list[Option]:
+    def heirs(self, hold: Value) -> list[Node]:
         """The options that give a hold the buffer of a computed input which its op uses last."""
         options = self.problem.forms[hold].options
         return [o for o in options if o.kind is Kind.OVERWRITE and o.source in self.births and self.is_last_use(o)]

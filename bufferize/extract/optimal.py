@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from math import inf
 
 from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.extract.floor import peak_floor
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.postpone import postpone_windows
+from bufferize.extract.problem import Node, Problem, Selection, cost_of
 from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
 from bufferize.extract.reorder import lower_peak
-from bufferize.lifetimes import peak_floor
-from bufferize.problem import Option, Problem, Selection, cost_of
-from ir_bridge.errors import BufferizeError
-from ir_bridge.places import Root
-from ir_bridge.plain import Op
-from ir_bridge.plan import Kind
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Op
+from ir_bridge.model.places import Root
+from ir_bridge.model.plan import Kind
 
 # Work units for one round outside the solver: a fixed part, and a part per decision.
 ROUND_WORK, DECISION_WORK, MOST_ROUND_WORK = 0.05, 1 / 400, 20
@@ -109,19 +109,19 @@ def _peak_cuts(problem: Problem, solution: Solution, assumed: int) -> list[PeakC
     """For each summit above the assumed peak, the options that keep its buffers live."""
     lifetimes, chosen, timeline = solution.lifetimes, solution.chosen, solution.lifetimes.timeline
 
-    def happens(op: Op) -> list[Option]:
+    def happens(op: Op) -> list[Node]:
         decisions = [problem.runs[op].decision] if op in problem.runs else []
         decisions += [problem.arrivals[op]] if op in problem.arrivals else []
         decisions += [problem.arrivals[v.owner] for v in op.operands if v.owner and v.owner.name == "hold"]
         return [chosen[decision] for decision in decisions if decision in chosen]
 
-    def keeps_live(root: Root) -> list[Option]:
+    def keeps_live(root: Root) -> list[Node]:
         reasons = [solution.placement.forms[root.value]]
         for op, value in (lifetimes.spans[root].first, lifetimes.spans[root].last):
             reasons += happens(op) + (solution.placement.trace(value, lambda place: place.root is root) or [])
         return [reason for reason in reasons if not reason.is_given]
 
-    def crosses(move: Option, time: int) -> bool:
+    def crosses(move: Node, time: int) -> bool:
         ends = [timeline.starts.get(op) for op in (move.op, move.target) if isinstance(op, Op)]
         known = [end for end in ends if end is not None]
         return len(known) == 2 and min(known) <= time <= max(known)

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from bufferize.facts import hoisted_block
-from bufferize.problem import Option, Problem, Selection, Violation, violation
-from ir_bridge.behaviour import Alias, Call, Constant, Foreign, Hold, Join, Outcome
-from ir_bridge.indices import static_shape
-from ir_bridge.layouts import AnyLayout, is_dense, join, layout_of
-from ir_bridge.places import Origin, Place, Root
-from ir_bridge.plain import Block, Value
-from ir_bridge.plan import Kind
-from ir_bridge.types import Layout
+from bufferize.egraph.facts import hoisted_block
+from bufferize.extract.problem import Node, Problem, Selection, Violation, violation
+from ir_bridge.ir.ops import Block, Value
+from ir_bridge.ir.types import AnyLayout, Layout
+from ir_bridge.model.behaviour import Alias, Call, Constant, Foreign, Hold, Join, Outcome
+from ir_bridge.model.indices import static_shape
+from ir_bridge.model.layouts import is_dense, join, layout_of
+from ir_bridge.model.places import Origin, Place, Root
+from ir_bridge.model.plan import Kind
 
 
 @dataclass(slots=True)
@@ -43,16 +43,16 @@ class Placement:
         if self.merges and not self.cycles:
             self._connect_merges()
 
-    def path(self, value: Value, while_: Callable[[Value], bool] = lambda _: True) -> list[Option]:
+    def path(self, value: Value, while_: Callable[[Value], bool] = lambda _: True) -> list[Node]:
         """The options that lead from the value towards its root, as long as the next tensor passes the test."""
         reasons = [self.forms[value]]
         while value in self.parents and while_(value := self.parents[value]):
             reasons.append(self.forms[value])
         return reasons
 
-    def between(self, a: Value, b: Value) -> list[Option]:
+    def between(self, a: Value, b: Value) -> list[Node]:
         """The options that fix where two tensors lie relative to each other."""
-        reasons: list[Option] = []
+        reasons: list[Node] = []
         while a is not b:
             if self._depths[a] < self._depths[b]:
                 a, b = b, a
@@ -64,7 +64,7 @@ class Placement:
 
     def trace(
         self, value: Value, is_bad: Callable[[Place], bool], is_fine: Callable[[Place], bool] = lambda _: False
-    ) -> list[Option] | None:
+    ) -> list[Node] | None:
         """The options through which the tensor may lie in a bad place, if it may."""
         pending: list[tuple[Value, tuple[Value, ...]]] = [(value, ())]
         seen: set[Root] = set()
@@ -82,7 +82,7 @@ class Placement:
                 pending += [(source, (*trail, value)) for source in merge.values]
         return None
 
-    def everything(self, value: Value, while_: Callable[[Value], bool] = lambda _: True) -> list[Option]:
+    def everything(self, value: Value, while_: Callable[[Value], bool] = lambda _: True) -> list[Node]:
         """The options behind the tensor's place, along every way into a merge or a join."""
         reasons, pending, seen = [], [value], {value}
         while pending:

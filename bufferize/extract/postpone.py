@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import zip_longest
 
-from bufferize.cost import size_of
+from bufferize.cost.work import size_of
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.greedy import Greedy
-from bufferize.problem import Option, Problem
-from ir_bridge.errors import BufferizeError
-from ir_bridge.places import Root
-from ir_bridge.plan import Kind
+from bufferize.extract.problem import Node, Problem
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.model.places import Root
+from ir_bridge.model.plan import Kind
 
 MOST_TRIALS, TRIAL_DECISIONS = 48, 40_000  # Fewer trials for a large program: each one visits all its decisions.
 
@@ -21,10 +21,10 @@ def postpone_windows(problem: Problem, start: Solution, enough: int) -> Solution
 
     It serves where the solver's constraints on the peak converge too slowly.
     """
-    best, banned = start, list[Option]()
+    best, banned = start, list[Node]()
     trials = min(MOST_TRIALS, TRIAL_DECISIONS // (1 + len(problem.decisions)))
 
-    def improves(bans: list[Option]) -> bool:
+    def improves(bans: list[Node]) -> bool:
         nonlocal best, banned, trials
         with suppress(BufferizeError):
             found = Greedy(problem, bans).solve() if (trials := trials - 1) >= 0 else None
@@ -43,10 +43,10 @@ def postpone_windows(problem: Problem, start: Solution, enough: int) -> Solution
     return best
 
 
-def _proposals(problem: Problem, solution: Solution) -> Iterator[list[Option]]:
+def _proposals(problem: Problem, solution: Solution) -> Iterator[list[Node]]:
     """The options to give up so that one buffer of each summit is born after it: the largest, then the next."""
     lifetimes, places = solution.lifetimes, solution.plan.places
-    early: dict[Root, list[tuple[int, Option]]] = defaultdict(list)
+    early: dict[Root, list[tuple[int, Node]]] = defaultdict(list)
     for value, place in places.items():
         options = [option for option in problem.forms[value].options if option.kind is Kind.INTO]
         if options and size_of(value) < size_of(place.root.value):
@@ -59,7 +59,7 @@ def _proposals(problem: Problem, solution: Solution) -> Iterator[list[Option]]:
         ]
         for time, roots in lifetimes.summits(lifetimes.peak - 1)
     ]
-    for rank in zip_longest(*by_summit, fillvalue=list[Option]()):
+    for rank in zip_longest(*by_summit, fillvalue=list[Node]()):
         yield (bans := [option for options in rank for option in options])
         windows = {option.target for option in bans}  # Failing that, the pieces are copied.
         yield [option for options in early.values() for _, option in options if option.target in windows]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from bufferize.cpsat import Answer, Model
-from bufferize.problem import Decision, Option, Problem, Selection, Violation, cost_of
+from bufferize.extract.cpsat import Answer, Model
+from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, cost_of
 
 LARGEST_SUM = 2**50  # CP-SAT reports its bound as a float.
 
@@ -16,17 +16,17 @@ LARGEST_SUM = 2**50  # CP-SAT reports its bound as a float.
 class PeakCut:
     """Buffers that are live together. Each counts if all its options are chosen, unless one of the moves is."""
 
-    buffers: Sequence[tuple[int, Sequence[Option]]]
-    moves: Sequence[Option]
+    buffers: Sequence[tuple[int, Sequence[Node]]]
+    moves: Sequence[Node]
 
 
 @dataclass(eq=False)
 class _Part:
     decisions: list[Decision]
     clauses: list[Violation] = field(default_factory=list)
-    rivals: list[list[Option]] = field(default_factory=list)
+    rivals: list[list[Node]] = field(default_factory=list)
     cuts: list[PeakCut] = field(default_factory=list)
-    chosen: list[Option] | None = None  # None until it is solved.
+    chosen: list[Node] | None = None  # None until it is solved.
     bound: int = 0
 
 
@@ -108,7 +108,7 @@ class Relaxation:
                 self._parts.update(dict.fromkeys(part.decisions, largest))
         return largest
 
-    def _solve(self, part: _Part, incumbent: list[Option] | None) -> None:
+    def _solve(self, part: _Part, incumbent: list[Node] | None) -> None:
         known = None if incumbent is None or part.cuts else sum(option.cost for option in incumbent)
         part.bound = max(part.bound, sum(min(o.cost for o in d.options) for d in part.decisions if d.certain))
         if known is not None and known <= part.bound:
@@ -133,7 +133,7 @@ class Relaxation:
             if known is not None and known <= sum(option.cost for option in part.chosen):
                 part.chosen = incumbent
 
-    def _model(self, part: _Part) -> tuple[Model, dict[Option, int], int, int | None]:
+    def _model(self, part: _Part) -> tuple[Model, dict[Node, int], int, int | None]:
         model = Model()
         variables = {option: model.variable() for decision in part.decisions for option in decision.options}
         for decision in part.decisions:
@@ -171,7 +171,7 @@ class Relaxation:
         return 1 + max(self.least_peak, *(sum(size for size, _ in cut.buffers) for cut in part.cuts)) // 2**40
 
     @staticmethod
-    def _bound_peak(model: Model, variables: dict[Option, int], cuts: list[PeakCut], peak: int, unit: int) -> None:
+    def _bound_peak(model: Model, variables: dict[Node, int], cuts: list[PeakCut], peak: int, unit: int) -> None:
         live: dict[tuple[int, ...], int] = {}
         for cut in cuts:
             terms, constant = {peak: 1}, 0

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bufferize.extract.evaluate import Solution, evaluate
-from bufferize.problem import Option, Problem
-from ir_bridge.places import Root, leaves
-from ir_bridge.plain import Op
+from bufferize.extract.problem import Node, Problem
+from ir_bridge.ir.ops import Op
+from ir_bridge.model.places import Root, leaves
 
 MOST_TRIALS, TRIAL_DECISIONS = 48, 20_000  # Fewer trials for a large program: each one visits all its decisions.
 PATIENCE = 6  # Steps without a gain: what one step pulls forward may need the next to be freed.
@@ -30,7 +30,7 @@ def lower_peak(problem: Problem, start: Solution) -> Solution:
     return best
 
 
-def _proposals(problem: Problem, solution: Solution) -> Iterator[list[Option]]:
+def _proposals(problem: Problem, solution: Solution) -> Iterator[list[Node]]:
     """Sets of moves, each of which takes some buffers away from the highest moment."""
     lifetimes, plan = solution.lifetimes, solution.plan
     timeline = lifetimes.timeline

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bufferize.extract.placement import Placement
-from bufferize.problem import Option, Problem, Selection, Violation, violation
-from ir_bridge.behaviour import Hold, Turn
-from ir_bridge.indices import symbols
-from ir_bridge.places import Origin, Place
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.plan import FILLING, STAND_INS, Kind
+from bufferize.extract.problem import Node, Problem, Selection, Violation, violation
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.model.behaviour import BufferSwap, Hold
+from ir_bridge.model.indices import symbols
+from ir_bridge.model.places import Origin, Place
+from ir_bridge.model.plan import FILLING, STAND_INS, Kind
 
 _TOO_EARLY = "its buffer does not exist yet"
 
@@ -28,9 +28,9 @@ class Schedule:
         self.problem, self.placement = problem, placement
         self.order: dict[Block, list[Op]] = {}
         self.running: set[Op] = set()
-        self.pulled: dict[Op, list[Option]] = {}  # The options for whose sake an op runs early.
+        self.pulled: dict[Op, list[Node]] = {}  # The options for whose sake an op runs early.
         self.violations: list[Violation] = []
-        self._waits: dict[Op, dict[Op, Option]] = defaultdict(dict)
+        self._waits: dict[Op, dict[Op, Node]] = defaultdict(dict)
         self._reordered: set[Block | None] = set()
         for option in chosen.values():
             if option.kind in (Kind.INTO, Kind.OVERWRITE):
@@ -44,16 +44,16 @@ class Schedule:
         self._chosen = set(chosen.values())
         self._arrange(problem.function.body)
 
-    def _reasons(self, option: Option) -> list[Option]:
+    def _reasons(self, option: Node) -> list[Node]:
         return self.placement.path(option.op.result) if option.kind in (Kind.INTO, Kind.OVERWRITE) else [option]
 
-    def _wait_for_place(self, option: Option) -> None:
+    def _wait_for_place(self, option: Node) -> None:
         place = self.placement.places[option.op.result]
         is_visible = place.root.block.encloses(option.op.block)
         if not (is_visible and all(self._wait_for(option, value) for value in _prerequisites(place))):
             self.violations.append(violation(self._reasons(option), _TOO_EARLY, option.op))
 
-    def _wait_for(self, option: Option, value: Value) -> bool:
+    def _wait_for(self, option: Node, value: Value) -> bool:
         waiting = option.op.ancestor(value.block)
         if waiting is None or waiting is value.owner:
             return False
@@ -72,7 +72,7 @@ class Schedule:
             if (
                 op.behaviour is None
                 or runs.get(op) in self._chosen
-                or (isinstance(op.behaviour, (Hold, Turn)) and op.result in forms)
+                or (isinstance(op.behaviour, (Hold, BufferSwap)) and op.result in forms)
             ):
                 self.running.add(op)
                 for inner in op.own_blocks if op.regions and op.behaviour else ():
@@ -84,7 +84,7 @@ class Schedule:
     def _sorted(self, block: Block) -> list[Op]:
         done: dict[Op, None] = {}
         for start in block.ops:
-            stack: dict[Op, Option | None] = {} if start in done else {start: None}  # With the option that led there.
+            stack: dict[Op, Node | None] = {} if start in done else {start: None}  # With the option that led there.
             while stack:
                 op = next(reversed(stack))
                 waits = self._waits.get(op, {})

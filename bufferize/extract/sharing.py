@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from bufferize.cost.lifetimes import OWN
+from bufferize.egraph.facts import repeats
 from bufferize.extract.accesses import Accesses
 from bufferize.extract.placement import Placement
-from bufferize.facts import repeats
-from bufferize.lifetimes import OWN
-from bufferize.problem import Option, Violation, violation
-from ir_bridge.behaviour import Access, Call
-from ir_bridge.effects import outlives
+from bufferize.extract.problem import Node, Violation, violation
 from ir_bridge.emit.summaries import borrowings, outlives_call
-from ir_bridge.memory import memrefs
-from ir_bridge.places import Origin, Place, leaves
-from ir_bridge.plain import Op, Value
-from ir_bridge.plan import Plan, lends
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.behaviour import Access, Call
+from ir_bridge.model.effects import outlives
+from ir_bridge.model.memory import memrefs
+from ir_bridge.model.places import Origin, Place, leaves
+from ir_bridge.model.plan import Plan, lends
 
 
 def shared_memory(accesses: Accesses, placement: Placement) -> Iterator[Violation]:
@@ -30,7 +30,7 @@ def shared_memory(accesses: Accesses, placement: Placement) -> Iterator[Violatio
                 yield violation([runs, *path], "it writes a memref in which it still needs a tensor", op)
 
 
-def _late(plan: Plan, placement: Placement, op: Op) -> Iterator[list[Option]]:
+def _late(plan: Plan, placement: Placement, op: Op) -> Iterator[list[Node]]:
     def is_written(place: Place) -> bool:
         return place.root.origin is Origin.FOREIGN and plan.function.memory.may_change(op, place.root.key)
 
@@ -49,7 +49,7 @@ def _stack(plan: Plan, placement: Placement, op: Op) -> Iterator[Violation]:
             yield violation(path, "its result would lie in memory that it frees", op)
 
 
-def _loan(plan: Plan, placement: Placement, op: Op, value: Value) -> Iterator[tuple[list[Option], str]]:
+def _loan(plan: Plan, placement: Placement, op: Op, value: Value) -> Iterator[tuple[list[Node], str]]:
     function, place, loop = plan.function, plan.places[value], op.block
     assert loop is not None
     while loop.owner and loop.parent and not repeats(loop.owner):

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from bufferize.extract.problem import Decision, Node
 from bufferize.options import Options, UsageError
-from bufferize.pipeline import load, roomy
-from bufferize.planning import Planned, Planner
-from bufferize.problem import Decision, Option
-from bufferize.progress import Stages
-from ir_bridge.errors import SourceLocation
+from bufferize.pipeline.planning import Planned, Planner
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load, roomy
+from ir_bridge.ir.errors import SourceLocation
 
 
 @dataclass(frozen=True)
@@ -99,11 +99,11 @@ def graph_of(functions: Iterable[Planned]) -> EGraph:
     return EGraph(classes, tuple(roots))
 
 
-def _needs(option: Option) -> list[Decision]:
+def _needs(option: Node) -> list[Decision]:
     return list(dict.fromkeys([*option.needs, *(required.decision for required in option.requires)]))
 
 
-def _closing_edges(decisions: list[Decision], chosen: Mapping[Decision, Option]) -> set[tuple[Decision, Decision]]:
+def _closing_edges(decisions: list[Decision], chosen: Mapping[Decision, Node]) -> set[tuple[Decision, Decision]]:
     """A valid plan has cycles, as through a loop's yield, and other extractors accept none: these edges close them."""
     closing: set[tuple[Decision, Decision]] = set()
     is_open: dict[Decision, bool] = {}

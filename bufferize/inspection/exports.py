@@ -3,10 +3,10 @@
 import json
 from typing import Literal
 
-from bufferize.facts import encode
+from bufferize.egraph.facts import encode
 from bufferize.inspection.egraph import EGraph, plan
 from bufferize.options import Options, UsageError
-from bufferize.pipeline import roomy
+from bufferize.pipeline.run import roomy
 
 
 def to_json(graph: EGraph) -> str:

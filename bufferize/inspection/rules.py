@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from bufferize.egraph.rulebook import rule_files
+from bufferize.egraph.saturate import engine
 from bufferize.options import Options
-from bufferize.pipeline import bufferize
-from bufferize.rulebook import rule_files
-from bufferize.saturate import engine
+from bufferize.pipeline.run import bufferize
 
 
 @dataclass(frozen=True)

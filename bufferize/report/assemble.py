@@ -11,8 +11,8 @@ from plotly.offline import get_plotlyjs
 
 from bufferize.inspection.egraph import graph_of
 from bufferize.options import Options
-from bufferize.pipeline import emit, load, roomy
-from bufferize.progress import Stages
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import emit, load, roomy
 from bufferize.report.buffers import chart
 from bufferize.report.listings import input_listing, linkable, output_listing
 from bufferize.research.bench import Bench

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from bufferize.lifetimes import live_bytes
-from bufferize.packing import Item, pack
-from bufferize.planning import Planned
-from bufferize.storage import allocations
-from ir_bridge.places import Origin, Root
-from ir_bridge.plan import Arena
+from bufferize.cost.lifetimes import live_bytes
+from bufferize.layout.packing import Item, pack
+from bufferize.layout.storage import allocations
+from bufferize.pipeline.planning import Planned
+from ir_bridge.model.places import Origin, Root
+from ir_bridge.model.plan import Arena
 
 Storage = Literal["arena", "own", "returned", "guest", "argument"]
 
@@ -33,8 +33,8 @@ class Chart:
 
 def chart(one: Planned) -> Chart:
     """Offsets in an arena are real. Separate allocations are stacked, and arguments that are lent lie below zero."""
-    lifetimes, function, lodgings = one.lifetimes, one.plan.function, one.plan.lodgings
-    made = allocations(lifetimes, lodgings)
+    lifetimes, function, suballocations = one.lifetimes, one.plan.function, one.plan.suballocations
+    made = allocations(lifetimes, suballocations)
     stacked = pack([Item(a.start, a.end, a.size) for a in made], False) if made else []
     bases: dict[Root | Arena, int] = {a.host: offset for a, offset in zip(made, stacked, strict=True)}
     rectangles, floor = [], 0
@@ -48,7 +48,7 @@ def chart(one: Planned) -> Chart:
                 _kind(root, host, span.is_returned),
                 span.start,
                 span.end,
-                bases[host] + (lodgings[root].offset if root in lodgings else 0),
+                bases[host] + (suballocations[root].offset if root in suballocations else 0),
                 span.size,
                 (op.source or op).name,
                 function.locate(op).line,

@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from bufferize.pipeline import load
-from bufferize.progress import Stages
-from ir_bridge.parse import decode
-from ir_bridge.plain import Module, Op, walk
-from ir_bridge.printing import to_text
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load
+from ir_bridge.ir.ops import Op, walk
+from ir_bridge.mlir.parse import decode
+from ir_bridge.mlir.printing import to_text
+from ir_bridge.mlir.read import Module
 
 LONGEST_LINE = 1000  # Characters. A constant's elements can take megabytes.
 

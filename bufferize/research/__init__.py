@@ -1,6 +1,6 @@
 """Ask what else was possible, and why a copy is there. docs/research.md is the manual."""
 
-from bufferize.costfile import load_weights
+from bufferize.cost.files import load_weights
 from bufferize.research.comparison import Comparison, Contender, Counts, compare
 from bufferize.research.explanation import Alternative, Conflict, Entry, Explanation, Site, explain
 from bufferize.research.exploration import Candidate, Difference, Exploration, explore

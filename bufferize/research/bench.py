@@ -9,20 +9,21 @@ from functools import cached_property
 
 from bufferize.extract import Extraction
 from bufferize.extract.evaluate import Solution
+from bufferize.extract.problem import Problem
+from bufferize.layout.storage import lay_out, peak_of
 from bufferize.options import Options
-from bufferize.pins import pins_of, resolve
-from bufferize.pipeline import decisions, emit
-from bufferize.planning import Chooser, Planned, Planner
-from bufferize.problem import Problem
-from bufferize.progress import Stages
-from bufferize.selections import restore
-from bufferize.statistics import Statistics, gather
-from bufferize.storage import lay_out, peak_of
-from ir_bridge.attributes import string
+from bufferize.pipeline.planning import Chooser, Planned, Planner
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import decisions, emit
+from bufferize.pipeline.statistics import Statistics, gather
+from bufferize.steering.pins import pins_of, resolve
+from bufferize.steering.selections import restore
 from ir_bridge.emit import summarize
-from ir_bridge.errors import BufferizeError, CheckError
-from ir_bridge.plain import Module, Op
-from ir_bridge.printing import to_text
+from ir_bridge.ir.attributes import string
+from ir_bridge.ir.errors import BufferizeError, CheckError
+from ir_bridge.ir.ops import Op
+from ir_bridge.mlir.printing import to_text
+from ir_bridge.mlir.read import Module
 
 MOST_EXACT = 600  # Decisions of a function. Past this many, a solver run for each question takes too long.
 MOST_TINY = 120  # Up to this many, it takes no time to speak of.
@@ -69,7 +70,7 @@ class Bench:
         if any(pin.wanted and option.decision not in solution.chosen for pin, option in pins.items()):
             return None
         plan = lay_out(one.problem, solution.lifetimes, self.options)
-        if limit is not None and peak_of(solution.lifetimes.under(plan), plan.lodgings) > limit:
+        if limit is not None and peak_of(solution.lifetimes.under(plan), plan.suballocations) > limit:
             return None
         extraction, summary = replace(one.extraction, solution=solution), summarize(plan, one.problem.unread)
         planner = copy(self.planner)

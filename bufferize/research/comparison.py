@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, get_args
 
 from bufferize.options import Options, Strategy
-from bufferize.pipeline import load, roomy, run
-from bufferize.progress import Stages
-from ir_bridge.errors import BufferizeError, CheckError
-from ir_bridge.one_shot import SETTINGS, one_shot
-from ir_bridge.plain import Module
-from ir_bridge.printing import to_text
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load, roomy, run
+from ir_bridge.ir.errors import BufferizeError, CheckError
+from ir_bridge.mlir.one_shot import SETTINGS, one_shot
+from ir_bridge.mlir.printing import to_text
+from ir_bridge.mlir.read import Module
 
 if TYPE_CHECKING:
     from ir_bridge.execute import Report

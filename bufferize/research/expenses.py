@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from bufferize.cost import size_of
-from bufferize.planning import Planned
-from bufferize.problem import Option
+from bufferize.cost.work import size_of
+from bufferize.extract.problem import Node
+from bufferize.pipeline.planning import Planned
+from bufferize.pipeline.statistics import entry_points, moving_choices
 from bufferize.research.bench import Bench
-from bufferize.statistics import entry_points, moving_choices
-from ir_bridge.places import Origin, Root
-from ir_bridge.plain import Op
-from ir_bridge.plan import Arena
+from ir_bridge.ir.ops import Op
+from ir_bridge.model.places import Origin, Root
+from ir_bridge.model.plan import Arena
 
 
 @dataclass(frozen=True, eq=False)
 class Expense:
     kind: Literal["copy", "allocation"]
     planned: Planned
-    option: Option
+    option: Node
     bytes: int
     times: int
     storage: str = ""
@@ -52,7 +52,7 @@ def _of_function(one: Planned, calls: int) -> Iterator[Expense]:
     costs, solution = one.problem.costs, one.extraction.solution
     for choice in moving_choices(one):
         if (work := costs.work(choice)) and work.copied:
-            assert isinstance(choice, Option)
+            assert isinstance(choice, Node)
             yield Expense("copy", one, choice, calls * work.copied, calls * costs.runs[choice.op.block])
     for root in solution.lifetimes.own:
         option = solution.chosen.get(one.problem.forms[root.value])
@@ -64,11 +64,11 @@ def _of_function(one: Planned, calls: int) -> Iterator[Expense]:
 
 
 def _storage(one: Planned, root: Root) -> str:
-    function, lodging = one.plan.function, one.plan.lodgings.get(root)
-    if lodging is None:
+    function, suballocation = one.plan.function, one.plan.suballocations.get(root)
+    if suballocation is None:
         return "its own allocation"
-    if isinstance(host := lodging.host, Arena):
-        return f"an arena, at offset {lodging.offset:,}"
+    if isinstance(host := suballocation.host, Arena):
+        return f"an arena, at offset {suballocation.offset:,}"
     if host.value in function.arguments:
         return f"argument {function.arguments[host.value].position}, while that is dead"
     return f"the buffer of {function.locate(function.definer(host.value))}, while that is dead"

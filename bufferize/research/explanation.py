@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from bufferize.options import Options
-from bufferize.pipeline import Decided, decisions, load, roomy
-from bufferize.progress import Stages
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import decisions, load, roomy
+from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.expenses import Expense, expenses
 from bufferize.research.obstacles import Obstacle, find_obstacles, inherent_reason
 from bufferize.research.suggestions import Suggestion, suggest
-from bufferize.statistics import Statistics
-from ir_bridge.errors import SourceLocation
-from ir_bridge.function import Function
-from ir_bridge.plain import Op
+from bufferize.steering.selections import PlanEntry
+from ir_bridge.ir.errors import SourceLocation
+from ir_bridge.ir.ops import Op
+from ir_bridge.model.function import Function
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Entry:
 class Explanation:
     entries: tuple[Entry, ...]  # Largest first. The copies add up to `statistics.copied_bytes`.
     output: str
-    plan: Mapping[str, Decided]
+    plan: Mapping[str, PlanEntry]
     statistics: Statistics
 
 

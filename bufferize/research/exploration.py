@@ -6,16 +6,17 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any
 
+from bufferize.extract.problem import Problem
 from bufferize.options import Options, UsageError
-from bufferize.pipeline import Decided, decisions, load, roomy
-from bufferize.planning import Planned
-from bufferize.problem import Problem
-from bufferize.progress import Stages
+from bufferize.pipeline.planning import Planned
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import decisions, load, roomy
+from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.ranking import Ranking
 from bufferize.research.tradeoffs import descend, every_plan
-from bufferize.statistics import Statistics
-from ir_bridge.plain import Op
+from bufferize.steering.selections import PlanEntry
+from ir_bridge.ir.ops import Op
 
 DEFAULT_TOP = 5
 MOST_REPEATS = 40  # For each plan that is asked for: those that emit a program which is listed already.
@@ -31,7 +32,7 @@ class Difference:
 @dataclass(frozen=True)
 class Candidate:
     output: str
-    plan: Mapping[str, Decided]
+    plan: Mapping[str, PlanEntry]
     statistics: Statistics
     differences: tuple[Difference, ...]  # From the cheapest plan of the list.
 
@@ -154,8 +155,8 @@ def _by_cost(benches: Iterable[Bench]) -> list[Bench]:
     return sorted(benches, key=lambda bench: bench.statistics.cost)
 
 
-def _differences(best: Mapping[str, Decided], plan: Mapping[str, Decided]) -> tuple[Difference, ...]:
-    def option(decided: Mapping[str, Decided], identifier: str) -> str | None:
+def _differences(best: Mapping[str, PlanEntry], plan: Mapping[str, PlanEntry]) -> tuple[Difference, ...]:
+    def option(decided: Mapping[str, PlanEntry], identifier: str) -> str | None:
         return decided[identifier].option if identifier in decided else None
 
     pairs = (Difference(key, option(best, key), option(plan, key)) for key in {**plan, **best})

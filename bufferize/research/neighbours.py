@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from bufferize.problem import Decision, Option, Problem, Selection, Violation
+from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation
 
 MOST_STEPS = 400  # Options tried for one switch.
 
@@ -10,18 +10,18 @@ MOST_STEPS = 400  # Options tried for one switch.
 class Neighbours:
     def __init__(self, problem: Problem, chosen: Selection) -> None:
         self.problem, self.chosen = problem, chosen
-        self._requiring: dict[Option, list[Option]] = defaultdict(list)
-        self._needing: dict[Decision, list[Option]] = defaultdict(list)
+        self._requiring: dict[Node, list[Node]] = defaultdict(list)
+        self._needing: dict[Decision, list[Node]] = defaultdict(list)
         for option in chosen.values():
             for need in option.needs:
                 self._needing[need].append(option)
             for required in option.requires:
                 self._requiring[required].append(option)
         self._users = Counter(need for option in chosen.values() for need in _entailed(option))
-        self._clauses: dict[Option, list[Violation]] = defaultdict(list)
+        self._clauses: dict[Node, list[Violation]] = defaultdict(list)
         self._indexed = self._steps = 0
 
-    def switch(self, option: Option) -> Selection | None:
+    def switch(self, option: Node) -> Selection | None:
         """The decisions that change if this option is taken. It knows nothing of conflicts."""
         self._steps = 0
         changes = self._take(option, {})
@@ -41,7 +41,7 @@ class Neighbours:
                 self._clauses[reason].append(clause)
         self._indexed = len(self.problem.clauses)
 
-        def holds(option: Option) -> bool:
+        def holds(option: Node) -> bool:
             return changes.get(option.decision, self.chosen.get(option.decision)) is option
 
         clauses = (clause for option in changes.values() for clause in self._clauses.get(option, ()))
@@ -64,7 +64,7 @@ class Neighbours:
                     pending.append(changes.get(need) or self.chosen[need])
         return dropped
 
-    def _take(self, option: Option, fixed: Selection) -> Selection | None:
+    def _take(self, option: Node, fixed: Selection) -> Selection | None:
         decision = option.decision
         if decision in fixed:
             return fixed if fixed[decision] is option else None
@@ -99,10 +99,10 @@ class Neighbours:
             remaining = self._decide(user.decision, remaining, decision)
         return remaining
 
-    def _rank(self, option: Option) -> tuple[int, int]:
+    def _rank(self, option: Node) -> tuple[int, int]:
         return option.cost, sum(self.chosen.get(required.decision) is not required for required in option.requires)
 
 
-def _entailed(option: Option) -> list[Decision]:
+def _entailed(option: Node) -> list[Decision]:
     """An arrival requires its own hold's destination, which is no reason to keep that hold."""
     return [*option.needs, *(required.decision for required in option.requires if required.op is not option.op)]

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from bufferize.extract.evaluate import Solution, evaluate
-from bufferize.planning import Planned
-from bufferize.problem import Option, Selection, Violation
+from bufferize.extract.problem import Node, Selection, Violation
+from bufferize.pipeline.planning import Planned
 from bufferize.research.expenses import Expense
 from bufferize.research.neighbours import Neighbours
-from ir_bridge.behaviour import Access, Hold, Insert
-from ir_bridge.places import Origin, Root, leaves
-from ir_bridge.plan import COPYING, Kind
+from ir_bridge.model.behaviour import Access, Hold, Insert
+from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.plan import COPYING, Kind
 
 # Decisions that may be evaluated for one function, over all trials. Copies come first, then the largest buffers.
 TRIAL_WORK = 400_000
@@ -19,7 +19,7 @@ _FRESH = (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER)
 
 @dataclass(frozen=True)
 class Obstacle:
-    option: Option
+    option: Node
     clash: Violation | None = None
     extra_cost: int | None = None
     tested: bool = True
@@ -36,7 +36,7 @@ def find_obstacles(expenses: list[Expense], tick: Callable[[], object]) -> dict[
     return found
 
 
-def _ways_out(expense: Expense) -> Iterator[Option]:
+def _ways_out(expense: Expense) -> Iterator[Node]:
     same = _FRESH if expense.kind == "allocation" else (*COPYING, expense.option.kind)
     return (option for option in expense.option.decision.options if option.kind not in same)
 
@@ -46,9 +46,9 @@ class _Trials:
         self.problem, self.solution = one.problem, one.extraction.solution
         self.neighbours = Neighbours(self.problem, self.solution.chosen)
         self.left = max(8, TRIAL_WORK // len(self.solution.chosen))
-        self.outcomes: dict[frozenset[Option], Solution | list[Violation]] = {}
+        self.outcomes: dict[frozenset[Node], Solution | list[Violation]] = {}
 
-    def learn_together(self, options: list[Option]) -> None:
+    def learn_together(self, options: list[Node]) -> None:
         """One evaluation of many unrelated switches finds the conflicts of most."""
         pending = list(filter(None, map(self.neighbours.switch, options)))
         for _ in range(self.left // 8 if len(pending) > self.left else 0):
@@ -65,7 +65,7 @@ class _Trials:
             evaluate(self.problem, self.neighbours.apply(together))
             pending, self.left = waiting, self.left - 1
 
-    def run(self, option: Option) -> Obstacle:
+    def run(self, option: Node) -> Obstacle:
         changes = self.neighbours.switch(option)
         if not changes:
             return Obstacle(option, Violation((), (), "it does not go with the options that are chosen around it"))

@@ -6,21 +6,21 @@ from itertools import count
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.optimal import optimize
+from bufferize.extract.problem import Node, Selection, Violation
 from bufferize.options import Options
-from bufferize.planning import Planned
-from bufferize.problem import Option, Selection, Violation
+from bufferize.pipeline.planning import Planned
 from bufferize.research.bench import is_small, is_tiny
 from bufferize.research.neighbours import Neighbours
-from bufferize.selections import HELPERS, fork
-from ir_bridge.behaviour import Hold, Insert, View
-from ir_bridge.places import Place, Root
+from bufferize.steering.selections import HELPERS, fork
+from ir_bridge.model.behaviour import Hold, Insert, View
+from ir_bridge.model.places import Place, Root
 
 TRIALS_PER_PLAN = 4  # Valid neighbours to price for each plan that is asked for.
 MOST_FAILURES = 8  # Those that are invalid or listed already, likewise.
 MOST_ALIKE = 16  # Plans per outline that the solver may list, before the proof is given up.
 
 
-def placement(chosen: Selection) -> tuple[Option, ...]:
+def placement(chosen: Selection) -> tuple[Node, ...]:
     """What makes a plan a plan of its own. The order of ops is whichever suits it best."""
     return tuple(o for d, o in chosen.items() if d.kind not in (*HELPERS, "order") and not o.is_given)
 
@@ -53,7 +53,7 @@ class Ranking:
         self._uses_solver = options.strategy == "optimal" and is_small(self.problem) and self._is_worth_solving()
         self._untried: list[tuple[int, int, Neighbours, Selection]] = []
         self._valid: list[tuple[int, int, Solution]] = []
-        self._seen: set[frozenset[Option]] = set()
+        self._seen: set[frozenset[Node]] = set()
         self._outlines: set[tuple[object, ...]] = set()  # Of the plans found.
         self._tickets, self._ended = count(), False
 

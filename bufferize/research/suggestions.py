@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from bufferize.research.bench import Bench, is_small
 from bufferize.research.expenses import Expense, expenses
 from bufferize.research.obstacles import read_only_sources
-from ir_bridge.edits import mark_writable, set_flag
-from ir_bridge.errors import BufferizeError, CheckError, SourceLocation
-from ir_bridge.plain import Module, Op, walk
-from ir_bridge.read import read
+from ir_bridge.ir.errors import BufferizeError, CheckError, SourceLocation
+from ir_bridge.ir.ops import Op, walk
+from ir_bridge.mlir.edits import mark_writable, set_flag
+from ir_bridge.mlir.read import Module, read
 
 MOST_TRIALS, MOST_LARGE_TRIALS = 16, 3
 

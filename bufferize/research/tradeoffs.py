@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import combinations, islice
 
-from bufferize.cost import CostModel
+from bufferize.cost.work import CostModel
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.optimal import optimize
+from bufferize.extract.problem import Decision, Problem, Selection
 from bufferize.options import Options
-from bufferize.planning import Planned
-from bufferize.problem import Decision, Problem, Selection
+from bufferize.pipeline.planning import Planned
 from bufferize.research.bench import is_small, is_tiny
-from bufferize.selections import fork
+from bufferize.steering.selections import fork
 
 SELECTIONS_PER_UNIT = 40  # Of the budget.
 MOST_STEPS, MOST_LARGE_STEPS = 32, 4

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from bufferize import BufferizeError, Options, Statistics, bufferize
-from bufferize.rulebook import RuleFile
+from bufferize.egraph.rulebook import RuleFile
 from bufferize.sweep.results import Row
 
 PACKAGES = ("bufferize", "egglog", "ortools", "torch-mlir")

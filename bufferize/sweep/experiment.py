@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from bufferize import BufferizeError, Options, UsageError, Weights
-from bufferize.costfile import load_weights
-from bufferize.rulebook import RuleFile, rule_files
-from bufferize.saturate import engine
+from bufferize.cost.files import load_weights
+from bufferize.egraph.rulebook import RuleFile, rule_files
+from bufferize.egraph.saturate import engine
 from bufferize.sweep.cells import Cell
 from bufferize.sweep.results import Row
 

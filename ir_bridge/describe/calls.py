@@ -1,12 +1,12 @@
 """Calls and returns."""
 
-from ir_bridge.attributes import dictionaries, string
-from ir_bridge.behaviour import Call, Outcome, Parameter, Read, Summary, Write
 from ir_bridge.describe.describer import Describer, describes
-from ir_bridge.plain import Op
-from ir_bridge.read import SIGNATURE, plain_layout
-from ir_bridge.settings import Settings
-from ir_bridge.types import AffineLayout, Layout, MemRefType, TensorType
+from ir_bridge.ir.attributes import dictionaries, string
+from ir_bridge.ir.ops import Op
+from ir_bridge.ir.types import AffineLayout, Layout, MemRefType, TensorType
+from ir_bridge.mlir.read import SIGNATURE, plain_layout
+from ir_bridge.model.behaviour import Call, Outcome, Parameter, Read, Summary, Write
+from ir_bridge.model.settings import Settings
 
 LAYOUT = "bufferization.buffer_layout"
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from ir_bridge.attributes import affine_map, mixed, segments
-from ir_bridge.behaviour import Branch, Join, Loop, Turn, Yield
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.linalg import elementwise
 from ir_bridge.describe.scalars import evaluate
-from ir_bridge.indices import Index, symbols
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.types import TensorType
+from ir_bridge.ir.attributes import mixed, segments
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import TensorType
+from ir_bridge.mlir.decode import affine_map
+from ir_bridge.model.behaviour import Branch, BufferSwap, Join, Loop, Yield
+from ir_bridge.model.indices import Index, symbols
 
 
 def _is_tensor(value: Value) -> bool:
@@ -136,7 +137,9 @@ class _Carrier:
         yielded = _held(d, source.operands)
         terminator = d.op(source.name, yielded, [], Yield(), source.attributes)
         for slot, (carried, spare) in zip(self.spares, pairs, strict=True):
-            terminator.operands.append(d.add("turn", [carried, spare, yielded[slot]], [d.like(spare)], Turn()).result)
+            terminator.operands.append(
+                d.add("turn", [carried, spare, yielded[slot]], [d.like(spare)], BufferSwap()).result
+            )
         terminator.location = source.location
         d.append(terminator)
         arguments = [*self.arguments, *self.spares.values()]

@@ -8,15 +8,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ir_bridge.behaviour import Behaviour, Hold, Insert, Join, Keep, Read, Spelled, Summary, View
 from ir_bridge.describe.scalars import Scalars
-from ir_bridge.errors import BufferizeError
-from ir_bridge.indices import Index, Shape, Symbol, static_shape, symbols, variable
-from ir_bridge.memory import Memory
-from ir_bridge.places import Box, Step
-from ir_bridge.plain import Block, Module, Op, Value
-from ir_bridge.settings import Settings
-from ir_bridge.types import OtherType, TensorType, Type
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import OtherType, TensorType, Type
+from ir_bridge.mlir.read import Module
+from ir_bridge.model.behaviour import Behaviour, Hold, Insert, Join, Keep, Read, Spelled, Summary, View
+from ir_bridge.model.indices import Index, Shape, Symbol, static_shape, symbols, variable
+from ir_bridge.model.memory import Memory
+from ir_bridge.model.places import Box, Step
+from ir_bridge.model.settings import Settings
 
 Model = Callable[["Describer", Op], None]
 MODELS: dict[str, Model] = {}  # By op name; `dialect.*` stands for the rest of a dialect, and `*` for all else.

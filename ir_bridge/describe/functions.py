@@ -5,18 +5,18 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from ir_bridge.attributes import dictionaries, string
-from ir_bridge.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Loop, Read, Return, View
 from ir_bridge.describe.calls import LAYOUT, declared_type, is_public
 from ir_bridge.describe.describer import Describer, Environment
 from ir_bridge.describe.opaque import adopt
-from ir_bridge.effects import drop_dead, has_effect, has_own_effect, may_write_memory
-from ir_bridge.function import Argument, Function
-from ir_bridge.indices import symbols
-from ir_bridge.layouts import may_overlap_itself
-from ir_bridge.plain import Block, Op, Value, walk
-from ir_bridge.settings import BoundaryLayout
-from ir_bridge.types import AffineLayout, Layout, TensorType
+from ir_bridge.ir.attributes import dictionaries, string
+from ir_bridge.ir.ops import Block, Op, Value, walk
+from ir_bridge.ir.types import AffineLayout, Layout, TensorType
+from ir_bridge.model.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Loop, Read, Return, View
+from ir_bridge.model.effects import drop_dead, has_effect, has_own_effect, may_write_memory
+from ir_bridge.model.function import Argument, Function
+from ir_bridge.model.indices import symbols
+from ir_bridge.model.layouts import may_overlap_itself
+from ir_bridge.model.settings import BoundaryLayout
 
 WRITABLE = "bufferization.writable"
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ir_bridge.attributes import AffineMap, discardable, projection
-from ir_bridge.behaviour import Access, Loops, Read, Spelled, Write
 from ir_bridge.describe.describer import MODELS, Describer, describes
-from ir_bridge.indices import Index, bounds
-from ir_bridge.places import Box
-from ir_bridge.plain import Block, Op, Value, used_values
-from ir_bridge.read import MAPS
-from ir_bridge.types import MemRefType, TensorType
+from ir_bridge.ir.attributes import AffineMap, discardable, projection
+from ir_bridge.ir.ops import Block, Op, Value, used_values
+from ir_bridge.ir.types import MemRefType, TensorType
+from ir_bridge.mlir.read import MAPS
+from ir_bridge.model.behaviour import Access, Loops, Read, Spelled, Write
+from ir_bridge.model.indices import Index, bounds
+from ir_bridge.model.places import Box
 
 _OF_NAMED_OPS = ("strides", "dilations", "cast", "kind", "dimensions", "permutation")
 

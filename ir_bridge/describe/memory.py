@@ -1,14 +1,14 @@
 """Ops at the border between tensors and memory: the `bufferization` dialect and `ml_program` globals."""
 
-from ir_bridge.attributes import discardable, segments
-from ir_bridge.behaviour import Access, Foreign, Hold, Insert, Read, View, Write
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.tensor import sizes_from
-from ir_bridge.layouts import may_overlap_itself
-from ir_bridge.plain import Op, Value
-from ir_bridge.read import plain_type
-from ir_bridge.settings import memory_space
-from ir_bridge.types import AffineLayout, MemRefType, TensorType
+from ir_bridge.ir.attributes import discardable, segments
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.types import AffineLayout, MemRefType, TensorType
+from ir_bridge.mlir.read import plain_type
+from ir_bridge.model.behaviour import Access, Foreign, Hold, Insert, Read, View, Write
+from ir_bridge.model.layouts import may_overlap_itself
+from ir_bridge.model.settings import memory_space
 
 
 @describes("bufferization.alloc_tensor")

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from ir_bridge.behaviour import Access, Loop, Read
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.memory import foreign
 from ir_bridge.describe.timing import ahead_of_terminator, is_terminator, keep_for_regions
-from ir_bridge.dialects import lowering_for
-from ir_bridge.effects import runs_at_once
-from ir_bridge.plain import Block, Op, Value, captured
-from ir_bridge.types import Layout, MemRefType, TensorType
+from ir_bridge.ir.dialects import lowering_for
+from ir_bridge.ir.ops import Block, Op, Value, captured
+from ir_bridge.ir.types import Layout, MemRefType, TensorType
+from ir_bridge.model.behaviour import Access, Loop, Read
+from ir_bridge.model.effects import runs_at_once
 
 
 def _is_tensor(value: Value) -> bool:

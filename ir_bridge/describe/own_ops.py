@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ir_bridge.behaviour import Access, Read, Write
 from ir_bridge.describe.describer import Describer, Model
-from ir_bridge.errors import BufferizeError
-from ir_bridge.plain import Op, Value
-from ir_bridge.types import Layout, TensorType
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.types import Layout, TensorType
+from ir_bridge.model.behaviour import Access, Read, Write
 
 VERSION = 1
 _OP_KEYS = {"memref_name": str, "strided": bool, "pure": bool, "results": list}

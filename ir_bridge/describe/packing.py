@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from ir_bridge.attributes import integers, mixed, projection
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.linalg import fill, generic, rearrange, yielding
 from ir_bridge.describe.tensor import reshape
-from ir_bridge.indices import Index, Shape, product, static_shape
-from ir_bridge.places import Box, Groups, Reshape
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.types import INDEX, TensorType
+from ir_bridge.ir.attributes import integers, mixed, projection
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import INDEX, TensorType
+from ir_bridge.model.indices import Index, Shape, product, static_shape
+from ir_bridge.model.places import Box, Groups, Reshape
 
 
 def _tiling(op: Op, packed: Value, rank: int) -> tuple[list[int], Groups, Shape]:

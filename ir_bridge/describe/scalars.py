@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from math import inf
 from typing import Any
 
-from ir_bridge.attributes import Affine, affine_map, integer_constant
-from ir_bridge.indices import Index, Shape, Symbol, bounds, terms, variable
-from ir_bridge.plain import Op, Value
-from ir_bridge.types import INDEX, MemRefType
+from ir_bridge.ir.attributes import Affine
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.types import INDEX, MemRefType
+from ir_bridge.mlir.decode import affine_map, integer_constant
+from ir_bridge.model.indices import Index, Shape, Symbol, bounds, terms, variable
 
 _MOST_TERMS = 8  # A longer polynomial stays one symbol, so that a chain of products cannot explode.
 _ARITHMETIC = {

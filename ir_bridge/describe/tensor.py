@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ir_bridge.attributes import discardable, mixed, segments, splat_value
-from ir_bridge.behaviour import Access, Alias, Constant, Hold, Insert, Read, Size, Spelled, Write
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.linalg import fill, generic, identity, yielding
-from ir_bridge.indices import Index, Shape, product, symbols
-from ir_bridge.places import Box, Reshape
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.types import INDEX, Layout, TensorType
+from ir_bridge.ir.attributes import discardable, mixed, segments
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import INDEX, Layout, TensorType
+from ir_bridge.mlir.decode import splat_value
+from ir_bridge.model.behaviour import Access, Alias, Constant, Hold, Insert, Read, Size, Spelled, Write
+from ir_bridge.model.indices import Index, Shape, product, symbols
+from ir_bridge.model.places import Box, Reshape
 
 _WINDOW = ("static_offsets", "static_sizes", "static_strides")
 

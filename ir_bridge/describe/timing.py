@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ir_bridge.attributes import string
-from ir_bridge.behaviour import Constant
 from ir_bridge.describe.describer import Describer
-from ir_bridge.effects import has_effect, runs_at_once
-from ir_bridge.plain import Block, Op, Value, captured, used_values
+from ir_bridge.ir.attributes import string
+from ir_bridge.ir.ops import Block, Op, Value, captured, used_values
+from ir_bridge.model.behaviour import Constant
+from ir_bridge.model.effects import has_effect, runs_at_once
 
 _HINT = "compute what it needs ahead of it, or pass --allow-unknown-ops to keep it on tensors"
 

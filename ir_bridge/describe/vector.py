@@ -1,13 +1,14 @@
 """Vector ops that read or write tensors."""
 
-from ir_bridge.attributes import affine_map, segments
-from ir_bridge.behaviour import Access, Read, Write
 from ir_bridge.describe.describer import MODELS, Describer, describes
 from ir_bridge.describe.tensor import row_major
-from ir_bridge.indices import Index
-from ir_bridge.places import Box
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.types import OtherType
+from ir_bridge.ir.attributes import segments
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import OtherType
+from ir_bridge.mlir.decode import affine_map
+from ir_bridge.model.behaviour import Access, Read, Write
+from ir_bridge.model.indices import Index
+from ir_bridge.model.places import Box
 
 
 def _footprint(d: Describer, op: Op, vector: Value, indices: list[Value]) -> Box | None:

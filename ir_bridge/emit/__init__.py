@@ -1,11 +1,9 @@
-"""Turn checked plans into memref IR."""
+"""BufferSwap checked plans into memref IR."""
 
+from collections.abc import Callable
 from typing import Any
 
-from ir_bridge.attributes import quoted
-from ir_bridge.behaviour import Call, Summary
-from ir_bridge.build import SAME
-from ir_bridge.effects import drop_dead, has_own_effect
+from ir_bridge.describe.symbol_tables import holds_functions
 from ir_bridge.emit.body import Body
 from ir_bridge.emit.buffers import Buffers
 from ir_bridge.emit.dealloc import deallocate
@@ -14,13 +12,18 @@ from ir_bridge.emit.signatures import function_attributes, signature
 from ir_bridge.emit.sites import Sites
 from ir_bridge.emit.summaries import may_alias, summarize
 from ir_bridge.emit.writer import Writer
-from ir_bridge.memory import memrefs
-from ir_bridge.plain import Op, Value
-from ir_bridge.plan import Plan, lends
-from ir_bridge.read import plain_type
-from ir_bridge.types import BYTE, MemRefType, TensorType
+from ir_bridge.ir.attributes import quoted, string
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import BYTE, MemRefType, TensorType
+from ir_bridge.mlir.build import SAME
+from ir_bridge.mlir.read import plain_type
+from ir_bridge.model.behaviour import Call, Summary
+from ir_bridge.model.effects import drop_dead, has_own_effect
+from ir_bridge.model.memory import memrefs
+from ir_bridge.model.plan import Plan, lends
+from ir_bridge.model.settings import Settings
 
-__all__ = ["Globals", "emit_declaration", "emit_function", "emit_global", "summarize"]
+__all__ = ["Globals", "assemble", "emit_declaration", "emit_function", "summarize"]
 
 
 def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool = True) -> Op:
@@ -76,3 +79,23 @@ def emit_global(source: Op) -> Op | None:
     attributes |= {} if "is_mutable" in source.attributes else {"constant": "unit"}
     attributes["type"] = MemRefType.plain(kind.shape, kind.element).text
     return Op("memref.global", attributes=attributes, location=source.location)
+
+
+def assemble(op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int, settings: Settings) -> Op:
+    """The module with each function converted, and with globals for their constants."""
+    children = [child for block in op.blocks for child in block.ops]
+    globals_ = Globals([string(child, "sym_name") for child in children], alignment, op.location, settings)
+    made = Op(op.name, op.operands, op.results, op.attributes, [], op.location)
+    for region in op.regions:
+        made.regions.append([Block(block.arguments) for block in region])
+        for block, output in zip(region, made.regions[-1], strict=True):
+            for child in block.ops:
+                if holds_functions(child):
+                    output.ops.append(assemble(child, convert, alignment, settings))
+                else:
+                    is_global = child.name == "ml_program.global" and settings.bufferizes(child.name)
+                    converted = emit_global(child) if is_global else convert(child, globals_)
+                    output.ops.append(converted or child)
+    if globals_.ops:
+        made.body.ops[:0] = globals_.ops
+    return made

@@ -4,11 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from ir_bridge.attributes import array, integers
-from ir_bridge.behaviour import (
+from ir_bridge.emit.buffers import Buffers, place_type
+from ir_bridge.emit.moves import emit_transfer
+from ir_bridge.emit.ownership import same_buffer
+from ir_bridge.emit.slabs import emit_slab_loop
+from ir_bridge.emit.structured import structured_op
+from ir_bridge.emit.views import coerce, type_of
+from ir_bridge.ir.attributes import array, integers
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import BOOLEAN, INDEX, MemRefType, Type
+from ir_bridge.mlir.build import KEEP, SAME
+from ir_bridge.model.behaviour import (
     Access,
     Alias,
     Branch,
+    BufferSwap,
     Call,
     Constant,
     Hold,
@@ -17,21 +27,11 @@ from ir_bridge.behaviour import (
     Loop,
     Return,
     Size,
-    Turn,
     View,
     Yield,
 )
-from ir_bridge.build import KEEP, SAME
-from ir_bridge.emit.buffers import Buffers, place_type
-from ir_bridge.emit.moves import emit_transfer
-from ir_bridge.emit.ownership import same_buffer
-from ir_bridge.emit.slabs import emit_slab_loop
-from ir_bridge.emit.structured import structured_op
-from ir_bridge.emit.views import coerce, type_of
-from ir_bridge.indices import Polynomial, Shape
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.plan import Kind
-from ir_bridge.types import BOOLEAN, INDEX, MemRefType, Type
+from ir_bridge.model.indices import Polynomial, Shape
+from ir_bridge.model.plan import Kind
 
 Slot = tuple[int, Type]  # A position among the values that control flow hands over, and its new type.
 
@@ -89,7 +89,7 @@ class Body:
                 self.while_loop(op)
             case Loop(opaque=opaque):
                 self.loop(op, 0 if opaque else len(op.results))
-            case Turn() if self.plan.forms[op.result].kind is Kind.UNUSED:
+            case BufferSwap() if self.plan.forms[op.result].kind is Kind.UNUSED:
                 kind = place_type(self.plan.places[op.result])
                 carried, spare, following = (self.buffers.of(operand) for operand in op.operands)
                 stays = same_buffer(self.w, following, carried, with_offset=True)

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from ir_bridge.attributes import quoted, segment_sizes
 from ir_bridge.emit.globals import Globals, aligned
 from ir_bridge.emit.views import coerce, geometry, layout_in, reinterpret, row_major_strides, view
 from ir_bridge.emit.writer import Writer
-from ir_bridge.indices import may_be_negative, static_shape, symbols, variable
-from ir_bridge.layouts import Folded, layout_of
-from ir_bridge.places import Origin, Place, Root
-from ir_bridge.plain import Value
-from ir_bridge.plan import Arena, Plan
-from ir_bridge.types import BYTE, INDEX, AffineLayout, Layout, MemRefType
+from ir_bridge.ir.attributes import quoted, segment_sizes
+from ir_bridge.ir.ops import Value
+from ir_bridge.ir.types import BYTE, INDEX, AffineLayout, Folded, Layout, MemRefType
+from ir_bridge.model.indices import may_be_negative, static_shape, symbols, variable
+from ir_bridge.model.layouts import layout_of
+from ir_bridge.model.places import Origin, Place, Root
+from ir_bridge.model.plan import Arena, Plan
 
 
 def place_type(place: Place) -> MemRefType:
@@ -102,7 +102,7 @@ class Buffers:
         return coerce(self.w, self._roots[root], kind, root.shape)
 
     def _make(self, root: Root) -> Value:
-        w, kind, lodging = self.w, place_type(root), self.plan.lodgings.get(root)
+        w, kind, suballocation = self.w, place_type(root), self.plan.suballocations.get(root)
         if root.origin is Origin.FOREIGN:
             assert isinstance(root.key, Value)
             return root.key
@@ -113,12 +113,14 @@ class Buffers:
         else:
             assert root.origin is Origin.BUFFER and root.shape is not None
             with w.outside(root.block):
-                if lodging is None:
+                if suballocation is None:
                     return self._allocate(kind, self._sizes(root, kind), self.attributes.get(root, {}))
-                if isinstance(lodging.host, Arena):
-                    return w.add("memref.view", [self._arena(lodging.host), w.index(lodging.offset)], [kind]).result
-                host = self._root(lodging.host)
-                if lodging.host.shape == root.shape:
+                if isinstance(suballocation.host, Arena):
+                    return w.add(
+                        "memref.view", [self._arena(suballocation.host), w.index(suballocation.offset)], [kind]
+                    ).result
+                host = self._root(suballocation.host)
+                if suballocation.host.shape == root.shape:
                     return host
                 return reinterpret(w, host, kind, 0, root.shape, row_major_strides(root.shape))
         if root in self.attributes:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ir_bridge.attributes import array
-from ir_bridge.behaviour import Branch, Call
 from ir_bridge.emit.ownership import Flag, as_value, both, either, free, negation, same_buffer
 from ir_bridge.emit.sites import Sites, channels
 from ir_bridge.emit.writer import Writer
-from ir_bridge.plain import Block, Op, Value, used_values
-from ir_bridge.types import BOOLEAN
+from ir_bridge.ir.attributes import array
+from ir_bridge.ir.ops import Block, Op, Value, used_values
+from ir_bridge.ir.types import BOOLEAN
+from ir_bridge.model.behaviour import Branch, Call
 
 Constants = Callable[[Writer, Any], Value]
 

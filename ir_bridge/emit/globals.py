@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ir_bridge.attributes import quoted
-from ir_bridge.plain import Op
-from ir_bridge.read import plain_type
-from ir_bridge.settings import Settings
-from ir_bridge.types import MemRefType, TensorType
+from ir_bridge.ir.attributes import quoted
+from ir_bridge.ir.ops import Op
+from ir_bridge.ir.types import MemRefType, TensorType
+from ir_bridge.mlir.read import plain_type
+from ir_bridge.model.settings import Settings
 
 
 def aligned(alignment: int) -> dict[str, str]:

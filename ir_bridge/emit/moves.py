@@ -4,11 +4,11 @@ from typing import Any
 
 from ir_bridge.emit.buffers import Buffers
 from ir_bridge.emit.views import coerce, type_of
-from ir_bridge.indices import Symbol, variable
-from ir_bridge.places import Box, Place, shift
-from ir_bridge.plain import Op, Value
-from ir_bridge.plan import AROUND, COPYING, FILLING, Kind, frame, next_window
-from ir_bridge.types import INDEX, Layout, MemRefType
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.types import INDEX, Layout, MemRefType
+from ir_bridge.model.indices import Symbol, variable
+from ir_bridge.model.places import Box, Place, shift
+from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, frame, next_window
 
 
 def emit_transfer(buffers: Buffers, op: Op, attributes: dict[str, Any]) -> None:

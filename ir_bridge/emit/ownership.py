@@ -2,8 +2,8 @@
 
 from ir_bridge.emit.views import layout_in, strided_metadata, type_of
 from ir_bridge.emit.writer import Writer
-from ir_bridge.plain import Value
-from ir_bridge.types import BOOLEAN, INDEX, Layout
+from ir_bridge.ir.ops import Value
+from ir_bridge.ir.types import BOOLEAN, INDEX, Layout
 
 Flag = bool | Value
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ir_bridge.attributes import dictionaries, quoted
-from ir_bridge.behaviour import Summary
 from ir_bridge.describe.calls import LAYOUT
 from ir_bridge.describe.functions import WRITABLE
-from ir_bridge.plain import Op
-from ir_bridge.read import SIGNATURE
-from ir_bridge.types import MemRefType, Type
+from ir_bridge.ir.attributes import dictionaries, quoted
+from ir_bridge.ir.ops import Op
+from ir_bridge.ir.types import MemRefType, Type
+from ir_bridge.mlir.read import SIGNATURE
+from ir_bridge.model.behaviour import Summary
 
 MAY_ALIAS, WORKSPACE, WORKSPACE_SIZE = "bufferize.may_alias", "bufferize.workspace", "bufferize.workspace_size"
 

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ir_bridge.behaviour import Branch, Call, Loop
-from ir_bridge.build import SAME
-from ir_bridge.effects import MEMREF_VIEWS, runs_at_once
-from ir_bridge.plain import Block, Op, Value, used_values, walk
-from ir_bridge.types import MemRefType
+from ir_bridge.ir.ops import Block, Op, Value, used_values, walk
+from ir_bridge.ir.types import MemRefType
+from ir_bridge.mlir.build import SAME
+from ir_bridge.model.behaviour import Branch, Call, Loop
+from ir_bridge.model.effects import MEMREF_VIEWS, runs_at_once
 
 # After these a buffer can be reached in ways that we cannot follow.
 _LEAKS = ("memref.extract_aligned_pointer_as_index", "builtin.unrealized_conversion_cast")

@@ -1,15 +1,15 @@
 """The loop in which ops run slab by slab."""
 
-from ir_bridge.behaviour import Access
 from ir_bridge.emit.buffers import Buffers
 from ir_bridge.emit.moves import emit_fill
 from ir_bridge.emit.structured import structured_op
-from ir_bridge.indices import Index, Symbol, static_shape, variable
-from ir_bridge.places import Box, Place, Reshape
-from ir_bridge.plain import Block, Value
-from ir_bridge.plan import Plan, SlabLoop
-from ir_bridge.slabs import cut_axes, leading_axis, with_size
-from ir_bridge.types import INDEX
+from ir_bridge.ir.ops import Block, Value
+from ir_bridge.ir.types import INDEX
+from ir_bridge.model.behaviour import Access
+from ir_bridge.model.indices import Index, Symbol, static_shape, variable
+from ir_bridge.model.places import Box, Place, Reshape
+from ir_bridge.model.plan import Plan, SlabLoop
+from ir_bridge.model.slabs import cut_axes, leading_axis, with_size
 
 
 def emit_slab_loop(buffers: Buffers, loop: SlabLoop) -> None:

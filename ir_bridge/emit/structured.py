@@ -5,15 +5,15 @@ from dataclasses import replace
 from itertools import accumulate
 from math import prod
 
-from ir_bridge.attributes import projection
-from ir_bridge.behaviour import Loops
 from ir_bridge.describe.linalg import as_generic, reductions
 from ir_bridge.emit.buffers import Buffers
 from ir_bridge.emit.views import geometry, reinterpret, type_of
-from ir_bridge.indices import Index, static
-from ir_bridge.layouts import Folded, layout_of
-from ir_bridge.plain import Op, Value
-from ir_bridge.types import Layout
+from ir_bridge.ir.attributes import projection
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.types import Folded, Layout
+from ir_bridge.model.behaviour import Loops
+from ir_bridge.model.indices import Index, static
+from ir_bridge.model.layouts import layout_of
 
 
 def structured_op(buffers: Buffers, op: Op, loops: Loops, slabs: Sequence[Value] = ()) -> tuple[Op, list[Value]]:

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from ir_bridge.behaviour import Call, Outcome, Parameter, Summary
 from ir_bridge.describe.functions import upstream
-from ir_bridge.effects import base_of
 from ir_bridge.emit.buffers import declared_type
-from ir_bridge.places import Origin, Root, leaves
-from ir_bridge.plain import Op, Value, walk
-from ir_bridge.plan import BORROWING, Plan, lends
-from ir_bridge.types import Layout, MemRefType
+from ir_bridge.ir.ops import Op, Value, walk
+from ir_bridge.ir.types import Layout, MemRefType
+from ir_bridge.model.behaviour import Call, Outcome, Parameter, Summary
+from ir_bridge.model.effects import base_of
+from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.plan import BORROWING, Plan, lends
 
 
 def summarize(plan: Plan, unread: Collection[Value]) -> Summary:
@@ -163,7 +163,7 @@ def borrowings(plan: Plan, value: Value) -> list[Value]:
             sources = [join.follows] if join.follows else [source for source, _ in join.sources]
         elif op and not sources and root.origin is Origin.MERGE:
             sources = op.operands[:2]
-        found += [value] * (form.kind in BORROWING or (root in plan.lodgings and root.value is value))
+        found += [value] * (form.kind in BORROWING or (root in plan.suballocations and root.value is value))
         pending += [source for source in sources if source not in seen and source in plan.forms]
         seen.update(sources)
     return found

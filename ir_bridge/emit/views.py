@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ir_bridge.attributes import array, projection, segment_sizes
 from ir_bridge.emit.writer import Writer
-from ir_bridge.indices import Index, Shape, Symbol, product, static, static_shape, variable
-from ir_bridge.layouts import source_axes, view_strides
-from ir_bridge.places import Box, Reshape, Step, reshape_groups
-from ir_bridge.plain import Value
-from ir_bridge.types import INDEX, Layout, MemRefType, StaticShape, Type
+from ir_bridge.ir.attributes import array, projection, segment_sizes
+from ir_bridge.ir.ops import Value
+from ir_bridge.ir.types import INDEX, Layout, MemRefType, StaticShape, Type
+from ir_bridge.model.indices import Index, Shape, Symbol, product, static, static_shape, variable
+from ir_bridge.model.layouts import source_axes, view_strides
+from ir_bridge.model.places import Box, Reshape, Step, reshape_groups
 
 
 def type_of(memref: Value) -> MemRefType:

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ir_bridge.attributes import DYNAMIC
-from ir_bridge.indices import Index, Symbol, variable
-from ir_bridge.plain import Block, Op, Value
-from ir_bridge.types import INDEX, Type
+from ir_bridge.ir.attributes import DYNAMIC
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import INDEX, Type
+from ir_bridge.model.indices import Index, Symbol, variable
 
 
 @dataclass

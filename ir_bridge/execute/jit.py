@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ir_bridge import mlir
 from ir_bridge.execute.errors import CannotRun
 from ir_bridge.execute.lowering import lower
 from ir_bridge.execute.memory import lay_out
 from ir_bridge.execute.program import Module, Type
 from ir_bridge.execute.reader import describe, parse
+from ir_bridge.mlir import bindings as mlir
 
 _GLOBAL_SENTINEL = 0xDEADBEEF  # The allocated pointer that MLIR's lowering gives to a global.
 _ALIGNMENT = 64

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-from ir_bridge import mlir
 from ir_bridge.execute.errors import CannotRun
 from ir_bridge.execute.reader import first_diagnostic, parse
-from ir_bridge.mlir import ir
+from ir_bridge.mlir import bindings as mlir
+from ir_bridge.mlir.bindings import ir
 
 _TO_LLVM = """
     scf-forall-to-for, convert-linalg-to-loops,

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ir_bridge import mlir
 from ir_bridge.execute.errors import CannotRun, InvalidIR
 from ir_bridge.execute.program import DTYPES, AffineExpression, AffineMap, Block, Function, Module, Op, Type
-from ir_bridge.mlir import ir
+from ir_bridge.mlir import bindings as mlir
+from ir_bridge.mlir.bindings import ir
 
 _shared_context = functools.cache(mlir.new_context)
 

@@ -14,8 +14,8 @@ After:
 from typing import Any
 
 from ir_bridge import mlir
-from ir_bridge.attributes import file_location
-from ir_bridge.mlir import ir
+from ir_bridge.mlir.bindings import ir
+from ir_bridge.mlir.decode import file_location
 from ir_bridge.normalize.accesses import REMAPPERS, reallocate
 from ir_bridge.normalize.buffers import Buffers, Slot, signature_slots
 from ir_bridge.normalize.flow import ALLOCATIONS, find_buffers

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ir_bridge.mlir import ir
+from ir_bridge.mlir.bindings import ir
 from ir_bridge.normalize.forms import Form, Forms
 from ir_bridge.normalize.ops import apply, attributes_of, constant, evaluate, index_op, replace
 from ir_bridge.normalize.sizes import original_size, queried_axis

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ir_bridge import mlir
-from ir_bridge.mlir import ir
+from ir_bridge.mlir.bindings import ir
 from ir_bridge.normalize.accesses import REMAPPERS
 from ir_bridge.normalize.buffers import Buffers, signature_slots
 from ir_bridge.normalize.forms import has_layout

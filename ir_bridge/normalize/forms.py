@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ir_bridge import mlir
-from ir_bridge.mlir import ir
+from ir_bridge.mlir.bindings import ir
 
 
 class NoNormalForm(Exception):

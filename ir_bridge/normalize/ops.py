@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ir_bridge.mlir import ir
+from ir_bridge.mlir.bindings import ir
 
 
 def index_op(name: str, operands: Sequence[Any], **attributes: Any) -> Any:

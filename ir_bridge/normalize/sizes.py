@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ir_bridge.mlir import ir
+from ir_bridge.mlir.bindings import ir
 from ir_bridge.normalize.forms import Forms
 from ir_bridge.normalize.ops import constant, index_op
 

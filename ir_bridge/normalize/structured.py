@@ -3,7 +3,7 @@
 from typing import Any
 
 from ir_bridge import mlir
-from ir_bridge.mlir import ir
+from ir_bridge.mlir.bindings import ir
 from ir_bridge.normalize.forms import Forms, plain_dimensions
 from ir_bridge.normalize.ops import apply, constant, replace
 from ir_bridge.normalize.sizes import is_known, original_size

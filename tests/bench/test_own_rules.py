@@ -4,8 +4,8 @@ import pytest
 from egglog import bindings
 
 from bufferize import BufferizeError, Options, bufferize
+from bufferize.egraph.rulebook import load, rule_files
 from bufferize.inspection import list_rules
-from bufferize.rulebook import load, rule_files
 
 TAIL = ' :ruleset placement :name "mine")'
 OFFER = "; Any hold can move. Really.\n(rule ((may-move h))\n  ((union (Destination h) (Use (NewBuffer h))))" + TAIL

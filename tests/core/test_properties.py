@@ -10,14 +10,14 @@ import unscreened
 
 from bufferize import CheckError, Options, bufferize
 from bufferize.check import check
+from bufferize.egraph.rulebook import SCHEDULE, rule_files
 from bufferize.extract import Extraction, extract
-from bufferize.pipeline import load, run
-from bufferize.progress import Stages
-from bufferize.rulebook import SCHEDULE, rule_files
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load, run
 from bufferize.testing import verify
 from bufferize.testing.fuzzing import random_recipe
 from bufferize.testing.generator import build
-from ir_bridge.printing import to_text
+from ir_bridge.mlir.printing import to_text
 
 FACTOR = int(os.environ.get("EXAMPLES_FACTOR", "1"))
 STRATEGIES = ("optimal", "greedy", "copy-before-write")

@@ -5,7 +5,7 @@ from rule_cases import CASES
 from support import HALF, ROW, checked, example, main
 
 from bufferize import CheckError, Options, UsageError, bufferize
-from bufferize.rulebook import SCHEDULE, load, rule_files
+from bufferize.egraph.rulebook import SCHEDULE, load, rule_files
 
 OPTIONAL = [file.name for file in rule_files() if not file.required and file.name != SCHEDULE]
 

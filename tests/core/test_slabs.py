@@ -10,10 +10,10 @@ from support import bufferized, checked, executed, main
 
 from bufferize import CheckError, Options, bufferize
 from bufferize.check import check
-from bufferize.pipeline import load
-from bufferize.progress import Stages
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
-from ir_bridge.plan import SlabLoop
+from ir_bridge.model.plan import SlabLoop
 
 WHOLE, SLAB = 128 * 256 * 4, 16384
 
@@ -146,7 +146,7 @@ def changed_loop(plan, ops=slice(None), count=None):
 
 def sharing_memory(plan):
     first, second = plan.slab_buffers.values()
-    return replace(plan, lodgings=plan.lodgings | {second: plan.lodgings[first]})
+    return replace(plan, suballocations=plan.suballocations | {second: plan.suballocations[first]})
 
 
 @pytest.mark.parametrize(

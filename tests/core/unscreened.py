@@ -2,11 +2,11 @@
 
 from itertools import count
 
+from bufferize.cost.lifetimes import Lifetimes
+from bufferize.cost.timeline import Timeline
 from bufferize.extract.evaluate import Solution, _assemble
 from bufferize.extract.placement import Placement
 from bufferize.extract.schedule import Schedule
-from bufferize.lifetimes import Lifetimes
-from bufferize.timeline import Timeline
 
 
 class TooMany(Exception):

@@ -8,12 +8,12 @@ import pytest
 from support import function, main, spelled_out
 
 from bufferize import Options
-from bufferize.analysis_output import annotate
-from bufferize.pipeline import load, roomy
-from bufferize.planning import Planner
-from bufferize.progress import Stages
+from bufferize.pipeline.analysis_output import annotate
+from bufferize.pipeline.planning import Planner
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load, roomy
 from bufferize.testing.generator import STEP_BYTES, build
-from ir_bridge.printing import to_text
+from ir_bridge.mlir.printing import to_text
 
 
 def annotated(source, conflicts=True, **options):

@@ -8,13 +8,13 @@ import pytest
 from support import HALF, ROW, example, function, main, spelled_out
 
 from bufferize import Options, bufferize
-from bufferize.pipeline import load, roomy
-from bufferize.planning import Planner
-from bufferize.progress import Stages
-from bufferize.tensor_output import emit_tensor, tensor_options
+from bufferize.pipeline.planning import Planner
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.tensor_output import emit_tensor, tensor_options
 from bufferize.testing import evaluate, verify
 from bufferize.testing.generator import STEP_BYTES, build
-from ir_bridge.printing import to_text
+from ir_bridge.mlir.printing import to_text
 
 ONE_SHOT = "--one-shot-bufferize=bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map allow-return-allocs-from-loops"
 CONTROL_AND_MEMORY = ("select", "if", "if-empty", "index-switch", "execute-region", "cf", "for", "affine-for", "resizing-for", "tiled-for", "stencil-for", "while", "forall", "recursion", "to-tensor", "materialize", "store")  # fmt: skip

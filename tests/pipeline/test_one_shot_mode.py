@@ -7,7 +7,7 @@ import pytest
 from support import example, function, main, spelled_out
 
 from bufferize import BufferizeError, Options, bufferize
-from bufferize.one_shot import one_shot_options
+from bufferize.cli.one_shot import one_shot_options
 from bufferize.testing import verify
 
 BOUNDARIES = "bufferize-function-boundaries"

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from bufferize.one_shot import one_shot_options
+from bufferize.cli.one_shot import one_shot_options
 from bufferize.options import Options, UsageError
 
 ALLOCATES = (

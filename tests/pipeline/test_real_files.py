@@ -7,7 +7,7 @@ import pytest
 from support import EXAMPLES, example, main
 
 from bufferize import BufferizeError, Options, bufferize
-from ir_bridge.parse import DEEPEST_NESTING, MOST_OPS
+from ir_bridge.mlir.parse import DEEPEST_NESTING, MOST_OPS
 
 TINY = example("tiny")
 COMMAND = [sys.executable, "-c", "import sys, bufferize.cli; sys.exit(bufferize.cli.main())"]

@@ -9,8 +9,8 @@ from support import bufferized, checked, main
 from bufferize import Options, bufferize
 from bufferize.check import check
 from bufferize.extract.greedy import Greedy
-from bufferize.pipeline import load
-from bufferize.progress import Stages
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
 from ir_bridge.execute import monitor
 

@@ -5,8 +5,8 @@ from math import prod
 
 from bufferize import Options, Weights
 from bufferize.extract.evaluate import Solution, evaluate
-from bufferize.pipeline import load, roomy
-from bufferize.progress import Stages
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.run import load, roomy
 from bufferize.research.bench import Bench
 
 # Orders that only lower the peak come from a local search, so brute force is matched exactly without them.

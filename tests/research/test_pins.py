@@ -7,7 +7,7 @@ from support import main
 from tiny_programs import CALLS, FILLS, SHARED, TINY, TRADE
 
 from bufferize import BufferizeError, Options, UsageError, bufferize, cli
-from bufferize.pipeline import decisions
+from bufferize.pipeline.run import decisions
 from bufferize.research import save_plan
 from bufferize.testing import verify
 

@@ -1,0 +1,170 @@
+"""What each option costs. Every figure is counted once for each time that its region runs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, prod
+
+from bufferize.egraph.facts import hoisted_block
+from bufferize.options import Work
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.model.behaviour import Access, Hold, Insert, Loop, Spelled, View, Yield
+from ir_bridge.model.function import Function
+from ir_bridge.model.indices import Index, bounds, symbols
+from ir_bridge.model.places import Box, Step, reshape_groups
+from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Primitive, frame, next_window
+
+UNKNOWN_SIZE = 64  # Elements along an axis of which not even a bound is known.
+UNKNOWN_PART = 16  # Likewise, for a slice.
+UNKNOWN_TRIPS = 16
+UNKNOWN_ELEMENT = 8  # Bytes.
+LARGEST = 2**200  # Sizes and counts stop here, so that their products stay within the range of a float.
+
+
+def estimate(size: Index | None) -> int:
+    if isinstance(size, int):
+        return max(0, size)
+    high = inf if size is None else bounds(size)[1]
+    if high < inf:
+        return max(1, int(high))
+    return UNKNOWN_PART if size is not None and all(symbol.is_part for symbol in symbols([size])) else UNKNOWN_SIZE
+
+
+def size_of(value: Value, box: Box | None = None) -> int:
+    """Bytes, estimated where they are not known."""
+    shape = box.shape if box else value.shape
+    count = prod(map(estimate, (None,) if shape is None else shape))
+    return min(LARGEST, count * (value.tensor.element.size or UNKNOWN_ELEMENT))
+
+
+def frequencies(function: Function) -> dict[Block | None, int]:
+    """How often each block runs in one call. Every branch counts as taken."""
+    runs: dict[Block | None, int] = {None: 1, function.body: 1}
+    for op in function.ops:
+        if op.regions and op.behaviour:
+            trips = 1
+            if isinstance(op.behaviour, Loop):
+                trips = UNKNOWN_TRIPS if op.behaviour.trips is None else op.behaviour.trips
+            elif isinstance(op.behaviour, Access) and op.behaviour.loops:
+                trips = prod(map(estimate, op.behaviour.loops.sizes))
+            runs.update(dict.fromkeys(op.blocks, min(LARGEST, runs[op.block] * trips)))
+    return runs
+
+
+@dataclass
+class CostModel:
+    function: Function
+    price: Callable[[Work], int]
+    runs: dict[Block | None, int]
+
+    @cached_property
+    def peak_price(self) -> int:
+        return self.price(Work(peak=1))
+
+    def cost(self, choice: Primitive) -> int:
+        work = self.work(choice)
+        return (0 if work is None else self.price(work)) + self.preference(choice)
+
+    def work(self, choice: Primitive) -> Work | None:
+        op, kind = choice.op, choice.kind
+        times = self.runs[op.block]
+        if kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER):
+            times = self.runs[hoisted_block(op)] if kind is Kind.HOISTED_BUFFER else times
+            return Work(op.result.space, allocations=times, allocated=times * size_of(op.result))
+        if kind in COPYING or kind in FILLING:
+            target = op.operands[1] if isinstance(op.behaviour, Insert) else op.result
+            window = op.behaviour.window if isinstance(op.behaviour, Insert) else None
+            boxes = frame(next_window(op), target) if kind in AROUND else [window]
+            size = times * sum(size_of(target, box) for box in boxes)
+            extra = times * (len(boxes) - 1 + (kind is Kind.SHIFT)) if boxes else 0
+            return Work(target.space, copied=size * (kind in COPYING), written=size, extra_ops=extra)
+        if (
+            kind in (Kind.COMPUTED, Kind.RUNS)
+            and isinstance(op.behaviour, Access)
+            and op.behaviour.loops
+            and op.results
+            and (kind is Kind.RUNS or len(op.results) == 1)
+        ):
+            size = times * sum(map(size_of, op.results))
+            return Work(op.results[0].space, copied=size * op.behaviour.copies, written=size)
+        if kind is Kind.INTO and choice.steps and isinstance(box := choice.steps[0], Box) and not _is_unit_stride(box):
+            return Work(op.result.space, strided=times * size_of(op.result))
+        if kind is Kind.VIEW_OF and isinstance(op.behaviour, Access) and isinstance(box := choice.steps[0], Box):
+            return Work(op.result.space, strided=self.slowed_reads(op.result, box))
+        return None
+
+    def preference(self, choice: Primitive) -> int:
+        """Small amounts that break ties towards the plainer program, and one large one."""
+        op, kind = choice.op, choice.kind
+        if kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) and isinstance(op.behaviour, Hold):
+            # An update of the program's own memory is meant to land there, even where that saves nothing.
+            copies = 2**20 if op.behaviour.anchored else 4 * (op.result in self.function.anchored)
+            size = self.runs[op.block] * size_of(op.result) + 1
+            return copies and copies * self.price(Work(op.result.space, copied=size))
+        if kind is Kind.ALREADY_THERE and isinstance(op.behaviour, Hold) and op.operands:
+            # A shared fill that waits for its last user would be live all that time.
+            source = op.operands[0]
+            is_fill = source.owner and isinstance(source.owner.behaviour, Access) and source.owner.behaviour.fill
+            return 3 if is_fill and (len(self.function.uses[source]) > 1 or op.number - source.number > 16) else 0
+        if kind in (Kind.SAME, Kind.VIEW_OF):
+            # A concatenation that can extend an earlier one should, since a piece can lie in only one window.
+            starts_over = isinstance(op.behaviour, Spelled) and len(op.operands) > 1 and choice.source is op.operands[0]
+            return int(isinstance(op.behaviour, View)) + 8 * starts_over
+        return int(kind in (*FILLING, Kind.READ_AS_INPUT, Kind.PASS, Kind.INTO, Kind.OVERWRITE)) + 2 * (
+            kind is Kind.UNUSED
+        )
+
+    def slowed_reads(self, value: Value, box: Box) -> int:
+        """How many more bytes readers would fetch with a stride, if the value were this view."""
+        moving = [axis for axis in box.axes if axis is not None]
+        total = 0
+        for reader, slot, axes in self.readers(value):
+            loops = reader.behaviour.loops if isinstance(reader.behaviour, Access) else None
+            times = self.runs[reader.block]
+            if not (loops and loops.axes and axes):
+                total += (
+                    times
+                    * size_of(reader.operands[slot])
+                    * (not isinstance(reader.behaviour, Access) or bool(reader.results))
+                )
+                continue
+            innermost = next((loop for loop in reversed(range(len(loops.sizes))) if loops.sizes[loop] != 1), None)
+            walked = next((axes[n] for n, loop in enumerate(loops.axes[slot]) if loop == innermost), None)
+            last = max((axis for axis, size in enumerate(value.sizes) if size != 1), default=None)
+            if walked is not None:
+                slowed = (walked in moving[:-1]) - (walked != last)
+                total += (
+                    slowed * times * prod(map(estimate, loops.sizes)) * (value.tensor.element.size or UNKNOWN_ELEMENT)
+                )
+        return max(0, min(LARGEST, total))
+
+    def readers(self, value: Value) -> Iterator[tuple[Op, int, list[int | None] | None]]:
+        """The ops that use the value or a view of it, with the value's innermost axis along each of that view's."""
+        pending: list[tuple[Value, list[int | None] | None]] = [(value, list(range(len(value.sizes))))]
+        while pending:
+            current, axes = pending.pop()
+            for op, slot in self.function.uses[current]:
+                match op.behaviour:
+                    case Yield():
+                        yield op, slot, None
+                    case Access() | Insert() | Loop():
+                        yield op, slot, axes
+                    case View(step) if step and axes:
+                        pending.append((op.result, _viewed_axes(axes, current, step)))
+                    case _ if op.results and op.result.buffered:
+                        pending.append((op.result, axes))
+
+
+def _viewed_axes(axes: list[int | None], source: Value, step: Step) -> list[int | None]:
+    if isinstance(step, Box):
+        return [axes[step.axes.index(axis)] if axis in step.axes else None for axis in range(len(step.shape))]
+    viewed: list[int | None] = [None] * len(step.shape)
+    for sources, targets in reshape_groups(source.sizes, step):
+        innermost = next((axes[axis] for axis in reversed(sources) if source.sizes[axis] != 1), None)
+        for target in targets:
+            viewed[target] = innermost
+    return viewed
+
+
+def _is_unit_stride(box: Box) -> bool:
+    return not box.axes or (box.axes[-1] is not None and box.strides[-1] == 1) or all(size == 1 for size in box.shape)

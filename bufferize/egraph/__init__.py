@@ -1,0 +1,1 @@
+"""Encode a function as facts, and saturate the rules on them."""

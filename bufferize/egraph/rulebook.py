@@ -1,0 +1,187 @@
+"""Load the rule files, and make each rule record its name on what it offers."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from bufferize.egraph.native import bindings
+from bufferize.options import UsageError
+from ir_bridge.ir.errors import BufferizeError, SourceLocation
+from ir_bridge.model.plan import Kind
+
+FOLDERS = ("core", "placement", "permissions")  # Those of `targets` are added for one form of output.
+SCHEDULE = "schedule"
+REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts")
+_RECORDS = {"Use": "offered-by", "permit": "permitted-by"}
+_LATER_FIELDS = ("eval_mode", "no_decomp", "include_subsumed")  # Of a rule, since egglog 14.
+# The other commands run a schedule, print or touch files, outside every limit.
+_DECLARATIONS = (
+    bindings.ActionCommand,
+    bindings.AddRuleset,
+    bindings.Constructor,
+    bindings.Datatype,
+    bindings.Datatypes,
+    bindings.FunctionCommand,
+    bindings.Relation,
+    bindings.Sort,
+)
+_KINDS = list(Kind)
+OPTIONS_OF = {
+    "Destination": _KINDS[: _KINDS.index(Kind.ALREADY_THERE)],
+    "Arrival": _KINDS[_KINDS.index(Kind.ALREADY_THERE) : _KINDS.index(Kind.COMPUTED)],
+    "Form": _KINDS[_KINDS.index(Kind.COMPUTED) : _KINDS.index(Kind.VIA)],
+    "Reaches": [Kind.VIA, Kind.VIA_ALL, Kind.FOUND],
+}
+
+
+@dataclass(frozen=True)
+class RuleFile:
+    name: str
+    path: str
+    text: str
+    shipped: bool
+
+    @property
+    def required(self) -> bool:
+        return self.shipped and self.name in REQUIRED
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    file: RuleFile
+    line: int
+    reason: str  # The comment above it.
+
+
+@dataclass(eq=False)
+class Rulebook:
+    commands: list[tuple[RuleFile, Any]]
+    rules: dict[str, Rule]
+    rulesets: list[str]
+
+
+def rule_files(extra: Iterable[Path] = ()) -> tuple[RuleFile, ...]:
+    shipped = {
+        entry.name.removesuffix(".egg"): (f"rules/{folder}/{entry.name}", entry.read_text(encoding="utf-8"))
+        for folder in FOLDERS
+        for entry in (files("bufferize.rules") / folder).iterdir()
+        if entry.name.endswith(".egg")
+    }
+    found = [RuleFile(name, *shipped[name], True) for name in dict.fromkeys([*REQUIRED, *sorted(shipped)])]
+    for path in map(Path, extra):
+        try:
+            found.append(RuleFile(path.stem, str(path), path.read_text(encoding="utf-8-sig"), False))
+        except (OSError, UnicodeDecodeError) as error:
+            raise BufferizeError(f"cannot read the rule file: {getattr(error, 'strerror', error)}", str(path)) from None
+    return tuple(found)
+
+
+def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook:
+    book, parser = Rulebook([], {}, []), bindings.EGraph()
+    dropped = {name.removesuffix(".egg") for name in without}
+    known = {file.name: file for file in sources if file.name != SCHEDULE or not file.shipped}
+    for file in sources:
+        if file.shipped and file.name == SCHEDULE:
+            book.rulesets = re.findall(r"\(run (\S+?)\)", file.text)
+            continue
+        try:
+            commands = parser.parse_program(file.text, file.path)
+        except bindings.EggSmolError as error:
+            raise rule_error(file, error) from None
+        for command in commands:
+            if isinstance(command, bindings.RuleCommand):
+                rule = _describe(command.rule, file, book)
+                known[rule.name] = file
+                if dropped.isdisjoint((rule.name, file.name)):
+                    book.rules[rule.name] = rule
+                    book.commands.append((file, _recording(command.rule, file)))
+            elif isinstance(command, (bindings.RewriteCommand, bindings.BiRewriteCommand)):
+                where = _location(file, command.rewrite.span)
+                raise BufferizeError("a rewrite has no name", where, 'write it as (rule (…) ((union …)) :name "…")')
+            elif isinstance(command, _DECLARATIONS):
+                book.commands.append((file, command))
+            else:
+                where = _location(file, getattr(command, "span", None) or _schedule_span(command))
+                raise BufferizeError("a rule file can only hold declarations, facts and rules", where)
+    for name in sorted(dropped):
+        if name not in known:
+            nearest = get_close_matches(name, known, 1)
+            raise UsageError(
+                f"no rule or rule file is named '{name}'" + "".join(f"; did you mean '{n}'?" for n in nearest)
+            )
+        if known[name].required:
+            raise UsageError(f"'{name}' cannot be dropped: every plan needs {known[name].path}")
+    return book
+
+
+def _location(file: RuleFile, span: Any) -> SourceLocation:
+    before = file.text.encode()[: getattr(span, "i", 0)].decode(errors="replace")
+    return SourceLocation(file.path, before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1)
+
+
+def _schedule_span(command: Any) -> Any:
+    return command.schedule.span if isinstance(command, bindings.RunSchedule) else None
+
+
+def _describe(rule: Any, file: RuleFile, book: Rulebook) -> Rule:
+    where = _location(file, rule.span)
+    if not rule.name or rule.name.startswith("(rule"):
+        raise BufferizeError("this rule has no name", where, 'add :name "what-it-does"')
+    if rule.name in book.rules:
+        raise BufferizeError(f"{book.rules[rule.name].file.path} has a rule named '{rule.name}' already", where)
+    if not file.shipped:
+        if rule.ruleset not in book.rulesets:
+            hint = f"give it a :ruleset, one of {', '.join(book.rulesets)}"
+            raise BufferizeError(f"rule '{rule.name}' is in no ruleset that runs", where, hint)
+        _check_offers(rule, file)
+    comment: list[str] = []
+    for line in reversed(file.text.split("\n")[: where.line - 1]):
+        if not line.startswith(";"):
+            break
+        comment.insert(0, line.lstrip("; ").strip())
+    return Rule(rule.name, file, where.line, " ".join(comment))
+
+
+def _check_offers(rule: Any, file: RuleFile) -> None:
+    """An option of the wrong sort would merge two decisions, and it would be too late to tell which rule did it."""
+    for action in rule.head:
+        sides = (action.lhs, action.rhs) if isinstance(action, bindings.Union) else ()
+        calls = {side.name: side for side in sides if isinstance(side, bindings.Call)}
+        for decision in calls.keys() & OPTIONS_OF.keys() if "Use" in calls else ():
+            for option in calls["Use"].args:
+                if isinstance(option, bindings.Call) and option.name in set(_KINDS) - set(OPTIONS_OF[decision]):
+                    raise BufferizeError(
+                        f"{option.name} is no option of {decision}",
+                        _location(file, option.span),
+                        f"its options are {', '.join(OPTIONS_OF[decision])}",
+                    )
+
+
+def _recording(rule: Any, file: RuleFile) -> Any:
+    head = list(rule.head)
+    name = bindings.Lit(rule.span, bindings.String(rule.name))
+    for position, action in enumerate(rule.head):
+        if isinstance(action, bindings.Panic) and not file.shipped:
+            where = _location(file, action.span)
+            head[position] = bindings.Panic(action.span, f"{where}: rule '{rule.name}': {action.msg}")
+        is_union = isinstance(action, bindings.Union)
+        for term in (action.lhs, action.rhs) if is_union else (getattr(action, "expr", None),):
+            if isinstance(term, bindings.Call) and term.name in _RECORDS:
+                head.append(
+                    bindings.Expr_(rule.span, bindings.Call(rule.span, _RECORDS[term.name], [*term.args, name]))
+                )
+    later = [getattr(rule, name) for name in _LATER_FIELDS if hasattr(rule, name)]
+    return bindings.RuleCommand(bindings.Rule(rule.span, head, rule.body, rule.name, rule.ruleset, *later))
+
+
+def rule_error(file: RuleFile, error: Any) -> BufferizeError:
+    """egglog starts a message with the span that it is about, and ends it with the cause."""
+    lines = [line.strip() for line in error.context.splitlines() if line.strip()]
+    span = re.search(r"In (\d+):(\d+)", error.context)
+    where = SourceLocation(file.path, int(span[1]), int(span[2])) if span else file.path
+    return BufferizeError(lines[-1], where)

@@ -1,0 +1,1 @@
+"""Decide what is really allocated for a plan's buffers."""

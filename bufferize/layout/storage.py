@@ -1,0 +1,267 @@
+"""Decide what is really allocated: buffers move into dead arguments, unborn results, each other, and arenas."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+from bufferize.cost.lifetimes import OWN, Lifetimes, live_bytes
+from bufferize.egraph.facts import is_parallel, repeats
+from bufferize.extract.problem import Problem
+from bufferize.layout.packing import Item, height, pack
+from bufferize.layout.slabs import in_slabs
+from bufferize.options import Options
+from ir_bridge.ir.ops import Block, Op
+from ir_bridge.model.indices import is_static, product
+from ir_bridge.model.layouts import is_dense, layout_of
+from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.plan import Arena, Plan, Suballocation
+
+TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
+PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
+WORTH_SLABS = 0.9  # Loops are added only if they leave less than this share of the peak.
+HOSTS_TRIED, ENDS_TRIED, RETREATS, MOST_PACKINGS = 32, 6, 3, 4
+Suballocations = dict[Root, Suballocation]
+
+
+@dataclass(slots=True)
+class Allocation:
+    host: Root | Arena
+    start: int
+    end: int
+    size: int
+
+
+def allocations(lifetimes: Lifetimes, suballocations: Suballocations) -> list[Allocation]:
+    """Each is made before the first op of its block that needs it, and freed after the last."""
+    found: dict[Root | Arena, Allocation] = {}
+    timeline = lifetimes.timeline
+    for root, span in lifetimes.own.items():
+        host = suballocations[root].host if root in suballocations else root
+        if isinstance(host, Arena) or host.origin in OWN:
+            first, last = (op.ancestor(host.block) for op, _ in (span.first, span.last))
+            start = min(span.start, timeline.starts[first]) if first else span.start
+            end = max(span.end, timeline.ends[last]) if last else span.end
+            size = host.size if isinstance(host, Arena) else lifetimes.spans[host].size
+            known = found.setdefault(host, Allocation(host, start, end, size))
+            known.start, known.end = min(known.start, start), max(known.end, end)
+    return list(found.values())
+
+
+def peak_of(lifetimes: Lifetimes, suballocations: Suballocations) -> int:
+    made = allocations(lifetimes, suballocations)
+    return max(live_bytes([(one.start, one.end, one.size) for one in made], lifetimes.timeline.length))
+
+
+def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
+    planner = _Planner(problem, lifetimes, options)
+    is_plain = options.strategy == "copy-before-write" or problem.function.name in options.copy_before_write_in
+    is_pressed = options.objective == "peak" or options.memory_limit is not None
+    peak_counts, share = is_pressed or problem.costs.peak_price > 0, 1 if is_pressed else WORTH_SLABS
+    if peak_counts and not is_plain and (sliced := in_slabs(problem, lifetimes, lifetimes.peak * share)):
+        other = _Planner(problem, sliced, options)
+        planner = other if other.least_peak < planner.least_peak * share else planner
+    return planner.with_workspace() if problem.function.takes_workspace else _with_arenas(planner)
+
+
+def _with_arenas(planner: "_Planner") -> Plan:
+    """Of the layouts whose peak is about the lowest, the one with the fewest allocations.
+
+    An arena lives as long as any of its buffers. Where that would raise the peak, it ends before a result is born,
+    and the buffers that outlive it stay separate.
+    """
+    lifetimes, options, starts, separate = planner.lifetimes, planner.options, planner.starts, planner.separate
+    ends = planner.arena_ends() if options.arena else []
+    drafts = [(planner.pack(start, end, sketch=True), start, end) for start in starts for end in ends]
+    ranked = [
+        (len(allocations(lifetimes, d)), peak_of(lifetimes, d), start, end) for d, start, end in drafts if d != start
+    ]
+    ranked.sort(key=lambda draft: draft[:2])
+    count = len(allocations(lifetimes, separate))
+    generous = 1 + PER_ALLOCATION * min(MOST_COUNTED, count)
+    tiers = [(TOLERANCE, count * 0.9), (max(TOLERANCE, generous), count)]  # Each with the most allocations left.
+    for tolerance, most in [(1.0, count)] if options.objective == "peak" else tiers:
+        allowed = planner.least_peak * tolerance + SLACK
+        allowed = allowed if options.memory_limit is None else min(allowed, options.memory_limit)
+        for _, _, start, end in [draft for draft in ranked if draft[0] <= most and draft[1] <= allowed][:MOST_PACKINGS]:
+            if peak_of(lifetimes, packed := planner.chain(planner.pack(start, end))) <= allowed:
+                return replace(lifetimes.plan, suballocations=packed, alignment=options.alignment)
+    return replace(lifetimes.plan, suballocations=separate, alignment=options.alignment)
+
+
+def _scope(block: Block) -> Block:
+    """The outermost block that runs in the same thread."""
+    while block.owner and block.parent and not is_parallel(block.owner):
+        block = block.parent
+    return block
+
+
+class _Planner:
+    def __init__(self, problem: Problem, lifetimes: Lifetimes, options: Options) -> None:
+        self.problem, self.lifetimes, self.spans, self.options = problem, lifetimes, lifetimes.spans, options
+        self.movable = [
+            root
+            for root, span in self.spans.items()
+            if root.origin is Origin.BUFFER and span.size and not (span.escapes or span.recurs)
+        ]
+        # MLIR's deallocation compares the aligned pointers of what control flow hands on, and a view shifts those.
+        merges = (place for place in lifetimes.plan.places.values() if place.root.origin is Origin.MERGE)
+        self.compared = set() if options.dealloc else {leaf.root for place in merges for leaf in leaves(place)}
+
+    @cached_property
+    def starts(self) -> list[Suballocations]:
+        """With buffers in dead arguments; and, if any fit, in unborn results too."""
+        in_arguments = self.suballocate(self.dead_arguments(), {})
+        in_results = self.suballocate(self.unborn_results(), in_arguments)
+        return [in_arguments] if in_results == in_arguments else [in_arguments, in_results]
+
+    @cached_property
+    def separate(self) -> Suballocations:
+        """The best layout without an arena."""
+        return min(map(self.chain, self.starts), key=lambda suballocations: peak_of(self.lifetimes, suballocations))
+
+    @cached_property
+    def least_peak(self) -> int:
+        return peak_of(self.lifetimes, self.separate)
+
+    def rule(self, root: Root) -> str:
+        return next(iter(self.problem.permissions.get(("Lend", root.value.number), ())), "")
+
+    def dead_arguments(self) -> list[Root]:
+        """A caller must not be made to copy: a function that is called lends only what it writes anyway."""
+        plan, function = self.lifetimes.plan, self.problem.function
+        roots = [plan.places[value].root for value in function.arguments]
+        roots = [
+            r for r in roots if r.writable and self.rule(r) and r.shape is not None and is_dense(layout_of(r), r.shape)
+        ]
+        if function.is_called and roots:
+            written = {
+                plan.places[value].root
+                for op in self.lifetimes.timeline.ops
+                for value in plan.written(op)
+                if op in plan.running
+            }
+            return [root for root in roots if root in written]
+        return roots
+
+    def unborn_results(self) -> list[Root]:
+        body = self.problem.function.body
+        returned = (root for root in self.movable if self.spans[root].is_returned and root.block is body)
+        return [root for root in returned if self.rule(root) and is_static(root.shape or ())]
+
+    def suballocate(self, hosts: list[Root], known: Suballocations) -> Suballocations:
+        """Move buffers into these, the results and then the largest first, wherever they are free."""
+        suballocations, hosts = (
+            dict(known),
+            sorted((h for h in hosts if h not in known), key=lambda h: self.spans[h].size),
+        )
+        taken = {host: [(self.spans[host].start, self.spans[host].end)] for host in hosts}
+        guests = [root for root in self.movable if root not in known and root not in taken] if hosts else []
+        for guest in sorted(guests, key=lambda root: (not self.spans[root].is_returned, -self.spans[root].size)):
+            span = self.spans[guest]
+            if _scope(guest.block) is not self.problem.function.body:
+                continue
+            for host in islice(self._roomy(hosts, guest), HOSTS_TRIED):
+                position = bisect_right(taken[host], (span.end + 1, -1))
+                if not position or taken[host][position - 1][1] < span.start:
+                    insort(taken[host], (span.start, span.end))
+                    suballocations[guest] = Suballocation(host, 0, self.rule(host))
+                    break
+        return suballocations
+
+    def _roomy(self, hosts: list[Root], guest: Root) -> Iterator[Root]:
+        first = bisect_left(hosts, self.spans[guest].size, key=lambda host: self.spans[host].size)
+        for host in hosts[first : first + 8 * HOSTS_TRIED]:
+            room = product(host.shape or ()) - product(guest.shape or ())
+            is_alike = (host.value.tensor.element, host.value.space) == (guest.value.tensor.element, guest.value.space)
+            if is_alike and isinstance(room, int) and room >= 0:
+                yield host
+
+    def chain(self, known: Suballocations) -> Suballocations:
+        """A buffer outside the arena succeeds one of its size that has just died, which cannot raise the peak."""
+        suballocations, hosts = dict(known), {suballocation.host for suballocation in known.values()}
+        births = sorted(allocation.start for allocation in allocations(self.lifetimes, known))
+        dead: dict[object, list[tuple[int, Root]]] = defaultdict(list)
+        for root in sorted(self.movable, key=lambda root: self.spans[root].start):
+            span = self.spans[root]
+            if root in known or root in hosts or span.block is not root.block or not self.rule(root):
+                continue
+            alike = dead[root.block, root.value.tensor.element, root.value.space, product(root.shape or ())]
+            before = bisect_left(births, span.start)
+            alike[:] = [entry for entry in alike if not before or entry[0] >= births[before - 1]]
+            entry = next((entry for entry in alike if entry[0] < span.start), None)
+            if entry:
+                alike.remove(entry)
+                suballocations[root] = Suballocation(entry[1], 0, self.rule(root))
+            alike.append((span.end, entry[1] if entry else root))
+        return suballocations
+
+    def _is_packable(self, root: Root) -> bool:
+        known = is_static(root.shape or ()) and root.value.tensor.element.size is not None
+        return (
+            known and root not in self.compared and not self.spans[root].is_returned and self.spans[root].size < 2**48
+        )
+
+    def with_workspace(self) -> Plan:
+        suballocations = self.chain(self.pack(self.starts[0], self.lifetimes.timeline.length))
+        arenas = (
+            suballocation.host for suballocation in suballocations.values() if isinstance(suballocation.host, Arena)
+        )
+        workspace = next((arena for arena in arenas if self._is_workspace(_scope(arena.block), arena.space)), None)
+        return replace(
+            self.lifetimes.plan, suballocations=suballocations, alignment=self.options.alignment, workspace=workspace
+        )
+
+    def _is_workspace(self, scope: Block, space: str | None) -> bool:
+        return self.problem.function.takes_workspace and scope is self.problem.function.body and space is None
+
+    def arena_ends(self) -> list[int]:
+        outside = [span for root, span in self.lifetimes.own.items() if not self._is_packable(root)]
+        largest = sorted(outside, key=lambda span: -span.size)[:ENDS_TRIED]
+        earliest = min((span.start for span in outside), default=self.lifetimes.timeline.length)
+        ends = {self.lifetimes.timeline.length, earliest, *(span.start for span in largest)}
+        end = largest[0].start if largest else 0
+        for _ in range(RETREATS):  # A large buffer that outlives the arena would be live beside all of it.
+            survivors = (span for span in self.lifetimes.own.values() if span.start < end <= span.end)
+            if survivor := max(survivors, key=lambda span: span.size, default=None):
+                ends.add(end := survivor.start)
+        return sorted(ends, reverse=True)
+
+    def pack(self, known: Suballocations, end: int, sketch: bool = False) -> Suballocations:
+        """Move the buffers that die before `end` into arenas. A sketch has the least size and no offsets."""
+        suballocations, hosts = dict(known), {suballocation.host for suballocation in known.values()}
+        groups: dict[tuple[Block, str | None], list[Root]] = defaultdict(list)
+        for root in self.movable:
+            if self._is_packable(root) and root not in known and root not in hosts and self.spans[root].end < end:
+                groups[_scope(root.block), root.value.space].append(root)
+        for (scope, space), roots in groups.items():
+            if len(roots) < 2 and not self._is_workspace(scope, space):
+                continue
+            spans = [self.spans[root] for root in roots]
+            unit = self.options.alignment or 1
+            while unit < max(root.value.tensor.element.size or 1 for root in roots):
+                unit *= 2
+            arena = Arena(_home([b for root in roots for b in (root.block, self.spans[root].block)]), space)
+            items = [Item(span.start, span.end, span.size) for span in spans]
+            if sketch:
+                offsets, arena.size = [0] * len(roots), max(live_bytes(items, self.lifetimes.timeline.length))
+            else:
+                units = [item._replace(size=-(-item.size // unit)) for item in items]
+                offsets = [offset * unit for offset in pack(units, exact=self.options.budget > 0)]
+                arena.size = height(items, offsets)
+            suballocations |= {root: Suballocation(arena, offset) for root, offset in zip(roots, offsets, strict=True)}
+        return suballocations
+
+
+def _home(blocks: Collection[Block]) -> Block:
+    """The innermost block around all of these that no sequential loop repeats."""
+    home = next(iter(blocks))
+    for block in dict.fromkeys(blocks):
+        while not home.encloses(block) and home.parent:
+            home = home.parent
+    owner: Op | None = home.owner
+    while owner and owner.block and not is_parallel(owner):
+        home, owner = owner.block if repeats(owner) else home, owner.block.owner
+    return home

@@ -1,0 +1,121 @@
+"""The whole way from tensor IR to memref IR."""
+
+import gc
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, overload
+
+from bufferize.check import check_output
+from bufferize.options import Options
+from bufferize.pipeline.planning import Chooser, Planner
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.statistics import Statistics, gather
+from bufferize.steering.selections import PlanEntry
+from ir_bridge.emit import Globals, assemble, emit_declaration, emit_function
+from ir_bridge.ir.ops import Op
+from ir_bridge.mlir.build import build
+from ir_bridge.mlir.parse import parse
+from ir_bridge.mlir.printing import to_text
+from ir_bridge.mlir.read import Module, is_module, read
+
+Output = TypeVar("Output")
+DEEPEST_RECURSION = 100_000  # Python frames, which take no room on the C stack.
+
+
+@dataclass(frozen=True)
+class Result(Generic[Output]):
+    output: Output
+    plan: Mapping[str, PlanEntry]  # By the decision's identifier, wherever there was a choice.
+    statistics: Statistics
+    remarks: tuple[str, ...] = ()  # On what was left as it is.
+    warnings: tuple[str, ...] = ()  # Each was also issued as a `BufferizeWarning`.
+
+
+@overload
+def bufferize(source: str, options: Options | None = None, *, name: str = "<input>") -> Result[str]: ...
+@overload
+def bufferize(source: Any, options: Options | None = None, *, name: str = "<input>") -> Result[Any]: ...
+def bufferize(source: Any, options: Options | None = None, *, name: str = "<input>") -> Result[Any]:
+    """Bufferize MLIR text, or a `torch_mlir.ir.Module`, which stays as it is. The output is of the same kind.
+
+    `name` stands for the input in errors and locations. Raises `BufferizeError` if the input cannot be bufferized.
+    """
+    options, stages = options or Options(), Stages()
+    with roomy():
+        result = run(load(source, name, stages), options, stages)
+        if is_module(source):
+            return result
+        return replace(result, output=to_text(result.output, options.print_generic, options.print_debuginfo))
+
+
+def load(source: Any, name: str, stages: Stages) -> Module:
+    with stages.timed("read"):
+        return read(source if is_module(source) else parse(source, name), name)
+
+
+def run(module: Module, options: Options, stages: Stages, choose: Chooser | None = None) -> Result[Any]:
+    # The other forms of output are imported only on request, to keep the command's start short.
+    if options.emit == "tensor":
+        from bufferize.pipeline.tensor_output import tensor_options
+
+        options = tensor_options(options)
+    planner = Planner(options, stages, choose)
+    planner.plan_module(module)
+    with stages.timed("emit"):
+        output, remarks = _output(module, planner)
+    statistics = gather(planner.planned, stages.seconds)
+    return Result(output, decisions(planner), statistics, tuple(remarks), tuple(planner.warnings))
+
+
+def _output(module: Module, planner: Planner) -> tuple[Any, list[str]]:
+    options = planner.options
+    if options.emit == "tensor":
+        from bufferize.pipeline.tensor_output import emit_tensor
+
+        return emit_tensor(module, planner), []
+    if options.emit == "analysis":
+        from bufferize.pipeline.analysis_output import annotate
+
+        return annotate(module, planner, options.print_conflicts), []
+    output = emit(module, planner)
+    if not options.normalize_memrefs:
+        return output, []
+    from ir_bridge.normalize import normalize_memrefs
+
+    return output, normalize_memrefs(output, module.name)
+
+
+def emit(module: Module, planner: Planner) -> Any:
+    def convert(source: Op, globals_: Globals) -> Op | None:
+        if planned := planner.planned.get(source):
+            return emit_function(planned.plan, planned.summary, globals_, planner.options.dealloc)
+        return emit_declaration(source, planner.declared[source]) if source in planner.declared else None
+
+    output = replace(module, op=assemble(module.op, convert, planner.options.alignment, planner.options))
+    check_output(output, {source: one.plan for source, one in planner.planned.items()}, planner.options)
+    return build(output)
+
+
+def decisions(planner: Planner) -> dict[str, PlanEntry]:
+    return {
+        one.problem.identifier(decision): PlanEntry(option.name, option.rules)
+        for one in planner.planned.values()
+        for decision, option in sorted(one.extraction.solution.chosen.items(), key=lambda entry: entry[0].position)
+        if decision.kind == "order" or (len(decision.options) > 1 and decision.kind != "reach")
+    }
+
+
+@contextmanager
+def roomy() -> Iterator[None]:
+    """Allow deep recursion, and pause the cycle collector, whose passes over all live objects are not linear."""
+    limit, collects = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(limit, DEEPEST_RECURSION))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if collects:
+            gc.enable()

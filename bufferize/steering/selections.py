@@ -1,0 +1,97 @@
+"""Name the options of a problem, and rebuild a selection from such names."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import NamedTuple
+
+from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.extract.problem import Decision, Node, Problem, Selection
+from ir_bridge.ir.errors import BufferizeError
+
+HELPERS = ("reach", "run")  # Kinds of decision that follow from the others.
+BEFORE = "before:"
+
+
+class PlanEntry(NamedTuple):
+    option: str
+    rules: tuple[str, ...]
+
+
+def fork(problem: Problem) -> Problem:
+    """The same decisions and options, with clauses that can grow apart."""
+    shared = [field.name for field in fields(problem) if not field.name.startswith("_") and field.name != "clauses"]
+    forked = Problem(**{name: getattr(problem, name) for name in shared})
+    forked.learn(problem.clauses)
+    return forked
+
+
+def named_decisions(problem: Problem) -> dict[str, Decision]:
+    return {problem.identifier(decision): decision for decision in problem.decisions if decision.kind not in HELPERS}
+
+
+def named_move(problem: Problem, identifier: str) -> Node | None:
+    """Moves are made on demand, so an identifier such as `main/7.2/before:6.2` may be the first to ask for one."""
+    subject, _, earlier = identifier.rpartition(f"/{BEFORE}")
+    function, _, later = subject.rpartition("/")
+    ops = {op.label: op for op in problem.function.ops}
+    if function != problem.function.label or later not in ops or earlier not in ops:
+        return None
+    return problem.move(ops[later], ops[earlier])
+
+
+def function_of(identifier: str) -> str:
+    return identifier.rsplit("/", 2)[0]
+
+
+def restore(problem: Problem, names: Mapping[str, str]) -> Solution:
+    """The plan that has these options, by the identifiers of their decisions. Nothing is optimized."""
+    decisions = named_decisions(problem)
+    chosen: Selection = {
+        decision: decision.options[0]
+        for decision in problem.decisions
+        if len(decision.options) == 1 and decision.kind not in ("order", "reach")
+    }
+    for identifier, name in names.items():
+        if function_of(identifier) == problem.function.label:
+            offered = decisions[identifier].options if identifier in decisions else [named_move(problem, identifier)]
+            if (option := next((o for o in offered if o and o.name == name), None)) is None:
+                raise BufferizeError(f"no rule offers '{identifier}={name}'")
+            chosen[option.decision] = option
+    wrong: set[Node] = set()
+    while True:
+        outcome = evaluate(problem, _with_routes(problem, chosen, wrong))
+        if isinstance(outcome, Solution):
+            return outcome
+        routes = {reason for clash in outcome for reason in clash.reasons if reason.decision.kind == "reach"}
+        if not routes:
+            raise BufferizeError(f"at {problem.function.locate(outcome[0].op)}, {outcome[0].message}")
+        wrong |= routes
+
+
+def _with_routes(problem: Problem, named: Selection, wrong: set[Node]) -> Selection:
+    """Add the helper decisions, which say why a tensor lies in a target, and keep what is needed."""
+    chosen, tried = dict(named), set[Decision]()
+
+    def is_met(option: Node) -> bool:
+        routes = (need for need in option.needs if need.kind == "reach")
+        return all(chosen.get(required.decision) is required for required in option.requires) and all(
+            map(has_route, routes)
+        )
+
+    def has_route(decision: Decision) -> bool:
+        if decision not in tried:
+            tried.add(decision)
+            if route := next((o for o in decision.options if o not in wrong and is_met(o)), None):
+                chosen[decision] = route
+        return decision in chosen
+
+    unmet = {option for option in named.values() if not is_met(option)}
+    try:
+        needed = problem.needed(chosen)
+    except KeyError as error:
+        decision = error.args[0]
+        raise BufferizeError(f"it leaves '{problem.identifier(decision)}' open") from None
+    for decision, option in needed.items():
+        if option in unmet:
+            raise BufferizeError(f"'{problem.identifier(decision)}={option.name}' requires options that it lacks")
+    return needed

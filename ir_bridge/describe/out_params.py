@@ -1,0 +1,71 @@
+"""Let the callers of public functions pass the buffers for their tensor results."""
+
+from dataclasses import replace
+
+from ir_bridge.describe.calls import declared_type, is_public
+from ir_bridge.describe.symbol_tables import SymbolTable
+from ir_bridge.ir.attributes import dictionaries, string
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Block, Op, Value, walk
+from ir_bridge.ir.types import TensorType
+from ir_bridge.mlir.bindings import ir
+from ir_bridge.mlir.read import SIGNATURE, Module
+from ir_bridge.model.settings import Settings
+
+RESULT = "bufferize.result"
+
+
+def add_out_params(module: Module, table: SymbolTable, settings: Settings) -> None:
+    """Each result becomes a request to materialize it, so the rules can produce it in place."""
+    for name in list(table.calls):
+        function = table.symbols[name]
+        results = function.attributes[SIGNATURE][1]
+        if len(function.blocks) == 1 and is_public(function) and any(isinstance(kind, TensorType) for kind in results):
+            if any(isinstance(kind, TensorType) and kind.shape is None for kind in results):
+                raise BufferizeError("an unranked result cannot be an out parameter", module.locate(function))
+            if name in table.called:
+                _split_off_body(module, table, name)
+            _redirect_results(function, settings)
+
+
+def _split_off_body(module: Module, table: SymbolTable, name: str) -> None:
+    """Calls inside the module go on to a private function with the old signature."""
+    function, inner = table.symbols[name], f"{name}_body"
+    while inner in table.symbols:
+        inner += "_"
+    with module.context:
+        names = {"sym_name": ir.StringAttr.get(inner), "sym_visibility": ir.StringAttr.get("private")}
+        callee = ir.FlatSymbolRefAttr.get(inner)
+    table.symbols[inner] = body = replace(function, attributes=function.attributes | names)
+    for op in walk(table.op.blocks):
+        if op.name == "func.call" and string(op, "callee") == name:
+            op.attributes["callee"] = callee
+    table.calls = {caller: [inner if c == name else c for c in callees] for caller, callees in table.calls.items()}
+    table.calls[inner], table.calls[name] = table.calls[name], [inner]
+    arguments, results = ([Value(kind) for kind in kinds] for kinds in function.attributes[SIGNATURE])
+    call = Op("func.call", arguments, results, {"callee": callee}, [], function.location, has_tensors=True)
+    done = Op("func.return", list(results), location=function.location, has_tensors=True)
+    function.regions = [[Block(list(arguments), [call, done], function)]]
+    table.op.body.ops.insert(table.op.body.ops.index(function), body)
+
+
+def _redirect_results(function: Op, settings: Settings) -> None:
+    inputs, results = function.attributes[SIGNATURE]
+    body, done = function.body, function.body.terminator
+    marks, result_marks = (
+        dictionaries(function, "arg_attrs", len(inputs)),
+        dictionaries(function, "res_attrs", len(results)),
+    )
+    kept = [number for number, kind in enumerate(results) if not isinstance(kind, TensorType)]
+    for number, value in enumerate(done.operands):
+        if isinstance(value.type, TensorType):
+            body.arguments.append(target := Value(declared_type(value.type, {}, settings)))
+            marks.append(result_marks[number] | {RESULT: "unit"})
+            flags = {"restrict": "unit", "writable": "unit"}
+            store = Op("bufferization.materialize_in_destination", [value, target], [], flags, [], done.location)
+            store.has_tensors = True
+            body.ops.insert(-1, store)
+    done.operands, done.has_tensors = [done.operands[number] for number in kept], False
+    signature = [argument.type for argument in body.arguments], [results[number] for number in kept]
+    lists = {"arg_attrs": marks, "res_attrs": [result_marks[number] for number in kept]}
+    function.attributes = function.attributes | lists | {SIGNATURE: signature}

@@ -1,0 +1,1 @@
+"""MLIR's ops, types and attributes as plain Python objects."""

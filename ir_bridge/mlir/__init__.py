@@ -1,0 +1,1 @@
+"""Parse, read, build and print, through MLIR's bindings."""

@@ -1,0 +1,65 @@
+"""A described function: its ops with their behaviour, and what is known of it as a whole."""
+
+from dataclasses import dataclass, field
+
+from ir_bridge.ir.errors import SourceLocation
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import MemRefType
+from ir_bridge.mlir.read import Module
+from ir_bridge.model.behaviour import Join
+from ir_bridge.model.indices import Index
+from ir_bridge.model.memory import Memory
+from ir_bridge.model.settings import BoundaryLayout, Settings
+
+
+@dataclass(slots=True)
+class Argument:
+    position: int
+    type: MemRefType
+    writable: bool | None  # None until the program's own use of it has decided.
+    offered: bool = False  # The program uses it as a destination.
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    op: Op
+    module: Module
+    settings: Settings
+    is_public: bool
+    is_called: bool
+    result_layout: BoundaryLayout
+    arguments: dict[Value, Argument]
+    joins: dict[Value, Join]
+    memory: Memory
+    label: str = ""  # What identifiers call it: its name, with a suffix if a function of another module has that too.
+    ops: list[Op] = field(default_factory=list)  # Parents first; nothing from inside an op without tensors.
+    tensors: list[Value] = field(default_factory=list)
+    uses: dict[Value, list[tuple[Op, int]]] = field(default_factory=dict)
+    ends: dict[Block, int] = field(default_factory=dict)  # The last number inside each block.
+    indices: dict[Value, Index] = field(default_factory=dict)  # What its integers are known to be.
+    effects: set[Op] = field(default_factory=set)  # These keep their order.
+    always: set[Op] = field(default_factory=set)  # These run whenever their block does.
+    measured: set[Value] = field(default_factory=set)  # Tensors whose sizes only their own buffer tells.
+    watched: set[Value] = field(default_factory=set)  # Tensors at home in memory that others can see.
+    anchored: set[Value] = field(default_factory=set)  # Those of them whose updates are meant to land there.
+
+    @property
+    def body(self) -> Block:
+        return self.op.body
+
+    @property
+    def takes_workspace(self) -> bool:
+        """Whether its caller passes its arena. A call inside the module has none to pass."""
+        return self.settings.workspace_arg and self.is_public and not self.is_called
+
+    def locate(self, op: Op | None) -> SourceLocation:
+        return self.module.locate(op or self.op)
+
+    def definer(self, value: Value) -> Op:
+        assert value.block is not None
+        return value.owner or value.block.owner or self.op
+
+    def sees(self, op: Op, value: Value) -> bool:
+        """Whether the value's definition dominates the op."""
+        return value.block is not None and value.number < op.number <= self.ends.get(value.block, -1)

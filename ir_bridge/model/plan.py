@@ -1,0 +1,179 @@
+"""A plan: a described function in its final order, with a place for each tensor. It is plain data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.model.behaviour import Access, Hold, Insert
+from ir_bridge.model.function import Function
+from ir_bridge.model.indices import Index
+from ir_bridge.model.places import Box, Place, Root, Step
+
+
+class Kind(StrEnum):
+    """The primitives that the checker and the emitter know. `rules/core/vocabulary.egg` explains each."""
+
+    NEW_BUFFER = "NewBuffer"
+    HOISTED_BUFFER = "HoistedBuffer"
+    IN_PLACE = "InPlace"
+    OVERWRITE = "Overwrite"
+    INTO = "Into"
+
+    ALREADY_THERE = "AlreadyThere"
+    COPY = "Copy"
+    FILL = "Fill"
+    COPY_AROUND = "CopyAround"
+    FILL_AROUND = "FillAround"
+    DISCARD = "Discard"
+    READ_AS_INPUT = "ReadAsInput"
+    SHIFT = "Shift"
+
+    COMPUTED = "Computed"
+    SAME = "Same"
+    VIEW_OF = "ViewOf"
+    STAY = "Stay"
+    PASS = "Pass"
+    RELEASE = "Release"
+    UNUSED = "Unused"
+
+    # These only steer the extractor.
+    VIA = "Via"
+    VIA_ALL = "ViaAll"
+    FOUND = "Found"
+    RUNS = "Runs"
+    BEFORE = "Before"
+
+
+COPYING = (Kind.COPY, Kind.COPY_AROUND, Kind.SHIFT)
+FILLING = (Kind.FILL, Kind.FILL_AROUND)
+AROUND = (Kind.COPY_AROUND, Kind.FILL_AROUND)
+STAND_INS = (Kind.SAME, Kind.VIEW_OF)
+BORROWING = (*STAND_INS, Kind.INTO, Kind.OVERWRITE)  # They put a tensor where the program does not.
+Term = tuple[Any, ...]  # Of the e-graph: a constructor's name, then numbers and terms.
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Primitive:
+    kind: Kind
+    op: Op
+    source: Value | None = None  # The tensor whose place or contents it takes; for a fill, the scalar.
+    steps: tuple[Step, ...] = ()  # The views that lead from the source's place to its own.
+    rules: tuple[str, ...] = ()
+    name: str = ""  # Unique among the options of its decision.
+    term: Term = ()
+
+    def __repr__(self) -> str:
+        return f"{self.op.label}={self.name}"
+
+
+@dataclass(eq=False, slots=True)
+class Arena:
+    block: Block
+    space: str | None
+    size: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Suballocation:
+    """A buffer that is not allocated on its own: it is a range of an arena, or the start of another buffer."""
+
+    host: Arena | Root
+    offset: int = 0
+    rule: str = ""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class SlabLoop:
+    """Ops that run in one loop, each time on the next of so many equal slabs. Those between them run before it."""
+
+    ops: list[Op]
+    count: int
+
+
+@dataclass(eq=False)
+class Plan:
+    function: Function
+    order: dict[Block, list[Op]]  # The ops that run, and those whose result another tensor stands in for.
+    running: set[Op]
+    forms: dict[Value, Primitive]  # For a hold, its destination.
+    arrivals: dict[Op, Primitive]
+    places: dict[Value, Place]
+    moves: list[Primitive] = field(default_factory=list)
+    splits: dict[Op, dict[int, tuple[int, ...]]] = field(default_factory=dict)  # Per op and loop, its factors.
+    slab_loops: list[SlabLoop] = field(default_factory=list)
+    slab_buffers: dict[Root, Root] = field(default_factory=dict)  # For a temporary of such a loop, room for one slab.
+    suballocations: dict[Root, Suballocation] = field(default_factory=dict)
+    alignment: int = 64  # Bytes; 0 leaves it to the allocator.
+    workspace: Arena | None = None  # The arena that the caller passes.
+
+    def ops(self) -> Iterator[Op]:
+        """In the order of the emitted text."""
+        pending = self.order[self.function.body][::-1]
+        while pending:
+            yield (op := pending.pop())
+            for block in reversed(op.blocks) if op.regions else ():
+                pending += reversed(self.order.get(block, ()))
+
+    def operands(self, op: Op) -> list[tuple[int, Value]]:
+        """Each operand with its slot. An init that is read as an input comes once more, at the end."""
+        operands = list(enumerate(op.operands))
+        for slot, value in enumerate(op.operands):
+            arrival = value.owner and self.arrivals.get(value.owner)
+            if arrival and arrival.kind is Kind.READ_AS_INPUT and arrival.source:
+                operands.append((slot, arrival.source))
+        return operands
+
+    def written(self, op: Op) -> list[Value]:
+        """The tensors into whose places a running op writes."""
+        if isinstance(op.behaviour, Access):
+            return [op.operands[write.slot] for write in op.behaviour.writes]
+        moves = op in self.arrivals and self.arrivals[op].kind in (*COPYING, *FILLING)
+        if moves and self.arrivals[op].kind in AROUND:
+            moves = bool(frame(next_window(op), op.result))
+        return [self.transfer(op)[1]] if moves else []
+
+    def stored(self, root: Root) -> Root:
+        """The buffer that layout finds room for."""
+        return self.slab_buffers.get(root, root)
+
+    def host(self, root: Root) -> Root | Arena:
+        """What is really allocated for a buffer."""
+        root = self.stored(root)
+        return self.suballocations[root].host if root in self.suballocations else root
+
+    def transfer(self, op: Op) -> tuple[Value | None, Value, Box | None]:
+        """What a hold or an insertion moves, into which tensor, and into which window of it."""
+        if isinstance(op.behaviour, Insert):
+            return op.operands[0], op.operands[1], op.behaviour.window
+        return op.operands[0] if op.operands else None, op.result, None
+
+
+def next_window(hold: Op) -> Box:
+    """The window of the insertion that asked for this hold."""
+    assert isinstance(hold.behaviour, Hold) and hold.behaviour.user is not None
+    insert = hold.behaviour.user.behaviour
+    assert isinstance(insert, Insert) and insert.window is not None
+    return insert.window
+
+
+def frame(window: Box, whole: Value) -> list[Box]:
+    """The strips that cover everything but a window with unit strides, each element once."""
+    offsets: list[Index] = [0] * len(whole.sizes)
+    sizes, strips = list(whole.sizes), []
+    for axis, (start, extent) in enumerate(zip(window.offsets, window.extents, strict=True)):
+        for first, size in ((0, start), (start + extent, whole.sizes[axis] - start - extent)):
+            if size != 0:
+                strips.append(
+                    Box.window(
+                        [*offsets[:axis], first, *offsets[axis + 1 :]], [*sizes[:axis], size, *sizes[axis + 1 :]]
+                    )
+                )
+        offsets[axis], sizes[axis] = start, extent
+    return strips
+
+
+def lends(op: Op) -> list[Value]:
+    """The tensors whose buffers can still be reached after the op, by other names."""
+    return [op.operands[slot] for slot in op.behaviour.lends] if isinstance(op.behaviour, Access) else []

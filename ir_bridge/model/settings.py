@@ -1,0 +1,44 @@
+"""The options that decide what is bufferized, and how buffers look at the edges. docs/pipeline.md explains each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ir_bridge.ir.types import TensorType
+
+BoundaryLayout = Literal["identity", "dynamic", "inferred"]
+UnknownLayout = Literal["dynamic", "identity"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    function_boundaries: bool = True
+    boundary_layout: BoundaryLayout | None = None  # None for the contract's: identity, but free in private functions.
+    unknown_layout: UnknownLayout = "dynamic"
+    allow_unknown_ops: bool = False
+    dialects: Sequence[str] = ()  # If any, only their ops are bufferized.
+    ops: Sequence[Path] = ()  # Files that describe further ops.
+    must_infer_memory_space: bool = False
+    encoding_as_memory_space: bool = False
+    allocs_from_loops: bool = True
+    check_parallel_regions: bool = True
+    results_to_out_params: bool = False
+    workspace_arg: bool = False
+
+    def bufferizes(self, op_name: str) -> bool:
+        dialect = op_name.partition(".")[0]
+        return (not self.dialects or dialect in self.dialects) and (self.function_boundaries or dialect != "func")
+
+    @property
+    def may_leave_tensors(self) -> bool:
+        return self.allow_unknown_ops or bool(self.dialects) or not self.function_boundaries
+
+    def memory_space(self, kind: TensorType) -> str | None:
+        return memory_space(kind.encoding) if self.encoding_as_memory_space else None
+
+
+def memory_space(attribute: str | None) -> str | None:
+    """As a memref type prints it. None is the default space."""
+    space = attribute and attribute.removesuffix(" : i64")
+    return None if space == "0" else space
