@@ -9,10 +9,12 @@ from bufferize.facts import hoisted_block
 from bufferize.options import Work
 from ir_bridge.behaviour import Access, Hold, Insert, Loop, Spelled, View, Yield
 from ir_bridge.function import Function
-from ir_bridge.indices import Index, bounds, symbols
+from ir_bridge.indices import Index, bounds, static_shape, symbols
+from ir_bridge.layouts import elements_spanned
 from ir_bridge.places import Box, Step, reshape_groups
 from ir_bridge.plain import Block, Op, Value
 from ir_bridge.plan import AROUND, COPYING, FILLING, Choice, Kind, frame, next_window
+from ir_bridge.types import Layout
 
 UNKNOWN_SIZE = 64  # Elements along an axis of which not even a bound is known.
 UNKNOWN_PART = 16  # Likewise, for a slice.
@@ -35,6 +37,14 @@ def size_of(value: Value, box: Box | None = None) -> int:
     shape = box.shape if box else value.shape
     count = prod(map(estimate, (None,) if shape is None else shape))
     return min(LARGEST, count * (value.tensor.element.size or UNKNOWN_ELEMENT))
+
+
+def buffer_size(value: Value) -> int:
+    """Of a new buffer for it, which has gaps if its user asks for strides."""
+    layout = value.owner.behaviour.layout if value.owner and isinstance(value.owner.behaviour, Hold) else None
+    if not isinstance(layout, Layout):
+        return size_of(value)
+    return elements_spanned(layout, static_shape(value.sizes)) * (value.tensor.element.size or UNKNOWN_ELEMENT)
 
 
 def frequencies(function: Function) -> dict[Block | None, int]:
@@ -70,7 +80,7 @@ class CostModel:
         times = self.runs[op.block]
         if kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER):
             times = self.runs[hoisted_block(op)] if kind is Kind.HOISTED_BUFFER else times
-            return Work(op.result.space, allocations=times, allocated=times * size_of(op.result))
+            return Work(op.result.space, allocations=times, allocated=times * buffer_size(op.result))
         if kind in COPYING or kind in FILLING:
             target = op.operands[1] if isinstance(op.behaviour, Insert) else op.result
             window = op.behaviour.window if isinstance(op.behaviour, Insert) else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from bufferize.cost import size_of
+from bufferize.cost import buffer_size, size_of
 from bufferize.facts import repeats
 from bufferize.problem import Problem
 from bufferize.timeline import Timeline
@@ -93,7 +93,7 @@ class Lifetimes:
         start = self.timeline.starts[op] if from_start else end
         assert op.block is not None
         if (span := self.spans.get(root)) is None:
-            span = self.spans[root] = Span(start, end, size_of(root.value), (op, value), (op, value), op.block)
+            span = self.spans[root] = Span(start, end, buffer_size(root.value), (op, value), (op, value), op.block)
         if start < span.start:
             span.start, span.first = start, (op, value)
         if end >= span.end:

@@ -105,6 +105,7 @@ class _Planner:
             root
             for root, span in self.spans.items()
             if root.origin is Origin.BUFFER and span.size and not (span.escapes or span.recurs)
+            if is_dense(layout_of(root), root.shape)
         ]
         # MLIR's deallocation compares the aligned pointers of what control flow hands on, and a view shifts those.
         merges = (place for place in lifetimes.plan.places.values() if place.root.origin is Origin.MERGE)

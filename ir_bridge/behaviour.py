@@ -25,6 +25,7 @@ class Hold:
     anchored: bool = False  # It should be, at any price, unless that buffer may not be written.
     explicit: bool = False  # The program asked for a new buffer and a copy.
     escapes: bool = False  # The program gets the buffer as a memref.
+    layout: Layout | AffineLayout | None = None  # Of a new buffer, where its user does not take a dense one.
     unguarded: bool = False  # We added it, so nothing keeps its sizes from being negative.
 
 

@@ -7,6 +7,7 @@ from math import prod
 
 from ir_bridge.indices import Index, Shape, Symbol, is_static, static, static_shape, variable
 from ir_bridge.places import Box, Place, Reshape, Step, reshape_groups
+from ir_bridge.plain import Value
 from ir_bridge.types import AffineLayout, Layout, MemRefType, StaticShape
 
 Factors = tuple[tuple[int, int], ...]  # Sizes and strides, outermost first.
@@ -74,6 +75,27 @@ def fits(layout: AnyLayout, shape: Shape | None, wanted: Layout | AffineLayout) 
     sizes = (None, *(shape or ()))
     pairs = zip(sizes, (layout.offset, *layout.strides), (wanted.offset, *wanted.strides), strict=True)
     return all(want is None or have == want or size == 1 for size, have, want in pairs)
+
+
+def own_layout(value: Value, wanted: MemRefType) -> Layout | AffineLayout | None:
+    """The layout to allocate for a tensor of static shape, if a dense buffer does not suit the wanted type."""
+    layout, shape = wanted.layout, static_shape(value.shape or ())
+    if None in shape or fits(Layout.row_major(shape), value.shape, layout) or may_overlap_itself(wanted):
+        return None
+    if isinstance(layout, AffineLayout):
+        return layout
+    if min(number or 0 for number in (layout.offset, *layout.strides)) < 0:
+        return None
+    strides = list(layout.strides)
+    for axis in reversed(range(len(shape))):  # A stride that the type leaves open steps over all the others.
+        if strides[axis] is None:
+            strides[axis] = elements_spanned(Layout(0, tuple(strides)), shape)
+    return Layout(layout.offset or 0, tuple(strides))
+
+
+def elements_spanned(layout: Layout, shape: StaticShape) -> int:
+    steps = zip(layout.strides, shape, strict=True)
+    return (layout.offset or 0) + 1 + sum((stride or 0) * ((size or 1) - 1) for stride, size in steps)
 
 
 def join(layouts: Sequence[Layout], shape: StaticShape) -> Layout:

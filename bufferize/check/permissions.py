@@ -31,7 +31,8 @@ def _check_write(plan: Plan, op: Op, value: Value) -> None:
         host = plan.host(leaf.root)
         if isinstance(host, Root) and not host.writable:
             raise rejection(plan, op, "writes to a constant or a read-only argument", value)
-        if isinstance(host, Root) and host is not leaf.root and host.value in plan.function.watched:
+        is_lent = isinstance(host, Root) and host is not leaf.root and host.origin is not Origin.BUFFER
+        if isinstance(host, Root) and is_lent and host.value in plan.function.watched:
             raise rejection(plan, op, "writes to memory that the program can see", value)
         hold = value.owner and value.owner.behaviour
         if _repeats_elements(leaf) and not (isinstance(hold, Hold) and hold.pinned and leaf is leaf.root):

@@ -168,6 +168,7 @@ class Placement:
             Origin.BUFFER, value, hoisted_block(op) if option.kind is Kind.HOISTED_BUFFER else value.block
         )
         root.clamped = _is_unguarded(root)
+        root.layout = (isinstance(op.behaviour, Hold) and op.behaviour.layout) or root.layout
         return root
 
     def _collapses(self, joined: Join, inputs: list[Value]) -> bool:

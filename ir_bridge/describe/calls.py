@@ -3,6 +3,7 @@
 from ir_bridge.attributes import dictionaries, string
 from ir_bridge.behaviour import Call, Outcome, Parameter, Read, Summary, Write
 from ir_bridge.describe.describer import Describer, describes
+from ir_bridge.layouts import own_layout
 from ir_bridge.plain import Op
 from ir_bridge.read import SIGNATURE, plain_layout
 from ir_bridge.settings import Settings
@@ -58,7 +59,7 @@ def _call(d: Describer, op: Op) -> None:
         if parameter:
             given = operands[slot]
             held = d.new(given.tensor, given.shape, parameter.type.space)
-            operands[slot] = d.hold(given, result=held, escapes=parameter.lent)
+            operands[slot] = d.hold(given, result=held, escapes=parameter.lent, layout=own_layout(held, parameter.type))
             if parameter.writes or (parameter.lent and is_freed):
                 call.writes.append(
                     Write(slot, None, not parameter.reads, parameter.reads, layout=parameter.type.layout)

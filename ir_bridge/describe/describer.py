@@ -200,7 +200,7 @@ class Describer:
     def empty_of(self, element: OtherType, shape: Shape, space: str | None) -> Value:
         return self.empty(TensorType(static_shape(shape), element), shape, space)
 
-    def hold(self, value: Value, for_next_op: bool = True, result: Value | None = None, **flags: bool) -> Value:
+    def hold(self, value: Value, for_next_op: bool = True, result: Value | None = None, **flags: Any) -> Value:
         hold = Hold(None, **flags)
         if for_next_op:
             self._awaiting.append(hold)

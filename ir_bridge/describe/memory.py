@@ -4,7 +4,7 @@ from ir_bridge.attributes import discardable, segments
 from ir_bridge.behaviour import Access, Foreign, Hold, Insert, Read, View, Write
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.tensor import sizes_from
-from ir_bridge.layouts import may_overlap_itself
+from ir_bridge.layouts import may_overlap_itself, own_layout
 from ir_bridge.plain import Op, Value
 from ir_bridge.read import plain_type
 from ir_bridge.settings import memory_space
@@ -59,7 +59,8 @@ def _to_tensor(d: Describer, op: Op) -> None:
 def _to_buffer(d: Describer, op: Op) -> None:
     source, kind = d.get(op.operands[0]), op.result.type
     assert isinstance(kind, MemRefType)
-    held = d.hold(source, result=d.new(source.tensor, source.shape, kind.space), escapes=True)
+    held = d.new(source.tensor, source.shape, kind.space)
+    d.hold(source, result=held, escapes=True, layout=own_layout(held, kind))
     access = Access([Read(0, layout=kind.layout)], lends=(0,))
     if "read_only" not in op.attributes or d.environment.memory.fate(op.results).is_freed:
         access = Access([], [Write(0, None, covers=False, reads=True, layout=kind.layout)], lends=(0,))

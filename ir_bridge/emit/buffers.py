@@ -8,7 +8,7 @@ from ir_bridge.emit.globals import Globals, aligned
 from ir_bridge.emit.views import coerce, geometry, layout_in, reinterpret, row_major_strides, view
 from ir_bridge.emit.writer import Writer
 from ir_bridge.indices import may_be_negative, static_shape, symbols, variable
-from ir_bridge.layouts import Folded, layout_of
+from ir_bridge.layouts import Folded, elements_spanned, layout_of
 from ir_bridge.places import Origin, Place, Root
 from ir_bridge.plain import Value
 from ir_bridge.plan import Arena, Plan
@@ -113,6 +113,10 @@ class Buffers:
         else:
             assert root.origin is Origin.BUFFER and root.shape is not None
             with w.outside(root.block):
+                if isinstance(layout := kind.layout, Layout) and not layout.identity:
+                    flat = MemRefType.plain((elements_spanned(layout, kind.shape or ()),), kind.element, kind.space)
+                    strides = tuple(stride or 0 for stride in layout.strides)
+                    return reinterpret(w, self._allocate(flat, [], {}), kind, layout.offset or 0, root.shape, strides)
                 if lodging is None:
                     return self._allocate(kind, self._sizes(root, kind), self.attributes.get(root, {}))
                 if isinstance(lodging.host, Arena):

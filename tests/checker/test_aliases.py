@@ -300,3 +300,11 @@ def test_structured_op_on_memrefs_may_read_a_tensor():
         "return",
     )
     assert checked(source).allocations == 0
+
+
+@pytest.mark.parametrize("layout", ["strided<[3]>", "strided<[?], offset: 2>", "affine_map<(i) -> (i * 2 + 1)>"])
+def test_callee_gets_a_buffer_with_the_layout_that_it_asks_for(layout):
+    header = f"private @first(%t: !v {{bufferization.buffer_layout = {layout}}}) -> f32"
+    callee = function(header, "%x = tensor.extract %t[%c3] : !v", "return %x : f32")
+    outcome = checked(callee + main("(%a: !v) -> f32", "%x = call @first(%a) : (!v) -> f32", "return %x : f32"))
+    assert outcome.peak == outcome.statistics.peak_bytes > 64
