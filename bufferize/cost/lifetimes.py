@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from bufferize.cost.timeline import Timeline
-from bufferize.cost.work import size_of
+from bufferize.cost.work import buffer_size, size_of
 from bufferize.egraph.facts import repeats
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Hold, Insert, Return
@@ -92,7 +92,7 @@ class Lifetimes:
         start = self.timeline.starts[op] if from_start else end
         assert op.block is not None
         if (span := self.spans.get(root)) is None:
-            span = self.spans[root] = Span(start, end, size_of(root.value), (op, value), (op, value), op.block)
+            span = self.spans[root] = Span(start, end, buffer_size(root.value), (op, value), (op, value), op.block)
         if start < span.start:
             span.start, span.first = start, (op, value)
         if end >= span.end:

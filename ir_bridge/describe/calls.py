@@ -6,6 +6,7 @@ from ir_bridge.ir.ops import Op
 from ir_bridge.ir.types import AffineLayout, Layout, MemRefType, TensorType
 from ir_bridge.mlir.read import SIGNATURE, plain_layout
 from ir_bridge.model.behaviour import Call, Outcome, Parameter, Read, Summary, Write
+from ir_bridge.model.layouts import own_layout
 from ir_bridge.model.settings import Settings
 
 LAYOUT = "bufferization.buffer_layout"
@@ -58,7 +59,7 @@ def _call(d: Describer, op: Op) -> None:
         if parameter:
             given = operands[slot]
             held = d.new(given.tensor, given.shape, parameter.type.space)
-            operands[slot] = d.hold(given, result=held, escapes=parameter.lent)
+            operands[slot] = d.hold(given, result=held, escapes=parameter.lent, layout=own_layout(held, parameter.type))
             if parameter.writes or (parameter.lent and is_freed):
                 call.writes.append(
                     Write(slot, None, not parameter.reads, parameter.reads, layout=parameter.type.layout)

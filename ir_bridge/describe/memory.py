@@ -7,7 +7,7 @@ from ir_bridge.ir.ops import Op, Value
 from ir_bridge.ir.types import AffineLayout, MemRefType, TensorType
 from ir_bridge.mlir.read import plain_type
 from ir_bridge.model.behaviour import Access, Foreign, Hold, Insert, Read, View, Write
-from ir_bridge.model.layouts import may_overlap_itself
+from ir_bridge.model.layouts import may_overlap_itself, own_layout
 from ir_bridge.model.settings import memory_space
 
 
@@ -59,7 +59,8 @@ def _to_tensor(d: Describer, op: Op) -> None:
 def _to_buffer(d: Describer, op: Op) -> None:
     source, kind = d.get(op.operands[0]), op.result.type
     assert isinstance(kind, MemRefType)
-    held = d.hold(source, result=d.new(source.tensor, source.shape, kind.space), escapes=True)
+    held = d.new(source.tensor, source.shape, kind.space)
+    d.hold(source, result=held, escapes=True, layout=own_layout(held, kind))
     access = Access([Read(0, layout=kind.layout)], lends=(0,))
     if "read_only" not in op.attributes or d.environment.memory.fate(op.results).is_freed:
         access = Access([], [Write(0, None, covers=False, reads=True, layout=kind.layout)], lends=(0,))

@@ -10,7 +10,7 @@ from ir_bridge.ir.attributes import quoted, segment_sizes
 from ir_bridge.ir.ops import Value
 from ir_bridge.ir.types import BYTE, INDEX, AffineLayout, Folded, Layout, MemRefType
 from ir_bridge.model.indices import may_be_negative, static_shape, symbols, variable
-from ir_bridge.model.layouts import layout_of
+from ir_bridge.model.layouts import elements_spanned, layout_of
 from ir_bridge.model.places import Origin, Place, Root
 from ir_bridge.model.plan import Arena, Plan
 
@@ -113,6 +113,10 @@ class Buffers:
         else:
             assert root.origin is Origin.BUFFER and root.shape is not None
             with w.outside(root.block):
+                if isinstance(layout := kind.layout, Layout) and not layout.identity:
+                    flat = MemRefType.plain((elements_spanned(layout, kind.shape or ()),), kind.element, kind.space)
+                    strides = tuple(stride or 0 for stride in layout.strides)
+                    return reinterpret(w, self._allocate(flat, [], {}), kind, layout.offset or 0, root.shape, strides)
                 if suballocation is None:
                     return self._allocate(kind, self._sizes(root, kind), self.attributes.get(root, {}))
                 if isinstance(suballocation.host, Arena):

@@ -13,7 +13,7 @@ After:
 
 from typing import Any
 
-from ir_bridge import mlir
+from ir_bridge.mlir import bindings as mlir
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.mlir.decode import file_location
 from ir_bridge.normalize.accesses import REMAPPERS, reallocate

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ir_bridge import mlir
+from ir_bridge.mlir import bindings as mlir
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.normalize.accesses import REMAPPERS
 from ir_bridge.normalize.buffers import Buffers, signature_slots

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ir_bridge import mlir
+from ir_bridge.mlir import bindings as mlir
 from ir_bridge.mlir.bindings import ir
 
 

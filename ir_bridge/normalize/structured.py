@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ir_bridge import mlir
+from ir_bridge.mlir import bindings as mlir
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.normalize.forms import Forms, plain_dimensions
 from ir_bridge.normalize.ops import apply, constant, replace
