@@ -138,7 +138,7 @@ def progress() -> Iterator[Stages]:
 
 
 def table(figures: Statistics) -> str:
-    verdict = "optimal for this cost, over these rules and the orders tried" if figures.proved else "not proved optimal"
+    verdict = "optimal for this cost, over these rules" if figures.proved else "not proved optimal"
     floor = "one whole op's result and its largest input, if no argument is writable"
     rows = [
         ("allocations", f"{figures.allocations:,}", ""),

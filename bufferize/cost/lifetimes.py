@@ -26,7 +26,7 @@ class Span:
     block: Block  # The innermost one around all its uses.
     is_returned: bool = False
     escapes: bool = False  # The program gets it as a memref.
-    recurs: bool = False  # A loop allocates it anew while it still carries the one before.
+    instances: int = 1  # A loop allocates it anew while it still carries those from before. `size` counts them all.
 
 
 class Lifetimes:
@@ -49,10 +49,7 @@ class Lifetimes:
                 self._touch(loop.ops[-1], value)
         for span in self.spans.values():
             self._cover_loops(span)
-
-    def under(self, plan: Plan) -> "Lifetimes":
-        """Those of the same plan once it is laid out."""
-        return Lifetimes(plan, self.timeline) if plan.slab_loops else self
+        self.others = [interval for op in plan.function.usages if op in plan.running for interval in self._outside(op)]
 
     def used_by(self, op: Op) -> list[Value]:
         """The tensors whose memory a running op needs."""
@@ -74,8 +71,18 @@ class Lifetimes:
         for root in self._roots(value):
             is_inner = any(block.encloses(root.block) for block in op.blocks)
             span = self._extend(root, op, value, self.timeline.ends[op], carried or not is_inner)
-            if carried and is_inner and not span.recurs:
-                span.recurs, span.size = True, 2 * span.size
+            if carried and is_inner and value.block is op.body:
+                span.instances, span.size = span.instances + 1, span.size + span.size // span.instances
+
+    def _outside(self, op: Op) -> Iterator[tuple[int, int, int]]:
+        """What a call or an op of the program allocates, beyond the results that have spans."""
+        usage, timeline, block = self.plan.function.usages[op], self.timeline, op.block
+        roots = {root for result in op.results if result.buffered for root in self._roots(result)}
+        returned = sum(self.spans[root].size // self.spans[root].instances for root in roots if root.value.owner is op)
+        yield timeline.starts[op], timeline.ends[op], max(0, usage.peak - returned - usage.kept)
+        if usage.kept and block:
+            frees = (o for o in block.ops if o.name == "memref.dealloc" and o.operands == op.results)
+            yield timeline.starts[op], next((timeline.ends[free] for free in frees), timeline.length), usage.kept
 
     def _roots(self, value: Value) -> list[Root]:
         root = self.plan.places[value].root
@@ -92,7 +99,7 @@ class Lifetimes:
         start = self.timeline.starts[op] if from_start else end
         assert op.block is not None
         if (span := self.spans.get(root)) is None:
-            span = self.spans[root] = Span(start, end, buffer_size(root.value), (op, value), (op, value), op.block)
+            span = self.spans[root] = Span(start, end, self._size(root), (op, value), (op, value), op.block)
         if start < span.start:
             span.start, span.first = start, (op, value)
         if end >= span.end:
@@ -100,6 +107,12 @@ class Lifetimes:
         while span.block is not op.block and not span.block.encloses(op.block) and span.block.parent:
             span.block = span.block.parent
         return span
+
+    def _size(self, root: Root) -> int:
+        """A callee's result may be a part of a larger allocation."""
+        call = root.value.owner
+        usage = self.plan.function.usages.get(call) if call and root.origin is Origin.RETURNED else None
+        return usage.returned[call.results.index(root.value)] if usage and call else buffer_size(root.value)
 
     def _cover_loops(self, span: Span) -> None:
         """A buffer that is used inside a loop and outside it is live throughout the loop."""
@@ -117,7 +130,8 @@ class Lifetimes:
 
     @cached_property
     def profile(self) -> list[int]:
-        return live_bytes([(span.start, span.end, span.size) for span in self.own.values()], self.timeline.length)
+        own = [(span.start, span.end, span.size) for span in self.own.values()]
+        return live_bytes(own + self.others, self.timeline.length)
 
     @cached_property
     def peak(self) -> int:

@@ -48,7 +48,7 @@ def buffer_size(value: Value) -> int:
 
 
 def frequencies(function: Function) -> dict[Block | None, int]:
-    """How often each block runs in one call. Every branch counts as taken."""
+    """How often each block runs in one call. Each branch counts as taken, unless a constant rules it out."""
     runs: dict[Block | None, int] = {None: 1, function.body: 1}
     for op in function.ops:
         if op.regions and op.behaviour:
@@ -58,6 +58,8 @@ def frequencies(function: Function) -> dict[Block | None, int]:
             elif isinstance(op.behaviour, Access) and op.behaviour.loops:
                 trips = prod(map(estimate, op.behaviour.loops.sizes))
             runs.update(dict.fromkeys(op.blocks, min(LARGEST, runs[op.block] * trips)))
+            if op.name == "scf.if" and isinstance(taken := function.indices.get(op.operands[0]), int):
+                runs.update(dict.fromkeys(op.regions[bool(taken)], 0))
     return runs
 
 
@@ -71,16 +73,21 @@ class CostModel:
     def peak_price(self) -> int:
         return self.price(Work(peak=1))
 
-    def cost(self, choice: Primitive) -> int:
-        work = self.work(choice)
-        return (0 if work is None else self.price(work)) + self.preference(choice)
+    def weigh(self, choice: Primitive) -> tuple[int, int]:
+        """Its part of the price; and its cost for the search, which takes each buffer for an allocation."""
+        price = 0 if (work := self.work(choice)) is None else self.price(work)
+        is_buffer = choice.kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER)
+        return 0 if is_buffer else price, price + (self.penalty(choice) if is_buffer else self.preference(choice))
+
+    def allocation(self, space: str | None, block: Block | None, size: int) -> Work:
+        return Work(space, allocations=self.runs[block], allocated=self.runs[block] * size)
 
     def work(self, choice: Primitive) -> Work | None:
         op, kind = choice.op, choice.kind
         times = self.runs[op.block]
         if kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER):
-            times = self.runs[hoisted_block(op)] if kind is Kind.HOISTED_BUFFER else times
-            return Work(op.result.space, allocations=times, allocated=times * buffer_size(op.result))
+            block = hoisted_block(op) if kind is Kind.HOISTED_BUFFER else op.block
+            return self.allocation(op.result.space, block, buffer_size(op.result))
         if kind in COPYING or kind in FILLING:
             target = op.operands[1] if isinstance(op.behaviour, Insert) else op.result
             window = op.behaviour.window if isinstance(op.behaviour, Insert) else None
@@ -103,14 +110,19 @@ class CostModel:
             return Work(op.result.space, strided=self.slowed_reads(op.result, box))
         return None
 
+    def penalty(self, choice: Primitive) -> int:
+        """An update of the program's own memory is meant to land there, even where that saves nothing."""
+        op = choice.op
+        if choice.kind not in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) or not isinstance(op.behaviour, Hold):
+            return 0
+        copies = 2**20 if op.behaviour.anchored else 4 * (op.result in self.function.anchored)
+        return copies and copies * self.price(
+            Work(op.result.space, copied=self.runs[op.block] * size_of(op.result) + 1)
+        )
+
     def preference(self, choice: Primitive) -> int:
-        """Small amounts that break ties towards the plainer program, and one large one."""
+        """Small amounts that break ties towards the plainer program."""
         op, kind = choice.op, choice.kind
-        if kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) and isinstance(op.behaviour, Hold):
-            # An update of the program's own memory is meant to land there, even where that saves nothing.
-            copies = 2**20 if op.behaviour.anchored else 4 * (op.result in self.function.anchored)
-            size = self.runs[op.block] * size_of(op.result) + 1
-            return copies and copies * self.price(Work(op.result.space, copied=size))
         if kind is Kind.ALREADY_THERE and isinstance(op.behaviour, Hold) and op.operands:
             # A shared fill that waits for its last user would be live all that time.
             source = op.operands[0]

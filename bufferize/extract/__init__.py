@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 
 from bufferize.extract.evaluate import Solution
-from bufferize.extract.floor import peak_floor
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
-from bufferize.extract.problem import Node, Problem, least_cost
+from bufferize.extract.problem import Node, Problem
 from bufferize.options import Options
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.behaviour import Access, Hold, Insert
@@ -18,37 +17,34 @@ from ir_bridge.model.plan import Kind
 
 @dataclass(frozen=True)
 class Extraction:
-    solution: Solution
-    lower_bound: int
+    candidates: list[Solution]
+    is_final: bool = False  # No other plan may take their place.
+    failure: BufferizeError | None = None  # Why they will not do, if they are the last that are asked for.
 
 
 def extract(problem: Problem, options: Options, tick: Callable[[], object] = lambda: None) -> Extraction:
-    if problem.function.name in options.copy_before_write_in:
-        options = replace(options, strategy="copy-before-write")
-    if options.strategy == "copy-before-write":
-        start = _copy_before_write(problem, inf)
-    else:
-        start = _first_plan(problem, options)
-    assert start is not None
-    if options.strategy != "optimal":
-        return Extraction(start, min(start.cost, least_cost(problem) + problem.costs.peak_price * peak_floor(problem)))
-    search = optimize(problem, start, options.budget, options.objective == "peak", tick=tick)
-    return Extraction(search.best or start, search.bound)
+    if options.strategy == "copy-before-write" or problem.function.name in options.copy_before_write_in:
+        return Extraction(list(filter(None, [_copy_before_write(problem, inf)])), is_final=True)
+    starts = _first_plans(problem, options)
+    if options.strategy == "optimal":
+        starts += optimize(problem, starts.pop(), options.budget, options.objective == "peak", tick=tick).valid
+    return Extraction(starts)
 
 
-def _first_plan(problem: Problem, options: Options) -> Solution | None:
-    """Greedy may give up an option that the only valid plans need, so its failure is not yet a refusal."""
-    start, refusal = None, None
+def _first_plans(problem: Problem, options: Options) -> list[Solution]:
+    """The cheapest last. Greedy may give up an option that the only valid plans need, so its failure is no refusal."""
+    starts: list[Solution | None] = []
     try:
-        start = Greedy(problem).solve()
+        starts.append(Greedy(problem).solve())
     except BufferizeError as error:
         refusal = error
     with suppress(BufferizeError):
-        start = _copy_before_write(problem, start.cost if start else inf) or start
-    start = start or optimize(problem, None, options.budget if options.strategy == "optimal" else 0).best
-    if refusal and not start:
+        starts.append(_copy_before_write(problem, min((start.cost for start in starts if start), default=inf)))
+    if not any(starts):
+        starts.append(optimize(problem, None, options.budget if options.strategy == "optimal" else 0).best)
+    if not any(starts):
         raise refusal
-    return start
+    return list(filter(None, starts))
 
 
 def _copy_before_write(problem: Problem, below: float) -> Solution | None:

@@ -54,7 +54,7 @@ class Accesses:
             elif isinstance(behaviour, Alias):
                 for operand in op.operands:
                     self._read(op, operand, (problem.runs[op],))
-        self._hand_over()
+        self._hand_over(chosen)
         self.writes.sort(key=lambda write: write.time)
 
     def _inherit(self, value: Value, source: Value) -> None:
@@ -131,11 +131,10 @@ class Accesses:
             if changes:
                 self.writes.append(Event(op, self.timeline.ends[op], root.value, root, (), FOREIGN_WRITE))
 
-    def _hand_over(self) -> None:
+    def _hand_over(self, chosen: Selection) -> None:
         """A loop's start and a yield read what they hand on, if anything depends on it."""
         for value, join in self.plan.function.joins.items():
             if value in self.plan.forms and value not in self.problem.unread:
-                form = self.plan.forms[value]
-                assert isinstance(form, Node)
+                form = chosen[self.problem.forms[value]]
                 for source, op in join.sources:
                     self._read(op, source, (form,))

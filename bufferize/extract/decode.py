@@ -15,7 +15,7 @@ from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Hold, I
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Shape
 from ir_bridge.model.places import Reshape, Step
-from ir_bridge.model.plan import AROUND, FILLING, STAND_INS, Kind, Term
+from ir_bridge.model.plan import AROUND, FILLING, STAND_INS, Kind, Permissions, Term
 
 _NAMES = {kind: re.sub("(?<=[a-z])(?=[A-Z])", "-", kind.value).lower() for kind in Kind}
 _ORDER = {kind.value: position for position, kind in enumerate(Kind)}
@@ -28,7 +28,7 @@ class _Meaningless(Exception):
 
 
 def decode(function: Function, facts: Facts, saturated: Saturated, book: Rulebook, costs: CostModel) -> Problem:
-    decoder = _Decoder(Problem(function, costs, Dependences(function)), facts, saturated, book)
+    decoder = _Decoder(Problem(function, costs, Dependences(function), _permissions(saturated)), facts, saturated, book)
     decoder.create()
     decoder.connect()
     decoder.prune()
@@ -37,17 +37,25 @@ def decode(function: Function, facts: Facts, saturated: Saturated, book: Ruleboo
     return decoder.problem
 
 
+def _permissions(saturated: Saturated) -> Permissions:
+    granted = sorted((t for t in saturated.rules if t[0] in PERMISSIONS and min(t[2:], default=1) > 0), reverse=True)
+    early, splits, lends, slabs = (
+        {term[1]: tuple(sorted(saturated.rules[term])) for term in granted if term[0] == name} for name in PERMISSIONS
+    )
+    return Permissions(early, splits, lends, slabs, {term[1]: term[2] for term in granted if term[0] == "HoldOneSlab"})
+
+
 class _Decoder:
     def __init__(self, problem: Problem, facts: Facts, saturated: Saturated, book: Rulebook) -> None:
         self.problem, self.function, self.facts, self.saturated = problem, problem.function, facts, saturated
         self.required = {name for name, rule in book.rules.items() if rule.file.required} - {"contents-stay"}
+        self.files = {name: rule.file.path for name, rule in book.rules.items()}
         self.decisions: dict[Term, Decision] = {}
         self.options: dict[Term, Node] = {}
         self.dead: list[Node] = []
 
     def create(self) -> None:
         problem, rules = self.problem, self.saturated.rules
-        problem.permissions = {term: tuple(sorted(names)) for term, names in rules.items() if term[0] in PERMISSIONS}
         for key in sorted(self.saturated.options, key=lambda term: (term[1], term)):
             for term in sorted(self.saturated.options[key], key=lambda term: (_ORDER[term[0]], term)):
                 names = tuple(sorted(rules.get(term, ())))
@@ -274,7 +282,11 @@ class _Decoder:
         problem.decisions = [decision for decision in problem.decisions if decision.options]
         for decision in problem.decisions:
             for option in decision.options:
-                problem.register(option).cost = problem.costs.cost(option) if decision.kind != "reach" else 0
+                problem.register(option)
+                if decision.kind != "reach":
+                    option.price, option.cost = problem.costs.weigh(option)
+                    if not option.safe and len(files := {self.files[rule] for rule in option.rules}) == 1:
+                        problem.optional.setdefault(files.pop(), []).append(option)
         self.options = {term: option for term, option in self.options.items() if option.number >= 0}
 
     def mark_certain(self) -> None:

@@ -1,6 +1,6 @@
 """BufferSwap a selection into a plan, or into the clauses that it breaks."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bufferize.cost.lifetimes import Lifetimes
 from bufferize.cost.timeline import Timeline
@@ -9,10 +9,12 @@ from bufferize.extract.aliasing import Aliasing
 from bufferize.extract.conflicts import find_conflicts
 from bufferize.extract.legality import Legality
 from bufferize.extract.placement import Placement
-from bufferize.extract.problem import Problem, Selection, Violation, cost_of
+from bufferize.extract.problem import Node, Problem, Selection, Violation, cost_of
 from bufferize.extract.schedule import Schedule
 from bufferize.extract.sharing import shared_memory
-from ir_bridge.model.plan import COPYING, Kind, Plan, Primitive
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.places import Root
+from ir_bridge.model.plan import COPYING, Kind, Plan
 
 
 @dataclass(eq=False)
@@ -23,7 +25,16 @@ class Solution:
     plan: Plan
     placement: Placement = field(repr=False)
     lifetimes: Lifetimes = field(repr=False)
-    cost: int
+    cost: int  # It steers the search. The price is known only after layout.
+
+    def reasons_for_use(self, problem: Problem, op: Op, value: Value, root: Root) -> list[Node]:
+        """The options under which this op needs this buffer, as this tensor."""
+        decisions = [problem.runs[op].decision] if op in problem.runs else []
+        decisions += [problem.arrivals[op]] if op in problem.arrivals else []
+        decisions += [problem.arrivals[v.owner] for v in op.operands if v.owner and v.owner.name == "hold"]
+        reasons = [self.placement.forms[root.value], *(self.chosen[d] for d in decisions if d in self.chosen)]
+        reasons += self.placement.trace(value, lambda place: place.root is root) or []
+        return [reason for reason in reasons if not reason.is_given]
 
 
 def evaluate(problem: Problem, chosen: Selection) -> Solution | list[Violation]:
@@ -57,16 +68,15 @@ def _evaluate(problem: Problem, chosen: Selection) -> Solution | list[Violation]
 
 def _assemble(problem: Problem, chosen: Selection, placement: Placement, schedule: Schedule) -> Plan:
     places = placement.places
-    plan = Plan(problem.function, schedule.order, schedule.running, dict(placement.forms), {}, places)
+    plan = Plan(problem.function, schedule.order, schedule.running, {}, {}, places)
+    plan.forms = {value: option.primitive for value, option in placement.forms.items()}
     for decision, option in chosen.items():
         if decision.kind == "order":
-            plan.moves.append(option)
+            plan.moves.append(option.primitive)
         elif decision.kind == "arrival":
-            plan.arrivals[option.op] = option
+            plan.arrivals[option.op] = option.primitive
             source, target, window = plan.transfer(option.op)
             is_requested = getattr(option.op.behaviour, "explicit", False)
             if option.kind in COPYING and source and not is_requested and places[source] is places[target].view(window):
-                plan.arrivals[option.op] = Primitive(
-                    Kind.ALREADY_THERE, option.op, source, (), option.rules, option.name
-                )
+                plan.arrivals[option.op] = replace(option.primitive, kind=Kind.ALREADY_THERE)
     return plan

@@ -109,7 +109,7 @@ class Legality:
         if loops and loops.axes and any(type(layout) is Folded for layout in layouts):
             splits = loop_splits([loops.axes[slot] for slot, _ in operands], layouts)
             plain = all(isinstance(layout, (Layout, Folded)) for layout in layouts)
-            if plain and ("SplitLoops", op.number) in self.problem.permissions:
+            if plain and op.number in self.problem.permissions.splits:
                 if splits is not None:
                     self.plan.splits[op] = splits
                     return
@@ -237,13 +237,13 @@ class Legality:
                 yield violation(path, "it would yield a new allocation, which these options forbid", owner)
 
     def results(self) -> Iterator[Violation]:
-        op = self.function.body.terminator
+        op, needs_new = self.function.body.terminator, self.problem.needs_new_results
 
         def is_private(value: Value, place: Place) -> bool:
             origin = place.root.origin
             is_mutable = origin is Origin.GLOBAL and (place.root.writable or self.function.is_called)
             is_borrowed = origin is Origin.FOREIGN and (self.function.is_called or value not in self.function.watched)
-            return place.broadcasts or is_mutable or is_borrowed
+            return place.broadcasts or is_mutable or is_borrowed or (origin is Origin.ARGUMENT and needs_new)
 
         for value in op.operands:
             if value.buffered and (path := self.placement.trace(value, partial(is_private, value))):

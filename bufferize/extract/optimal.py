@@ -1,15 +1,15 @@
-"""The cheapest plan: solve what is known, learn why that fails, and solve again."""
+"""The plan of least cost: solve what is known, learn why that fails, and solve again."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.floor import peak_floor
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.postpone import postpone_windows
-from bufferize.extract.problem import Node, Problem, Selection, cost_of
+from bufferize.extract.problem import Node, Problem, cost_of
 from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
 from bufferize.extract.reorder import lower_peak
 from ir_bridge.ir.errors import BufferizeError
@@ -26,11 +26,20 @@ LEAST_GAIN = 0.03  # Of the cost. Once no proof is in reach, a round must promis
 PEAK_SHARE = 0.15  # Of the budget, where the peak is not requested: its constraints converge slowly and gain little.
 
 
-@dataclass(frozen=True)
-class Search:
-    best: Solution | None
-    bound: int
-    exhausted: bool  # With no solution: it is proved that there is none.
+@dataclass
+class Found:
+    """What a search has found. `best` has the least cost of those that fit."""
+
+    limit: int | None
+    valid: list[Solution] = field(default_factory=list)
+    best: Solution | None = None
+    exhausted: bool = False  # With no solution: it is proved that there is none.
+
+    def add(self, solution: Solution | None) -> None:
+        if solution and solution not in self.valid:
+            self.valid.append(solution)
+            fits = self.limit is None or solution.lifetimes.peak <= self.limit
+            self.best = solution if fits and (self.best is None or solution.cost < self.best.cost) else self.best
 
 
 def optimize(
@@ -40,86 +49,65 @@ def optimize(
     peak_first: bool = False,
     memory_limit: int | None = None,
     tick: Callable[[], object] = lambda: None,
-) -> Search:
+) -> Found:
     """`start` must satisfy the problem's clauses."""
-    is_large = len(problem.decisions) > MOST_COUPLED
-    with_peak = memory_limit is not None or peak_first or not is_large
-    with_peak &= memory_limit is not None or problem.costs.peak_price > 0
-    is_huge = is_large and not with_peak and len(problem.decisions) > budget * DECISIONS_PER_UNIT
-    relaxation = Relaxation(problem, budget, peak_floor(problem), memory_limit)
-    relaxation.largest_part = MOST_COUPLED if is_huge and start else inf
+    found, is_wanted = Found(memory_limit), peak_first or memory_limit is not None
+    found.add(start)
+    peak_counts = memory_limit is not None or problem.costs.peak_price > 0
+    relaxation = Relaxation(problem, budget, peak_floor(problem, with_slabs=False), memory_limit)
+    try:
+        _solve(
+            relaxation, found, peak_counts and (is_wanted or len(problem.decisions) <= MOST_COUPLED), is_wanted, tick
+        )
+    except Infeasible:
+        found.exhausted = True
+        return found
+    if relaxation.is_partial or not found.valid or budget <= 0:
+        return found
+    if is_wanted and (found.best is None or (peak_first and found.best.cost > relaxation.bound)):
+        found.add(postpone_windows(problem, found.best or found.valid[-1], 0 if peak_first else memory_limit or 0))
+    if peak_counts and not problem.violated((ordered := lower_peak(problem, found.best or found.valid[-1])).chosen):
+        found.add(ordered)
+    return found
 
-    def better(candidate: Solution | None, than: Solution | None) -> Solution | None:
-        fits = candidate and (memory_limit is None or candidate.lifetimes.peak <= memory_limit)
-        return candidate if candidate and fits and (than is None or candidate.cost < than.cost) else than
 
-    best, valid, failed = better(start, None), start, None
-    unordered: int | None = None  # The bound before any cut, which holds for every order.
+def _solve(relaxation: Relaxation, found: Found, with_peak: bool, is_wanted: bool, tick: Callable[[], object]) -> None:
+    problem, budget, failed = relaxation.problem, relaxation.budget, None
+    is_large, last = len(problem.decisions) > MOST_COUPLED, next(iter(found.valid), None)
+    if is_large and last and not with_peak and len(problem.decisions) > budget * DECISIONS_PER_UNIT:
+        relaxation.largest_part = MOST_COUPLED
     last_round = 0.0  # Its work. A round that would be cut short is not begun.
-    while relaxation.budget > last_round and (best is None or best.cost > relaxation.bound):
+    while relaxation.budget > last_round and (found.best is None or found.best.cost > relaxation.bound):
         tick()
-        before = relaxation.budget
-        try:
-            chosen = relaxation.solve(valid.chosen if valid else {})
-        except Infeasible:
-            return Search(best, best.cost if best else 0, True)
+        before, chosen = relaxation.budget, relaxation.solve(last.chosen if last else {})
         relaxation.budget -= min(MOST_ROUND_WORK, ROUND_WORK + DECISION_WORK * len(problem.decisions))
         last_round = before - relaxation.budget if is_large else 0
         if chosen is None:
             break
+        best = found.best
         if relaxation.is_partial and best and cost_of(best.chosen) - cost_of(chosen) < LEAST_GAIN * best.cost:
-            failed = None
-            break
-        outcome = valid if valid and chosen == valid.chosen else evaluate(problem, chosen)
+            return
+        outcome = last if last and chosen == last.chosen else evaluate(problem, chosen)
         failed = chosen if isinstance(outcome, list) else None
         if isinstance(outcome, Solution):
-            best, valid = better(outcome, best), outcome
+            found.add(last := outcome)
             if not with_peak or outcome.lifetimes.peak <= relaxation.peak:
-                break
-            if unordered is None:
-                unordered = relaxation.bound
-                is_wanted = peak_first or memory_limit is not None
-                relaxation.budget = relaxation.budget if is_wanted else min(relaxation.budget, budget * PEAK_SHARE)
+                return
+            relaxation.budget = relaxation.budget if is_wanted else min(relaxation.budget, budget * PEAK_SHARE)
             for cut in _peak_cuts(problem, outcome, relaxation.peak):
                 relaxation.cut(cut)
-    bound = relaxation.bound
-    if failed:
-        best = better(_repair(problem, failed, best), best)
-    if relaxation.is_partial and best:
-        return Search(best, min(bound, best.cost), False)
-    is_open = best is None or (peak_first and best.cost > bound)
-    if (plain := best or valid) and is_open and budget > 0 and (peak_first or memory_limit is not None):
-        valid = postpone_windows(problem, plain, 0 if peak_first else memory_limit or 0)
-        best = better(valid, best)
-    if (plain := best or valid) and budget > 0 and (memory_limit is not None or problem.costs.peak_price):
-        reordered = lower_peak(problem, plain)
-        if not problem.violated(reordered.chosen):
-            best = better(reordered, best)
-        bound = bound if best is None or unordered is None or best.cost >= bound else unordered
-    return Search(best, min(bound, best.cost) if best else bound, False)
-
-
-def _repair(problem: Problem, chosen: Selection, best: Solution | None) -> Solution | None:
     with suppress(BufferizeError):
-        return Greedy(problem, preferred=chosen.values()).solve(best.cost if best else inf)
-    return None
+        if failed:
+            found.add(Greedy(problem, preferred=failed.values()).solve(found.best.cost if found.best else inf))
 
 
 def _peak_cuts(problem: Problem, solution: Solution, assumed: int) -> list[PeakCut]:
     """For each summit above the assumed peak, the options that keep its buffers live."""
     lifetimes, chosen, timeline = solution.lifetimes, solution.chosen, solution.lifetimes.timeline
 
-    def happens(op: Op) -> list[Node]:
-        decisions = [problem.runs[op].decision] if op in problem.runs else []
-        decisions += [problem.arrivals[op]] if op in problem.arrivals else []
-        decisions += [problem.arrivals[v.owner] for v in op.operands if v.owner and v.owner.name == "hold"]
-        return [chosen[decision] for decision in decisions if decision in chosen]
-
     def keeps_live(root: Root) -> list[Node]:
-        reasons = [solution.placement.forms[root.value]]
-        for op, value in (lifetimes.spans[root].first, lifetimes.spans[root].last):
-            reasons += happens(op) + (solution.placement.trace(value, lambda place: place.root is root) or [])
-        return [reason for reason in reasons if not reason.is_given]
+        uses = (lifetimes.spans[root].first, lifetimes.spans[root].last)
+        return [reason for op, value in uses for reason in solution.reasons_for_use(problem, op, value, root)]
 
     def crosses(move: Node, time: int) -> bool:
         ends = [timeline.starts.get(op) for op in (move.op, move.target) if isinstance(op, Op)]
@@ -132,5 +120,8 @@ def _peak_cuts(problem: Problem, solution: Solution, assumed: int) -> list[PeakC
         near = [move for move in moves if crosses(move, time)]
         made = [move for move in chosen.values() if move.kind is Kind.BEFORE and move in near] if near else []
         buffers = [(lifetimes.spans[root].size, keeps_live(root) + made) for root in roots]
+        for op in (op for op in problem.function.usages if timeline.starts.get(op) == time):
+            others = lifetimes.profile[time] - sum(size for size, _ in buffers)
+            buffers.append((others, [o for o in [problem.runs.get(op)] if o and not o.is_given] + made))
         cuts.append(PeakCut(buffers, [move for move in near if move not in made]))
     return cuts

@@ -29,7 +29,7 @@ class Merge:
 
 class Placement:
     def __init__(self, problem: Problem, chosen: Selection) -> None:
-        self.function = problem.function
+        self.function, self.intact = problem.function, problem.intact
         self.forms = {d.value: o for d, o in chosen.items() if d.value and d.kind in ("destination", "form")}
         self.places: dict[Value, Place] = {}
         self.parents: dict[Value, Value] = {}  # The tensor of whose place its own is a view.
@@ -146,7 +146,8 @@ class Placement:
             family = joined.op if value.owner else value.block
             return self._merge(value, Merge([source for source, _ in joined.sources], [], family, joined.carried))
         if argument := function.arguments.get(value):
-            return self._root(Origin.ARGUMENT, value, value.block, bool(argument.writable), argument.type.layout)
+            writable = bool(argument.writable) and value not in self.intact
+            return self._root(Origin.ARGUMENT, value, value.block, writable, argument.type.layout)
         match op.behaviour:
             case Constant(contents):
                 return self._root(Origin.CONSTANT, value, function.body, False, key=contents)

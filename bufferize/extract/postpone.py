@@ -1,7 +1,7 @@
 """Lower the peak by using windows later: a piece that starts in its window makes all of the larger buffer live."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 
@@ -16,12 +16,12 @@ from ir_bridge.model.plan import Kind
 MOST_TRIALS, TRIAL_DECISIONS = 48, 40_000  # Fewer trials for a large program: each one visits all its decisions.
 
 
-def postpone_windows(problem: Problem, start: Solution, enough: int) -> Solution:
+def postpone_windows(problem: Problem, start: Solution, enough: int, given_up: Sequence[Node] = ()) -> Solution:
     """Give up options until at most `enough` bytes are live, or as few as can be; then take back what is not needed.
 
     It serves where the solver's constraints on the peak converge too slowly.
     """
-    best, banned = start, list[Node]()
+    best, banned = start, list(given_up)
     trials = min(MOST_TRIALS, TRIAL_DECISIONS // (1 + len(problem.decisions)))
 
     def improves(bans: list[Node]) -> bool:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from bufferize.cost.work import CostModel
 from bufferize.extract.dependences import Dependences, siblings
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.function import Function
-from ir_bridge.model.plan import Kind, Primitive
+from ir_bridge.model.plan import Kind, Permissions, Primitive
 
+HELPERS = ("reach", "run")  # Kinds of decision that follow from the others.
 CLOBBERS = "it overwrites a tensor that is still needed"
 
 
@@ -30,14 +30,26 @@ class Decision:
 
 @dataclass(eq=False, slots=True, repr=False, kw_only=True)
 class Node(Primitive):
+    """An option, as a node of the e-graph."""
+
     decision: Decision
     number: int = -1
-    cost: int = 0
+    price: int = 0  # Of its work. What buffers cost is known only after layout.
+    cost: int = 0  # It steers the search, and is never shown as a price.
     safe: bool = False  # Legal whatever else is chosen, unless the input cannot be bufferized.
     needs: list[Decision] = field(default_factory=list)
     requires: list[Node] = field(default_factory=list)
     excludes: list[Node] = field(default_factory=list)
     target: Op | Value | None = None  # Of `Into` and `Found`; for `Before`, the op that it gets ahead of.
+
+    _primitive: Primitive | None = None
+
+    @property
+    def primitive(self) -> Primitive:
+        """As a plan holds it: without the ties to other options."""
+        if self._primitive is None:
+            self._primitive = Primitive(self.kind, self.op, self.source, self.steps, self.rules, self.name, self.term)
+        return self._primitive
 
     @property
     def is_given(self) -> bool:
@@ -77,13 +89,17 @@ class Problem:
     function: Function
     costs: CostModel
     dependences: Dependences
+    permissions: Permissions
     decisions: list[Decision] = field(default_factory=list)
     options: list[Node] = field(default_factory=list)
     roots: list[Decision] = field(default_factory=list)
     forms: dict[Value, Decision] = field(default_factory=dict)  # For a hold, its destination.
     arrivals: dict[Op, Decision] = field(default_factory=dict)
     runs: dict[Op, Node] = field(default_factory=dict)  # The option under which an op runs.
-    permissions: dict[tuple[Any, ...], tuple[str, ...]] = field(default_factory=dict)  # With the rules behind each.
+    optional: dict[str, list[Node]] = field(default_factory=dict)  # By rule file, the options that no other offers.
+    intact: set[Value] = field(default_factory=set)  # Arguments that this variant of the function does not write.
+    needs_new_results: bool = False  # Nor does it return one.
+    pinned: list[Node] = field(default_factory=list)
     clauses: list[Violation] = field(default_factory=list)
     rivals: list[list[Node]] = field(default_factory=list)  # At most one of each list is chosen.
     unread: set[Value] = field(default_factory=set)
@@ -113,9 +129,12 @@ class Problem:
                 broken.append(Violation((other, last), (), CLOBBERS, other.op, last.op, definition))
         return broken
 
+    def admits(self, chosen: Selection) -> bool:
+        return all(chosen.get(pin.decision) is pin for pin in self.pinned) and not self.violated(chosen)
+
     def may_reorder(self, *ops: Op) -> tuple[str, ...]:
         """The rules that let two ops change places: one of them must be pure."""
-        return next(filter(None, (self.permissions.get(("RunEarly", op.number)) for op in ops)), ())
+        return next(filter(None, (self.permissions.runs_early.get(op.number) for op in ops)), ())
 
     def can_move(self, later: Op, earlier: Op) -> bool:
         pair = siblings(later, earlier)
@@ -170,6 +189,11 @@ def cost_of(chosen: Selection) -> int:
     return sum(option.cost for option in chosen.values())
 
 
-def least_cost(problem: Problem) -> int:
-    """A lower bound that takes no search."""
-    return sum(min(option.cost for option in decision.options) for decision in problem.decisions if decision.certain)
+def placements(chosen: Selection) -> tuple[Node, ...]:
+    """What makes a plan a plan of its own. The order of ops is whichever suits it best."""
+    return tuple(o for d, o in chosen.items() if d.kind not in (*HELPERS, "order") and not o.is_given)
+
+
+def fork(problem: Problem) -> Problem:
+    """The same decisions and options, with clauses that can grow apart."""
+    return replace(problem, clauses=list(problem.clauses), _known=set(problem._known))

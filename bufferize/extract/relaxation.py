@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
+from operator import attrgetter
 
 from bufferize.extract.cpsat import Answer, Model
-from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, cost_of
+from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation
 
 LARGEST_SUM = 2**50  # CP-SAT reports its bound as a float.
 
@@ -35,8 +36,13 @@ class Infeasible(Exception):
 
 
 class Relaxation:
-    def __init__(self, problem: Problem, budget: float, least_peak: int = 0, most_peak: int | None = None) -> None:
+    def __init__(
+        self, problem: Problem, budget: float, least_peak: int = 0, most_peak: int | None = None, by_price: bool = False
+    ) -> None:
+        """`by_price` weighs options by their prices. The peak then stands for the whole price of memory."""
         self.problem, self.budget = problem, budget
+        self.weight: Callable[[Node], int] = attrgetter("price" if by_price else "cost")
+        self.peak_price = 1 if by_price else problem.costs.peak_price
         self.peak, self.least_peak, self.most_peak = least_peak, least_peak, most_peak
         self.largest_part = inf  # Decisions. A larger part keeps the incumbent's options.
         self.is_partial = False  # There was such a part.
@@ -60,8 +66,8 @@ class Relaxation:
     @property
     def bound(self) -> int:
         """No plan costs less."""
-        given = cost_of(self._given)
-        peak = 0 if self._peak_part else self.problem.costs.peak_price * self.least_peak
+        given = sum(map(self.weight, self._given.values()))
+        peak = 0 if self._peak_part else self.peak_price * self.least_peak
         return given + peak + sum(part.bound for part in dict.fromkeys(self._parts.values()))
 
     def cut(self, cut: PeakCut) -> None:
@@ -109,8 +115,8 @@ class Relaxation:
         return largest
 
     def _solve(self, part: _Part, incumbent: list[Node] | None) -> None:
-        known = None if incumbent is None or part.cuts else sum(option.cost for option in incumbent)
-        part.bound = max(part.bound, sum(min(o.cost for o in d.options) for d in part.decisions if d.certain))
+        known = None if incumbent is None or part.cuts else sum(map(self.weight, incumbent))
+        part.bound = max(part.bound, sum(min(map(self.weight, d.options)) for d in part.decisions if d.certain))
         if known is not None and known <= part.bound:
             part.chosen = incumbent
             return
@@ -130,7 +136,7 @@ class Relaxation:
         if answer.values is not None:
             part.chosen = [option for option, variable in variables.items() if answer.values[variable]]
             self.peak = self.peak if peak is None else answer.values[peak] * self._peak_unit(part)
-            if known is not None and known <= sum(option.cost for option in part.chosen):
+            if known is not None and known <= sum(map(self.weight, part.chosen)):
                 part.chosen = incumbent
 
     def _model(self, part: _Part) -> tuple[Model, dict[Node, int], int, int | None]:
@@ -153,7 +159,7 @@ class Relaxation:
             model.literals(
                 "bool_or", [*(~variables[o] for o in clause.reasons), *(variables[o] for o in clause.escapes)]
             )
-        costs = {variable: option.cost for option, variable in variables.items() if option.cost}
+        costs = {variable: weight for option, variable in variables.items() if (weight := self.weight(option))}
         total, peak = sum(costs.values()), None
         if part.cuts:
             unit = self._peak_unit(part)
@@ -161,7 +167,7 @@ class Relaxation:
             highest = highest if self.most_peak is None else min(highest, self.most_peak)
             peak = model.variable(self.least_peak // unit, highest // unit)
             self._bound_peak(model, variables, part.cuts, peak, unit)
-            costs[peak] = self.problem.costs.peak_price * unit
+            costs[peak] = self.peak_price * unit
             total += costs[peak] * (highest // unit)
         scale = 1 + total // LARGEST_SUM
         model.minimize({variable: cost // scale for variable, cost in costs.items()})

@@ -7,7 +7,8 @@ from difflib import get_close_matches
 
 from bufferize.extract.problem import Decision, Node
 from bufferize.options import Options, UsageError
-from bufferize.pipeline.planning import Planned, Planner
+from bufferize.pipeline.planned import Planned
+from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load, roomy
 from ir_bridge.ir.errors import SourceLocation
@@ -75,7 +76,7 @@ def graph_of(functions: Iterable[Planned]) -> EGraph:
     roots: list[str] = []
     taken: Counter[str] = Counter()
     for one in functions:
-        problem, chosen, names = one.problem, one.extraction.solution.chosen, {}
+        problem, chosen, names = one.problem, one.best.solution.chosen, {}
         for decision in problem.decisions:
             if decision.kind != "order":  # The extractor makes these as it meets conflicts.
                 taken[name := problem.identifier(decision)] += 1

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from bufferize.cost.lifetimes import Lifetimes
 from bufferize.cost.work import size_of
-from bufferize.extract.problem import Problem
 from ir_bridge.ir.ops import Op
 from ir_bridge.ir.types import Layout
 from ir_bridge.model.behaviour import Access, Call, Constant, Hold, Insert, Size, View
@@ -39,25 +38,18 @@ class _Candidate:
     end: int
 
 
-def slab_sizes(problem: Problem) -> dict[int, int]:
-    """By the number of a hold, the bytes of the least slab that the rules permit for it."""
-    permitted = sorted((term[1:] for term in problem.permissions if term[0] == "HoldOneSlab"), reverse=True)
-    return {number: size for number, size in permitted if size > 0}
-
-
-def may_run_in_slabs(op: Op, size: int) -> bool:
+def _may_run_in_slabs(op: Op, size: int) -> bool:
     """Each slab reads the operands that are not cut once more, so they must be small."""
     axes = cut_axes(op)
     return axes is not None and all(size_of(op.operands[slot]) <= size for slot in axes if axes[slot] is None)
 
 
-def in_slabs(problem: Problem, lifetimes: Lifetimes, below: float) -> Lifetimes | None:
+def in_slabs(sizes: dict[int, int], lifetimes: Lifetimes, below: float) -> Lifetimes | None:
     """Those of the plan with the slab loops that lower its peak; None unless fewer than `below` bytes are then live."""
-    sizes = slab_sizes(problem)
     temporaries = [
         root
         for root, span in lifetimes.own.items()
-        if root.origin is Origin.BUFFER and root.value.number in sizes and not (span.escapes or span.recurs)
+        if root.origin is Origin.BUFFER and root.value.number in sizes and not (span.escapes or span.instances > 1)
     ]
     if not (candidates := list(_Finder(lifetimes, sizes).candidates(temporaries))):
         return None
@@ -164,5 +156,5 @@ class _Finder:
         return _Roots(used, written) if all(root.origin in SEPARATE for root in used) else None
 
     def _cuts(self, op: Op, size: int) -> list[Cut] | None:
-        found = cuts(self.plan, op) if isinstance(op.behaviour, Hold) or may_run_in_slabs(op, size) else None
+        found = cuts(self.plan, op) if isinstance(op.behaviour, Hold) or _may_run_in_slabs(op, size) else None
         return found if all(isinstance(layout_of(self.plan.places[c.value]), Layout) for c in found or ()) else None

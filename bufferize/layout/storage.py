@@ -3,13 +3,14 @@
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
-from bufferize.cost.lifetimes import OWN, Lifetimes, live_bytes
+from bufferize.cost.lifetimes import Lifetimes, live_bytes
+from bufferize.cost.price import Suballocations, allocations, peak_of
+from bufferize.cost.work import CostModel
 from bufferize.egraph.facts import is_parallel, repeats
-from bufferize.extract.problem import Problem
 from bufferize.layout.packing import Item, height, pack
 from bufferize.layout.slabs import in_slabs
 from bufferize.options import Options
@@ -17,53 +18,25 @@ from ir_bridge.ir.ops import Block, Op
 from ir_bridge.model.indices import is_static, product
 from ir_bridge.model.layouts import is_dense, layout_of
 from ir_bridge.model.places import Origin, Root, leaves
-from ir_bridge.model.plan import Arena, Plan, Suballocation
+from ir_bridge.model.plan import Arena, Permissions, Plan, Suballocation
 
 TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
 PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
 WORTH_SLABS = 0.9  # Loops are added only if they leave less than this share of the peak.
 HOSTS_TRIED, ENDS_TRIED, RETREATS, MOST_PACKINGS = 32, 6, 3, 4
-Suballocations = dict[Root, Suballocation]
 
 
-@dataclass(slots=True)
-class Allocation:
-    host: Root | Arena
-    start: int
-    end: int
-    size: int
-
-
-def allocations(lifetimes: Lifetimes, suballocations: Suballocations) -> list[Allocation]:
-    """Each is made before the first op of its block that needs it, and freed after the last."""
-    found: dict[Root | Arena, Allocation] = {}
-    timeline = lifetimes.timeline
-    for root, span in lifetimes.own.items():
-        host = suballocations[root].host if root in suballocations else root
-        if isinstance(host, Arena) or host.origin in OWN:
-            first, last = (op.ancestor(host.block) for op, _ in (span.first, span.last))
-            start = min(span.start, timeline.starts[first]) if first else span.start
-            end = max(span.end, timeline.ends[last]) if last else span.end
-            size = host.size if isinstance(host, Arena) else lifetimes.spans[host].size
-            known = found.setdefault(host, Allocation(host, start, end, size))
-            known.start, known.end = min(known.start, start), max(known.end, end)
-    return list(found.values())
-
-
-def peak_of(lifetimes: Lifetimes, suballocations: Suballocations) -> int:
-    made = allocations(lifetimes, suballocations)
-    return max(live_bytes([(one.start, one.end, one.size) for one in made], lifetimes.timeline.length))
-
-
-def lay_out(problem: Problem, lifetimes: Lifetimes, options: Options) -> Plan:
-    planner = _Planner(problem, lifetimes, options)
-    is_plain = options.strategy == "copy-before-write" or problem.function.name in options.copy_before_write_in
+def lay_out(
+    lifetimes: Lifetimes, permissions: Permissions, costs: CostModel, options: Options
+) -> tuple[Plan, Lifetimes]:
+    planner, function = _Planner(permissions, lifetimes, options), lifetimes.plan.function
+    is_plain = options.strategy == "copy-before-write" or function.name in options.copy_before_write_in
     is_pressed = options.objective == "peak" or options.memory_limit is not None
-    peak_counts, share = is_pressed or problem.costs.peak_price > 0, 1 if is_pressed else WORTH_SLABS
-    if peak_counts and not is_plain and (sliced := in_slabs(problem, lifetimes, lifetimes.peak * share)):
-        other = _Planner(problem, sliced, options)
+    peak_counts, share = is_pressed or costs.peak_price > 0, 1 if is_pressed else WORTH_SLABS
+    if peak_counts and not is_plain and (sliced := in_slabs(permissions.slab_sizes, lifetimes, lifetimes.peak * share)):
+        other = _Planner(permissions, sliced, options)
         planner = other if other.least_peak < planner.least_peak * share else planner
-    return planner.with_workspace() if problem.function.takes_workspace else _with_arenas(planner)
+    return planner.with_workspace() if function.takes_workspace else _with_arenas(planner), planner.lifetimes
 
 
 def _with_arenas(planner: "_Planner") -> Plan:
@@ -99,12 +72,13 @@ def _scope(block: Block) -> Block:
 
 
 class _Planner:
-    def __init__(self, problem: Problem, lifetimes: Lifetimes, options: Options) -> None:
-        self.problem, self.lifetimes, self.spans, self.options = problem, lifetimes, lifetimes.spans, options
+    def __init__(self, permissions: Permissions, lifetimes: Lifetimes, options: Options) -> None:
+        self.lends, self.lifetimes, self.spans, self.options = permissions.lends, lifetimes, lifetimes.spans, options
+        self.function = lifetimes.plan.function
         self.movable = [
             root
             for root, span in self.spans.items()
-            if root.origin is Origin.BUFFER and span.size and not (span.escapes or span.recurs)
+            if root.origin is Origin.BUFFER and span.size and not (span.escapes or span.instances > 1)
             if is_dense(layout_of(root), root.shape)
         ]
         # MLIR's deallocation compares the aligned pointers of what control flow hands on, and a view shifts those.
@@ -128,11 +102,11 @@ class _Planner:
         return peak_of(self.lifetimes, self.separate)
 
     def rule(self, root: Root) -> str:
-        return next(iter(self.problem.permissions.get(("Lend", root.value.number), ())), "")
+        return next(iter(self.lends.get(root.value.number, ())), "")
 
     def dead_arguments(self) -> list[Root]:
         """A caller must not be made to copy: a function that is called lends only what it writes anyway."""
-        plan, function = self.lifetimes.plan, self.problem.function
+        plan, function = self.lifetimes.plan, self.function
         roots = [plan.places[value].root for value in function.arguments]
         roots = [
             r for r in roots if r.writable and self.rule(r) and r.shape is not None and is_dense(layout_of(r), r.shape)
@@ -148,7 +122,7 @@ class _Planner:
         return roots
 
     def unborn_results(self) -> list[Root]:
-        body = self.problem.function.body
+        body = self.function.body
         returned = (root for root in self.movable if self.spans[root].is_returned and root.block is body)
         return [root for root in returned if self.rule(root) and is_static(root.shape or ())]
 
@@ -162,7 +136,7 @@ class _Planner:
         guests = [root for root in self.movable if root not in known and root not in taken] if hosts else []
         for guest in sorted(guests, key=lambda root: (not self.spans[root].is_returned, -self.spans[root].size)):
             span = self.spans[guest]
-            if _scope(guest.block) is not self.problem.function.body:
+            if _scope(guest.block) is not self.function.body:
                 continue
             for host in islice(self._roomy(hosts, guest), HOSTS_TRIED):
                 position = bisect_right(taken[host], (span.end + 1, -1))
@@ -216,7 +190,7 @@ class _Planner:
         )
 
     def _is_workspace(self, scope: Block, space: str | None) -> bool:
-        return self.problem.function.takes_workspace and scope is self.problem.function.body and space is None
+        return self.function.takes_workspace and scope is self.function.body and space is None
 
     def arena_ends(self) -> list[int]:
         outside = [span for root, span in self.lifetimes.own.items() if not self._is_packable(root)]

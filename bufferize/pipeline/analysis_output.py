@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bufferize.extract.problem import CLOBBERS, Node, Violation
-from bufferize.pipeline.planning import Planned, Planner
+from bufferize.pipeline.planned import Planned
+from bufferize.pipeline.planning import Planner
 from ir_bridge.emit.markers import Analysis, Conflict, marked
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.mlir.read import Module
@@ -47,7 +48,7 @@ def _moved_holds(plan: Plan) -> Iterator[tuple[Op, Operand]]:
 
 def _explain(planned: Planned, holds: list[Op], analysis: Analysis) -> None:
     """Give each hold one reason, where one is known: the nearest to the plan as it is."""
-    function, chosen = planned.plan.function, set(planned.extraction.solution.chosen.values())
+    function, chosen = planned.plan.function, set(planned.best.solution.chosen.values())
     obstacles: dict[Op, list[Violation]] = defaultdict(list)
     for clause in (*planned.problem.clauses, *_rivalries(planned, chosen)):
         for option in clause.reasons if clause.message == CLOBBERS else ():

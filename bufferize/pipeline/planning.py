@@ -1,14 +1,14 @@
 """From a module to a checked plan for each of its functions."""
 
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 
 from bufferize.check import check_module
-from bufferize.cost.lifetimes import Lifetimes
+from bufferize.cost.outside import outside_usages
 from bufferize.cost.work import CostModel, frequencies
 from bufferize.egraph.culprits import Culprits
 from bufferize.egraph.facts import encode
@@ -17,67 +17,68 @@ from bufferize.egraph.saturate import engine
 from bufferize.extract import Extraction, extract
 from bufferize.extract.decode import decode
 from bufferize.extract.problem import Problem
-from bufferize.layout.storage import lay_out
 from bufferize.options import Options
-from bufferize.pipeline.limit import within_limit
+from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.recursion import plan_recursive
+from bufferize.pipeline.search import Search
+from bufferize.pipeline.variants import NEW_RESULTS, Variant, cheapest_variant
+from bufferize.steering.selections import PlanEntry, plan_entries, restore
 from ir_bridge.describe import Environment, describe
 from ir_bridge.describe.calls import external_summary
 from ir_bridge.describe.out_params import add_out_params
 from ir_bridge.describe.own_ops import load_models
 from ir_bridge.describe.symbol_tables import SymbolTable, function_labels, symbol_tables
 from ir_bridge.emit import summarize
-from ir_bridge.ir.errors import BufferizeWarning, CheckError, Rejection
+from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError, Rejection
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.read import Module
-from ir_bridge.model.behaviour import Outcome, Parameter, Summary
-from ir_bridge.model.function import Function
-from ir_bridge.model.plan import Plan
+from ir_bridge.model.behaviour import Summary
+from ir_bridge.model.function import Function, Usage
 
 Chooser = Callable[[Problem], Extraction]
-
-
-@dataclass(eq=False)
-class Planned:
-    problem: Problem
-    extraction: Extraction
-    plan: Plan
-    summary: Summary
-    fired: Counter[str]
-    table: SymbolTable
-
-    @cached_property
-    def lifetimes(self) -> Lifetimes:
-        return self.extraction.solution.lifetimes.under(self.plan)
+Plans = dict[Op, Planned]  # By the input's function, callees first.
 
 
 class Planner:
-    """`choose` replaces the extraction that the options ask for."""
+    """`choose` replaces the extraction that the options ask for, and keeps to `variant`."""
 
-    def __init__(self, options: Options, stages: Stages | None = None, choose: Chooser | None = None) -> None:
-        self.options, self.stages = options, stages or Stages()
+    def __init__(
+        self,
+        options: Options,
+        stages: Stages | None = None,
+        choose: Chooser | None = None,
+        variant: Variant = frozenset(),
+    ) -> None:
+        self.options, self.stages, self.variant = options, stages or Stages(), variant
         self.choose = choose or (lambda problem: extract(problem, options, self.stages.tick))
-        self._is_steered = choose is None and bool(options.pin or options.forbid or options.replay)
-        self.planned: dict[Op, Planned] = {}  # By the input's function, callees first.
+        self.planned: Plans = {}
         self.declared: dict[Op, Summary] = {}
-        self._labels: dict[Op, str] = {}
-        self.models = load_models(options.ops)
         self.warnings: list[str] = []
+        self._is_free = choose is None
+        self._known: dict[Hashable, Plans] = {}  # By all that the plans of some functions depend on.
+        self._smaller: dict[str, str] = {}  # The plan that the shipped rules give alone.
         self._described: dict[Op, Function] = {}
         self._rules = rule_files(options.rules), tuple(options.without)
         with self.stages.timed("saturate"):
             self.engine = engine(*self._rules)
 
+    @property
+    def entries(self) -> dict[str, PlanEntry]:
+        found = (plan_entries(one.problem, one.best.solution.chosen) for one in self.planned.values())
+        return {identifier: entry for entries in found for identifier, entry in entries.items()}
+
     def plan_module(self, module: Module) -> None:
-        for table in self._tables(module) if self.options.results_to_out_params else ():
-            add_out_params(module, table, self.options)
-        self._labels = function_labels(module)
+        options = self.options
+        for table in self._tables(module) if options.results_to_out_params else ():
+            add_out_params(module, table, options)
+        self._start_from_shipped_rules(module)
         with self._blaming():
-            if self._is_steered:
+            if self._is_free and (options.pin or options.forbid or options.replay):
                 from bufferize.steering.steering import Steering  # Most runs need none of it.
 
-                steering = Steering(module, self.options, self.stages.tick)
-                steering.run(lambda choose: self._plan_with(module, choose))
+                steering = Steering(module, options, self.stages.tick)
+                steering.run(partial(self._plan_with, module))
                 self.choose = steering.choose
             else:
                 self._plan_with(module, self.choose)
@@ -101,86 +102,103 @@ class Planner:
         except Rejection as rejection:
             raise Culprits(*self._rules).error(rejection, list(self._described.values())) from None
 
+    def _start_from_shipped_rules(self, module: Module) -> None:
+        """A rule that only adds options must not lead the search away from the plan that it would have found."""
+        options = self.options
+        if options.rules and options.strategy == "optimal" and options.emit != "tensor" and not options.replay:
+            with suppress(BufferizeError):
+                own = {name for file in self._rules[0] if not file.shipped for name in (file.name, f"{file.name}.egg")}
+                own.update(Culprits(self._rules[0], ()).own)
+                plain = Planner(
+                    replace(options, rules=(), without=[n for n in options.without if n not in own]), self.stages
+                )
+                plain._plan_with(module, plain.choose)
+                self._smaller = {identifier: entry.option for identifier, entry in plain.entries.items()}
+                self.variant = plain.variant if self._is_free else self.variant
+
     def _tables(self, module: Module) -> Iterator[SymbolTable]:
         return symbol_tables(module, leaves_unknown=self.options.allow_unknown_ops or bool(self.options.dialects))
 
     def _plan_with(self, module: Module, choose: Chooser) -> None:
-        self.choose = choose
-        options = self.options
-        for table in self._tables(module):
-            strided = table.strided_parameters()
-            environment = Environment(
-                module, table.symbols, {}, table.called, strided, options.donates, set(), options, self.models
+        options, labels, models = self.options, function_labels(module), load_models(self.options.ops)
+        tables = [
+            (table, Environment(module, table, options.donates, options, models, labels, options.emit == "memref"))
+            for table in self._tables(module)
+        ]
+        self.choose, self._known, self._described = choose, {}, {}
+        plan = partial(self._plan_variant, tables)
+        try:
+            self.planned = plan(self.variant)
+        except BufferizeError as error:
+            self.planned = self._plan_otherwise(plan, error)
+        if self._is_free and options.strategy == "optimal" and options.budget > 0 and not options.replay:
+            self.variant, planned = cheapest_variant(plan, self.variant, self.planned)
+            self.planned = dict(planned)
+
+    def _plan_otherwise(self, plan: Callable[[Variant], Plans], error: BufferizeError) -> Plans:
+        """A pin or a limit may need callees that write every argument that they can, or none."""
+        called = [(source, f.arguments.values()) for source, f in self._described.items() if f.is_called]
+        for is_spare in (True, False) if self._is_free and not isinstance(error, CheckError) else ():
+            variant = frozenset(
+                (f, a.position) for f, some in called for a in some if a.writable and a.is_spare == is_spare
             )
-            for names in table.components():
-                if not options.bufferizes("func.func"):
-                    self._plan_bodies(names, table, environment)
-                elif len(names) > 1 or names[0] in table.calls[names[0]]:
-                    self._plan_recursive(names, table, environment)
-                else:
-                    environment.summaries[names[0]] = self._plan(table.symbols[names[0]], table, environment)
+            with suppress(BufferizeError):
+                if variant:
+                    planned, self.variant = plan(variant), variant
+                    return planned
+        raise error
 
-    def _plan_bodies(self, names: list[str], table: SymbolTable, environment: Environment) -> None:
-        """Calls stay on tensors, so no function depends on another."""
-        for name in names:
-            if table.symbols[name].blocks:
-                self._plan(table.symbols[name], table, environment)
+    def _plan_variant(self, tables: list[tuple[SymbolTable, Environment]], variant: Variant) -> Plans:
+        planned: Plans = {}
+        usages: dict[Op, Usage] = {}
+        changed: dict[Op, set[int]] = defaultdict(set)
+        for source, position in variant:
+            changed[source].add(position)
+        for table, environment in tables:
+            for names in table.components:
+                sources = [table.symbols[name] for name in names]
+                if not sources[0].blocks:
+                    summary = self.declared[sources[0]] = external_summary(sources[0], self.options)
+                    environment.summaries[names[0]] = summary
+                    continue
+                callees = [callee for name in names for callee in table.calls[name] if callee not in names]
+                given = [(environment.summaries.get(callee), usages.get(table.symbols[callee])) for callee in callees]
+                key = *((source, frozenset(changed[source])) for source in sources), *given
 
-    def _plan_recursive(self, names: list[str], table: SymbolTable, environment: Environment) -> None:
-        """Assume that the functions do nothing, and assume more until their plans keep to it."""
-        environment.recursive.update(names)
-        summaries = environment.summaries
-        summaries.update({name: _idle(table.symbols[name], self.options) for name in names})
-        changed = True
-        while changed:
-            changed = False
-            for name in names:
-                widened = _widen(summaries[name], self._plan(table.symbols[name], table, environment))
-                changed, summaries[name] = changed or widened != summaries[name], widened
-        for name in names:
-            self.planned[table.symbols[name]].summary = summaries[name]
+                def plan(source: Op, environment: Environment = environment) -> tuple[Planned, BufferizeError | None]:
+                    return self._plan(source, environment, changed[source], usages)
 
-    def _plan(self, source: Op, table: SymbolTable, environment: Environment) -> Summary:
-        if not source.blocks:
-            return self.declared.setdefault(source, external_summary(source, self.options))
+                if key not in self._known:
+                    self._known[key] = plan_recursive(table, names, environment, plan, self.options)
+                for source, one in self._known[key].items():
+                    planned[source], usages[source] = one, one.best.usage
+                    environment.summaries[one.plan.function.name] = one.summary
+        if not self.options.bufferizes("func.func"):
+            self.declared.clear()
+        return planned
+
+    def _plan(
+        self, source: Op, environment: Environment, changed: set[int], usages: dict[Op, Usage]
+    ) -> tuple[Planned, BufferizeError | None]:
         options, timed = self.options, self.stages.timed
         with timed("encode"):
             function = self._described[source] = describe(source, environment)
-            function.label = self._labels[source]
+            costs = CostModel(function, options.price, frequencies(function))
+            function.usages = outside_usages(costs, usages)
             facts = encode(function)
         with timed("saturate"):
             saturated = self.engine.saturate(facts)
         with timed("extract"):
-            costs = CostModel(function, options.price, frequencies(function))
             problem = decode(function, facts, saturated, self.engine.book, costs)
+            if not options.replay:
+                problem.intact = {v for v, a in function.arguments.items() if a.is_spare != (a.position in changed)}
+                problem.needs_new_results = NEW_RESULTS in changed
             extraction = self.choose(problem)
+            with suppress(BufferizeError):
+                if self._smaller and not extraction.is_final:
+                    extraction.candidates.append(restore(problem, self._smaller))
         with timed("lay out"):
-            plan = lay_out(problem, extraction.solution.lifetimes, options)
-            if options.memory_limit is not None:
-                extraction, plan = within_limit(problem, extraction, plan, options)
-        self.planned[source] = Planned(
-            problem, extraction, plan, summarize(plan, problem.unread), saturated.fired, table
-        )
-        return self.planned[source].summary
-
-
-def _idle(source: Op, options: Options) -> Summary:
-    declared = external_summary(source, options)
-    parameters = tuple(p and replace(p, reads=False, writes=False, offered=False) for p in declared.parameters)
-    return Summary(parameters, tuple(outcome and Outcome(outcome.type) for outcome in declared.outcomes), effects=True)
-
-
-def _widen(known: Summary, found: Summary) -> Summary:
-    def both(a: Parameter, b: Parameter) -> Parameter:
-        flags = ("reads", "writes", "offered", "lent", "late")
-        return Parameter(b.type, *(getattr(a, flag) or getattr(b, flag) for flag in flags))
-
-    def either(a: Outcome, b: Outcome) -> Outcome:
-        constants = tuple(dict.fromkeys(a.constants + b.constants))
-        outcome = Outcome(b.type, a.arguments | b.arguments, a.buffers | b.buffers, constants)
-        return replace(outcome, derives_from=a.derives_from | b.derives_from, borrows=a.borrows or b.borrows)
-
-    parameters = tuple(a and b and both(a, b) for a, b in zip(known.parameters, found.parameters, strict=True))
-    outcomes = tuple(a and b and either(a, b) for a, b in zip(known.outcomes, found.outcomes, strict=True))
-    loans = dict(known.loans) | {n: either(known.outcome(n) or loan, loan) for n, loan in found.loans}
-    return Summary(parameters, outcomes, True, known.stores or found.stores, tuple(loans.items()))
+            search = Search(problem, options, self.stages.tick)
+            search.run(extraction)
+        summary, is_recursive = summarize(search.best.plan, problem.unread), function.name in environment.recursive
+        return Planned(problem, search.best, search.bound, summary, saturated.fired, is_recursive), extraction.failure

@@ -66,7 +66,7 @@ def run(module: Module, options: Options, stages: Stages, choose: Chooser | None
     with stages.timed("emit"):
         output, remarks = _output(module, planner)
     statistics = gather(planner.planned, stages.seconds)
-    return Result(output, decisions(planner), statistics, tuple(remarks), tuple(planner.warnings))
+    return Result(output, planner.entries, statistics, tuple(remarks), tuple(planner.warnings))
 
 
 def _output(module: Module, planner: Planner) -> tuple[Any, list[str]]:
@@ -96,15 +96,6 @@ def emit(module: Module, planner: Planner) -> Any:
     output = replace(module, op=assemble(module.op, convert, planner.options.alignment, planner.options))
     check_output(output, {source: one.plan for source, one in planner.planned.items()}, planner.options)
     return build(output)
-
-
-def decisions(planner: Planner) -> dict[str, PlanEntry]:
-    return {
-        one.problem.identifier(decision): PlanEntry(option.name, option.rules)
-        for one in planner.planned.values()
-        for decision, option in sorted(one.extraction.solution.chosen.items(), key=lambda entry: entry[0].position)
-        if decision.kind == "order" or (len(decision.options) > 1 and decision.kind != "reach")
-    }
 
 
 @contextmanager

@@ -5,16 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from bufferize.cost.lifetimes import live_bytes
+from bufferize.extract.bound import least_work
 from bufferize.extract.floor import peak_floor
-from bufferize.extract.problem import Problem
-from bufferize.layout.slabs import may_run_in_slabs, slab_sizes
-from bufferize.layout.storage import allocations
-from bufferize.pipeline.planning import Planned
-from ir_bridge.ir.attributes import string
+from bufferize.pipeline.planned import Planned, entry_points
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Insert
-from ir_bridge.model.places import Origin
-from ir_bridge.model.plan import Arena, Kind, Primitive
+from ir_bridge.model.plan import Arena, Kind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,39 +28,25 @@ class Statistics:
     out_of_place: int = 0
     cost: int = 0
     lower_bound: int = 0
-    proved: bool = True  # The cost is the least that the rules allow.
+    proved: bool = True  # The price is the least that the rules allow.
     seconds: Mapping[str, float] = field(default_factory=dict)  # By stage.
     rules_fired: Mapping[str, int] = field(default_factory=dict)
     rules_chosen: Mapping[str, int] = field(default_factory=dict)
 
 
-@dataclass
-class _Figures:
-    allocations: int = 0
-    allocated: int = 0
-    copied: int = 0
-    peak: int = 0
-
-
 def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Statistics:
-    figures: dict[Op, _Figures] = {}
-    for source, one in planned.items():
-        figures[source] = _figures(one, figures)
-    everyone = list(planned.values())
-    entries = entry_points(planned)
+    everyone, entries = list(planned.values()), [planned[source] for source in entry_points(planned)]
+    usages = [one.best.usage for one in entries]
     forms = [one.plan.forms[value].kind for one in everyone for value in _destinations(one)]
     fresh = sum(kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) for kind in forms)
     arenas = [sizes for one in everyone for sizes in _arenas(one)]
-    cost, bound = (
-        sum(one.extraction.solution.cost for one in everyone),
-        sum(one.extraction.lower_bound for one in everyone),
-    )
+    cost, bound = sum(one.best.price for one in entries), _bound(planned)
     return Statistics(
-        allocations=sum(figures[source].allocations for source in entries),
-        allocated_bytes=sum(figures[source].allocated for source in entries),
-        copied_bytes=sum(figures[source].copied for source in entries),
-        peak_bytes=max((figures[source].peak for source in entries), default=0),
-        peak_lower_bound=max((_floor(planned[source].problem) for source in entries), default=0),
+        allocations=sum(usage.allocations for usage in usages),
+        allocated_bytes=sum(usage.allocated for usage in usages),
+        copied_bytes=sum(usage.copied for usage in usages),
+        peak_bytes=max((usage.peak for usage in usages), default=0),
+        peak_lower_bound=max((peak_floor(one.problem) for one in entries), default=0),
         arena_bytes=sum(size for size, _ in arenas),
         arena_live_bytes=sum(live for _, live in arenas),
         in_place=len(forms) - fresh,
@@ -78,49 +60,21 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
     )
 
 
-def entry_points(planned: Mapping[Op, Planned]) -> list[Op]:
-    """The functions that are public or uncalled; failing that, the last one planned."""
-    entries = [s for s, one in planned.items() if one.plan.function.is_public or not one.plan.function.is_called]
-    return entries or list(planned)[-1:]
-
-
-def moving_choices(one: Planned) -> Iterator[Primitive]:
-    """The plan's choices that may copy or write: its arrivals, and the ops that run."""
-    plan, runs = one.plan, one.problem.runs
-    yield from plan.arrivals.values()
-    yield from (runs[op] for op in plan.ops() if op in plan.running and isinstance(op.behaviour, Access))
-
-
-def _figures(one: Planned, known: Mapping[Op, _Figures]) -> _Figures:
-    lifetimes, costs, total = one.lifetimes, one.problem.costs, _Figures()
-    made = allocations(lifetimes, one.plan.suballocations)
-    for allocation in made:
-        host = allocation.host
-        if host is not one.plan.workspace and (isinstance(host, Arena) or host.origin is Origin.BUFFER):
-            total.allocations += costs.runs[host.block]
-            recurs = not isinstance(host, Arena) and lifetimes.spans[host].recurs
-            total.allocated += costs.runs[host.block] * allocation.size // (1 + recurs)
-    total.copied = sum(work.copied for choice in moving_choices(one) if (work := costs.work(choice)))
-    profile = live_bytes([(a.start, a.end, a.size) for a in made], lifetimes.timeline.length)
-    total.peak = max(profile)
-    for op in lifetimes.timeline.ops:
-        if op.name == "func.call" and (callee := known.get(one.table.symbols.get(string(op, "callee"), op))):
-            times, time = costs.runs[op.block], lifetimes.timeline.starts[op]
-            total.allocations += times * callee.allocations
-            total.allocated += times * callee.allocated
-            total.copied += times * callee.copied
-            returned = sum(span.size for root, span in lifetimes.own.items() if root.value.owner is op)
-            total.peak = max(total.peak, profile[time] - returned + callee.peak)
-    return total
-
-
-def _floor(problem: Problem) -> int:
-    slab = max(slab_sizes(problem).values(), default=0)
-    return peak_floor(problem, lambda op: not (slab and may_run_in_slabs(op, slab)))
+def _bound(planned: Mapping[Op, Planned]) -> int:
+    """A callee adds the least that its ops compute, for each call that every plan makes."""
+    callees: dict[Op, int] = {}
+    for source, one in planned.items():
+        calls = ((op, callee) for op, callee in one.calls(planned) if op in one.plan.function.usages)
+        callees[source] = sum(
+            one.problem.costs.runs[op.block] * (callees[callee] + least_work(planned[callee].problem, True))
+            for op, callee in calls
+            if one.problem.runs[op].is_given
+        )
+    return sum(planned[source].bound + callees[source] for source in entry_points(planned))
 
 
 def _destinations(one: Planned) -> Iterator[Value]:
-    for op in one.lifetimes.timeline.ops:
+    for op in one.best.lifetimes.timeline.ops:
         if op in one.plan.running and isinstance(op.behaviour, Access):
             yield from one.plan.written(op)
         elif op in one.plan.running and isinstance(op.behaviour, Insert) and op.results:
@@ -128,7 +82,7 @@ def _destinations(one: Planned) -> Iterator[Value]:
 
 
 def _arenas(one: Planned) -> Iterator[tuple[int, int]]:
-    lifetimes, suballocations = one.lifetimes, one.plan.suballocations
+    lifetimes, suballocations = one.best.lifetimes, one.plan.suballocations
     for arena in dict.fromkeys(
         suballocation.host for suballocation in suballocations.values() if isinstance(suballocation.host, Arena)
     ):
@@ -137,11 +91,9 @@ def _arenas(one: Planned) -> Iterator[tuple[int, int]]:
 
 
 def _chosen_rules(one: Planned) -> Iterator[str]:
-    for option in one.extraction.solution.chosen.values():
+    for option in one.best.solution.chosen.values():
         yield from option.rules
-    for op in one.plan.splits:
-        yield from one.problem.permissions["SplitLoops", op.number]
-    sizes = slab_sizes(one.problem) if one.plan.slab_buffers else {}
-    for root in one.plan.slab_buffers:
-        yield from one.problem.permissions["HoldOneSlab", root.value.number, sizes[root.value.number]]
+    permissions = one.problem.permissions
+    yield from (rule for op in one.plan.splits for rule in permissions.splits[op.number])
+    yield from (rule for root in one.plan.slab_buffers for rule in permissions.slabs[root.value.number])
     yield from (suballocation.rule for suballocation in one.plan.suballocations.values() if suballocation.rule)

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from bufferize.cost.lifetimes import live_bytes
+from bufferize.cost.price import allocations, profile_of
 from bufferize.layout.packing import Item, pack
-from bufferize.layout.storage import allocations
-from bufferize.pipeline.planning import Planned
+from bufferize.pipeline.planned import Planned
 from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import Arena
 
@@ -33,7 +32,7 @@ class Chart:
 
 def chart(one: Planned) -> Chart:
     """Offsets in an arena are real. Separate allocations are stacked, and arguments that are lent lie below zero."""
-    lifetimes, function, suballocations = one.lifetimes, one.plan.function, one.plan.suballocations
+    lifetimes, function, suballocations = one.best.lifetimes, one.plan.function, one.plan.suballocations
     made = allocations(lifetimes, suballocations)
     stacked = pack([Item(a.start, a.end, a.size) for a in made], False) if made else []
     bases: dict[Root | Arena, int] = {a.host: offset for a, offset in zip(made, stacked, strict=True)}
@@ -54,9 +53,7 @@ def chart(one: Planned) -> Chart:
                 function.locate(op).line,
             )
         )
-    return Chart(
-        function.name, rectangles, live_bytes([(a.start, a.end, a.size) for a in made], lifetimes.timeline.length)
-    )
+    return Chart(function.name, rectangles, profile_of(lifetimes, made))
 
 
 def _kind(root: Root, host: Root | Arena, is_returned: bool) -> Storage:

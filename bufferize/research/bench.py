@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,16 +9,15 @@ from functools import cached_property
 from bufferize.extract import Extraction
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.problem import Problem
-from bufferize.layout.storage import lay_out, peak_of
 from bufferize.options import Options
-from bufferize.pipeline.planning import Chooser, Planned, Planner
+from bufferize.pipeline.planned import Planned
+from bufferize.pipeline.planning import Chooser, Planner
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import decisions, emit
+from bufferize.pipeline.run import emit
+from bufferize.pipeline.search import priced
 from bufferize.pipeline.statistics import Statistics, gather
-from bufferize.steering.pins import pins_of, resolve
 from bufferize.steering.selections import restore
 from ir_bridge.emit import summarize
-from ir_bridge.ir.attributes import string
 from ir_bridge.ir.errors import BufferizeError, CheckError
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.printing import to_text
@@ -36,8 +34,8 @@ class Bench:
     _search: Chooser  # For a function that has to be planned anew.
 
     @staticmethod
-    def plan(module: Module, options: Options, stages: Stages | None = None, choose: Chooser | None = None) -> Bench:
-        planner = Planner(options, stages, choose)
+    def plan(module: Module, options: Options, stages: Stages | None = None) -> Bench:
+        planner = Planner(options, stages)
         planner.plan_module(module)
         return Bench(module, planner, planner.choose)
 
@@ -57,42 +55,35 @@ class Bench:
     def output(self) -> str:
         return to_text(emit(self.module, self.planner), self.options.print_generic, self.options.print_debuginfo)
 
-    def calls(self, one: Planned) -> Iterator[tuple[Op, Op]]:
-        """Each call that the plan makes to a function with a body, and that function."""
-        for op in one.extraction.solution.lifetimes.timeline.ops:
-            if op.name == "func.call" and (callee := one.table.symbols[string(op, "callee")]) in self.planned:
-                yield op, callee
-
     def vary(self, source: Op, solution: Solution) -> Bench | None:
         """With another plan for one function. None if it breaks a pin or the memory limit, or leaves a caller none."""
         one, limit = self.planned[source], self.options.memory_limit
-        pins = resolve(one.problem, pins_of(self.options))
-        if any(pin.wanted and option.decision not in solution.chosen for pin, option in pins.items()):
+        best = priced(one.problem, solution, self.options)
+        if not one.problem.admits(solution.chosen) or (limit is not None and best.usage.peak > limit):
             return None
-        plan = lay_out(one.problem, solution.lifetimes, self.options)
-        if limit is not None and peak_of(solution.lifetimes.under(plan), plan.suballocations) > limit:
-            return None
-        extraction, summary = replace(one.extraction, solution=solution), summarize(plan, one.problem.unread)
+        summary = summarize(best.plan, one.problem.unread)
         planner = copy(self.planner)
-        planner.planned = self.planned | {source: replace(one, extraction=extraction, plan=plan, summary=summary)}
+        planner.planned = self.planned | {source: replace(one, best=best, summary=summary)}
         varied = Bench(self.module, planner, self._search)
-        if one.plan.function.is_called and summary != one.summary:
+        if one.plan.function.is_called and (summary, best.usage) != (one.summary, one.best.usage):
             return varied._replan_after(source)
         planner.check()
         return varied
 
     def _replan_after(self, last: Op) -> Bench | None:
-        """Its callers now see other effects, so their options are others."""
-        kept = list(self.planned)[: list(self.planned).index(last) + 1]
-        chosen = {identifier: decided.option for identifier, decided in decisions(self.planner).items()}
+        """Its callers now see other effects or figures."""
+        variant, kept = self.planner.variant, list(self.planned)[: list(self.planned).index(last) + 1]
+        chosen = {identifier: decided.option for identifier, decided in self.planner.entries.items()}
 
         def choose(problem: Problem) -> Extraction:
-            if (source := problem.function.op.source) not in kept:
+            if problem.function.op.source not in kept:
                 return self._search(problem)
-            return Extraction(restore(problem, chosen), self.planned[source].extraction.lower_bound)
+            return Extraction([restore(problem, chosen)], is_final=True)
 
         try:
-            return replace(Bench.plan(self.module, self.options, self.planner.stages, choose), _search=self._search)
+            planner = Planner(replace(self.options, results_to_out_params=False), self.planner.stages, choose, variant)
+            planner.plan_module(self.module)
+            return Bench(self.module, planner, self._search)
         except CheckError:
             raise
         except BufferizeError:

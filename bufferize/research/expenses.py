@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from bufferize.cost.price import working
 from bufferize.cost.work import size_of
 from bufferize.extract.problem import Node
-from bufferize.pipeline.planning import Planned
-from bufferize.pipeline.statistics import entry_points, moving_choices
+from bufferize.pipeline.planned import Planned, entry_points
 from bufferize.research.bench import Bench
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.places import Origin, Root
@@ -39,21 +39,20 @@ def _call_counts(bench: Bench) -> dict[Op, int]:
     """How often each function runs in one call of each entry point. A recursive call does not count."""
     planned = bench.planned
     counts = dict.fromkeys(planned, 0) | dict.fromkeys(entry_points(planned), 1)
-    done: set[Op] = set()
     for source, one in reversed(planned.items()):
-        done.add(source)
-        for call, callee in bench.calls(one):
-            if callee not in done:
+        for call, callee in one.calls(planned):
+            if call in one.plan.function.usages:
                 counts[callee] += counts[source] * one.problem.costs.runs[call.block]
     return counts
 
 
 def _of_function(one: Planned, calls: int) -> Iterator[Expense]:
-    costs, solution = one.problem.costs, one.extraction.solution
-    for choice in moving_choices(one):
-        if (work := costs.work(choice)) and work.copied:
-            assert isinstance(choice, Node)
-            yield Expense("copy", one, choice, calls * work.copied, calls * costs.runs[choice.op.block])
+    costs, solution = one.problem.costs, one.best.solution
+    for primitive in working(one.plan):
+        if (work := costs.work(primitive)) and work.copied:
+            op = primitive.op
+            taken = solution.chosen[one.problem.arrivals[op]] if op in one.plan.arrivals else one.problem.runs[op]
+            yield Expense("copy", one, taken, calls * work.copied, calls * costs.runs[op.block])
     for root in solution.lifetimes.own:
         option = solution.chosen.get(one.problem.forms[root.value])
         if root.origin is Origin.BUFFER and option and (work := costs.work(option)):

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from bufferize.options import Options
+from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import decisions, load, roomy
+from bufferize.pipeline.run import load, roomy
 from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.expenses import Expense, expenses
@@ -16,6 +17,7 @@ from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.errors import SourceLocation
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.function import Function
+from ir_bridge.model.places import leaves
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Alternative:
     obstacle: str  # Why it is not valid; empty if it is.
     conflict: Conflict | None
     extra_cost: int | None  # None if it is not valid.
-    tested: bool  # If not, `extra_cost` is an estimate without the peak, and the option may be invalid.
+    tested: bool  # If not, `extra_cost` is an estimate without memory, and the option may be invalid.
 
     def __str__(self) -> str:
         if self.extra_cost is None:
@@ -71,6 +73,7 @@ class Entry:
     reason: str  # One sentence.
     alternatives: tuple[Alternative, ...]  # The most telling first.
     suggestion: Suggestion | None = None
+    callee_write: Site | None = None  # For the operand of a call: the op in a callee that overwrites it.
 
     @property
     def conflict(self) -> Conflict | None:
@@ -93,16 +96,18 @@ def explain(source: Any, options: Options | None = None, *, name: str = "<input>
 
 def explain_bench(bench: Bench) -> Explanation:
     found = expenses(bench)
-    obstacles, suggestions = find_obstacles(found, bench.planner.stages.tick), suggest(bench, found)
-    entries = [replace(_entry(one, obstacles[one]), suggestion=suggestions.get(one)) for one in found]
-    return Explanation(tuple(entries), bench.output, decisions(bench.planner), bench.statistics)
+    obstacles, suggestions = find_obstacles(found, bench.options, bench.planner.stages.tick), suggest(bench, found)
+    entries = [replace(_entry(bench, one, obstacles[one]), suggestion=suggestions.get(one)) for one in found]
+    return Explanation(tuple(entries), bench.output, bench.planner.entries, bench.statistics)
 
 
-def _entry(expense: Expense, obstacles: list[Obstacle]) -> Entry:
+def _entry(bench: Bench, expense: Expense, obstacles: list[Obstacle]) -> Entry:
     option, function = expense.option, expense.planned.plan.function
     alternatives = tuple(
         sorted(_alternatives(expense, obstacles), key=lambda a: (bool(a.obstacle), not a.conflict, a.extra_cost or 0))
     )
+    write = _callee_write(bench, expense.planned, option.op)
+    through = f"; the callee writes it, with {write}" if write else ""
     return Entry(
         expense.kind,
         expense.bytes,
@@ -112,9 +117,23 @@ def _entry(expense: Expense, obstacles: list[Obstacle]) -> Entry:
         option.name,
         option.rules,
         expense.storage,
-        str(alternatives[0]) if alternatives else inherent_reason(expense),
+        (str(alternatives[0]) if alternatives else inherent_reason(expense)) + through,
         alternatives,
+        callee_write=write,
     )
+
+
+def _callee_write(bench: Bench, one: Planned, hold: Op) -> Site | None:
+    """Where a callee, or one that it calls, writes into the buffer that this hold gives it."""
+    call, value, seen = getattr(hold.behaviour, "user", None), hold.results[0] if hold.results else None, set()
+    while call and value and call not in seen and (callee := dict(one.calls(bench.planned)).get(call)):
+        seen.add(call)
+        one = bench.planned[callee]
+        plan, root = one.plan, one.plan.places[one.plan.function.body.arguments[call.operands.index(value)]]
+        writes = ((op, v) for op in plan.ops() if op in plan.running for v in plan.written(op))
+        inside = [(op, v) for op, v in writes if any(leaf.root is root for leaf in leaves(plan.places[v]))]
+        call, value = min(inside, key=lambda write: write[0].name == "func.call", default=(None, None))
+    return _site(one.plan.function, call) if seen and call else None
 
 
 def _alternatives(expense: Expense, obstacles: list[Obstacle]) -> Iterator[Alternative]:

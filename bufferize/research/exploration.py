@@ -8,9 +8,10 @@ from typing import Any
 
 from bufferize.extract.problem import Problem
 from bufferize.options import Options, UsageError
-from bufferize.pipeline.planning import Planned
+from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import decisions, load, roomy
+from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.search import is_alone
 from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.ranking import Ranking
@@ -59,14 +60,14 @@ def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False) ->
     if bench.options.replay:
         raise UsageError("a replay leaves nothing to explore")
     benches, proved = _front(bench) if pareto else _cheapest(bench, top or DEFAULT_TOP)
-    best = decisions(min(benches, key=lambda one: one.statistics.cost).planner)
-    plans = [decisions(one.planner) for one in benches]
+    best = min(benches, key=lambda one: one.statistics.cost).planner.entries
+    plans = [one.planner.entries for one in benches]
     candidates = (
         Candidate(one.output, plan, one.statistics, _differences(best, plan))
         for one, plan in zip(benches, plans, strict=True)
     )
     # A callee's plan changes the options of its callers, and functions are searched one at a time.
-    has_calls = any(next(bench.calls(one), None) for one in bench.planned.values())
+    has_calls = not all(is_alone(one.problem) for one in bench.planned.values())
     return Exploration(tuple(candidates), proved and not has_calls)
 
 
@@ -142,13 +143,8 @@ def _variable(bench: Bench) -> list[Op]:
     return [
         source
         for source, one in bench.planned.items()
-        if any(len(decision.options) > 1 for decision in one.problem.decisions) and not _is_recursive(one)
+        if any(len(decision.options) > 1 for decision in one.problem.decisions) and not one.is_recursive
     ]
-
-
-def _is_recursive(one: Planned) -> bool:
-    name, table = one.plan.function.name, one.table
-    return name in table.calls[name] or any(name in names and len(names) > 1 for names in table.components())
 
 
 def _by_cost(benches: Iterable[Bench]) -> list[Bench]:

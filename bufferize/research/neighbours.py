@@ -31,8 +31,8 @@ class Neighbours:
         return self.problem.needed(self.chosen | changes)
 
     def estimate(self, changes: Selection) -> int:
-        """What the changes add to the cost, apart from the peak and from what is no longer needed."""
-        return sum(o.cost - (self.chosen[d].cost if d in self.chosen else 0) for d, o in changes.items())
+        """What the changes add to the price, apart from memory and from what is no longer needed."""
+        return sum(o.price - (self.chosen[d].price if d in self.chosen else 0) for d, o in changes.items())
 
     def known_clash(self, changes: Selection) -> Violation | None:
         """A clause that has been learned already, and that the changes break."""

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.problem import Node, Selection, Violation
-from bufferize.pipeline.planning import Planned
+from bufferize.options import Options
+from bufferize.pipeline.planned import Planned
+from bufferize.pipeline.search import priced
 from bufferize.research.expenses import Expense
 from bufferize.research.neighbours import Neighbours
 from ir_bridge.model.behaviour import Access, Hold, Insert
@@ -13,7 +15,7 @@ from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import COPYING, Kind
 
 # Decisions that may be evaluated for one function, over all trials. Copies come first, then the largest buffers.
-TRIAL_WORK = 400_000
+TRIAL_WORK = 200_000
 _FRESH = (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER)
 
 
@@ -25,10 +27,12 @@ class Obstacle:
     tested: bool = True
 
 
-def find_obstacles(expenses: list[Expense], tick: Callable[[], object]) -> dict[Expense, list[Obstacle]]:
+def find_obstacles(
+    expenses: list[Expense], options: Options, tick: Callable[[], object]
+) -> dict[Expense, list[Obstacle]]:
     found: dict[Expense, list[Obstacle]] = {}
     for one in dict.fromkeys(expense.planned for expense in expenses):
-        trials, own = _Trials(one), [expense for expense in expenses if expense.planned is one]
+        trials, own = _Trials(one, options), [expense for expense in expenses if expense.planned is one]
         trials.learn_together([option for expense in own for option in _ways_out(expense)])
         for expense in sorted(own, key=lambda expense: expense.kind != "copy"):
             tick()
@@ -42,8 +46,9 @@ def _ways_out(expense: Expense) -> Iterator[Node]:
 
 
 class _Trials:
-    def __init__(self, one: Planned) -> None:
-        self.problem, self.solution = one.problem, one.extraction.solution
+    def __init__(self, one: Planned, options: Options) -> None:
+        self.problem, self.solution, self.options = one.problem, one.best.solution, options
+        self.price = priced(self.problem, self.solution, options).price
         self.neighbours = Neighbours(self.problem, self.solution.chosen)
         self.left = max(8, TRIAL_WORK // len(self.solution.chosen))
         self.outcomes: dict[frozenset[Node], Solution | list[Violation]] = {}
@@ -81,7 +86,9 @@ class _Trials:
         outcome = self.outcomes[key]
         if not isinstance(outcome, Solution):
             return Obstacle(option, min(outcome, key=lambda violation: violation.read is not None))
-        return Obstacle(option, clash, None if clash else outcome.cost - self.solution.cost)
+        return Obstacle(
+            option, clash, None if clash else priced(self.problem, outcome, self.options).price - self.price
+        )
 
 
 def read_only_sources(expense: Expense) -> list[Root]:

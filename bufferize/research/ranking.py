@@ -3,26 +3,22 @@
 from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
+from math import inf
 
+from bufferize.extract.bound import ByBound
 from bufferize.extract.evaluate import Solution, evaluate
-from bufferize.extract.optimal import optimize
-from bufferize.extract.problem import Node, Selection, Violation
+from bufferize.extract.problem import Node, Selection, placements
+from bufferize.extract.reorder import lower_peak
 from bufferize.options import Options
-from bufferize.pipeline.planning import Planned
-from bufferize.research.bench import is_small, is_tiny
+from bufferize.pipeline.planned import Planned
+from bufferize.pipeline.search import priced
+from bufferize.research.bench import is_tiny
 from bufferize.research.neighbours import Neighbours
-from bufferize.steering.selections import HELPERS, fork
 from ir_bridge.model.behaviour import Hold, Insert, View
 from ir_bridge.model.places import Place, Root
 
 TRIALS_PER_PLAN = 4  # Valid neighbours to price for each plan that is asked for.
 MOST_FAILURES = 8  # Those that are invalid or listed already, likewise.
-MOST_ALIKE = 16  # Plans per outline that the solver may list, before the proof is given up.
-
-
-def placement(chosen: Selection) -> tuple[Node, ...]:
-    """What makes a plan a plan of its own. The order of ops is whichever suits it best."""
-    return tuple(o for d, o in chosen.items() if d.kind not in (*HELPERS, "order") and not o.is_given)
 
 
 def _outline(solution: Solution) -> tuple[object, ...]:
@@ -46,75 +42,71 @@ class Ranking:
     """Plan 0 is the one that was extracted. Each later one is found on demand."""
 
     def __init__(self, one: Planned, options: Options, tick: Callable[[], object]) -> None:
-        self.problem, self.options, self.tick = fork(one.problem), options, tick
-        self.found = [one.extraction.solution]
-        # Whether no cheaper plan was skipped.
-        self.proved = one.extraction.solution.cost <= one.extraction.lower_bound and options.memory_limit is None
-        self._uses_solver = options.strategy == "optimal" and is_small(self.problem) and self._is_worth_solving()
+        self.problem, self.options, self.tick = one.problem, options, tick
+        self.found = [one.best.solution]
+        self.proved = options.strategy == "optimal" and is_tiny(self.problem)  # No cheaper plan was skipped.
+        self._listing = ByBound(self.problem, options.budget if self.proved else 0, options.memory_limit)
+        self._visits = iter(self._listing)
+        self._lowest = inf  # The least bound of a selection that may be cheaper in an order that was not found.
         self._untried: list[tuple[int, int, Neighbours, Selection]] = []
-        self._valid: list[tuple[int, int, Solution]] = []
-        self._seen: set[frozenset[Node]] = set()
+        self._valid: list[tuple[int, int, int, Solution]] = []
+        self._seen: set[frozenset[Node]] = {frozenset(placements(one.best.solution.chosen))}
         self._outlines: set[tuple[object, ...]] = set()  # Of the plans found.
-        self._tickets, self._ended = count(), False
+        self._tickets = count()
 
     def get(self, rank: int) -> Solution | None:
-        while len(self.found) <= rank and not self._ended:
-            if solution := self._next():
-                self.found.append(solution)
-            else:
-                self._ended = True
+        while len(self.found) <= rank and (solution := self._next()):
+            self.found.append(solution)
         return self.found[rank] if rank < len(self.found) else None
 
     def _next(self) -> Solution | None:
-        """The solver starts from the best neighbour, so that of equally cheap plans a similar one comes first."""
-        last = self.found[-1]
-        self.problem.learn([Violation(placement(last.chosen), (), "it is listed already")])
-        if (outline := _outline(last)) not in self._outlines:
+        """Neighbours come first, so that of equally cheap plans a similar one does."""
+        if (outline := _outline(self.found[-1])) not in self._outlines:
             self._outlines.add(outline)
-            self._add_neighbours(last)
-        self._uses_solver &= len(self.found) <= MOST_ALIKE * len(self._outlines)
-        nearby = self._best_neighbour()
-        if not self._uses_solver:
-            self.proved = False
-            return nearby
-        search = optimize(self.problem, nearby, self.options.budget, tick=self.tick)
-        self.proved &= search.best.cost <= search.bound if search.best else search.exhausted
-        self._uses_solver = self._is_worth_solving()
-        return search.best
+            self._add_neighbours(self.found[-1])
+        self._try_neighbours()
+        while self._listing.rest < self._cheapest() and (visit := next(self._visits, None)):
+            self.tick()
+            price = self._add(lower_peak(self.problem, visit[1]))
+            self._lowest = min(self._lowest, visit[0] if visit[0] < price else inf)
+        self.proved &= self._cheapest() <= min(self._lowest, self._listing.rest)
+        return heappop(self._valid)[-1] if self._valid else None
 
-    def _is_worth_solving(self) -> bool:
-        """A search that has failed to prove its answer would spend its whole budget on each further plan."""
-        return self.proved or is_tiny(self.problem)
+    def _cheapest(self) -> float:
+        while self._valid and _outline(self._valid[0][-1]) in self._outlines:
+            heappop(self._valid)
+        return self._valid[0][0] if self._valid else inf
 
-    def _is_listed(self, solution: Solution) -> bool:
-        return bool(self.problem.violated(solution.chosen)) or _outline(solution) in self._outlines
+    def _add(self, solution: Solution) -> int:
+        price = priced(self.problem, solution, self.options).price
+        heappush(self._valid, (price, solution.cost, next(self._tickets), solution))
+        return price
 
     def _add_neighbours(self, solution: Solution) -> None:
         neighbours = Neighbours(self.problem, solution.chosen)
-        for taken in placement(solution.chosen):
+        work = sum(option.price for option in solution.chosen.values())
+        for taken in placements(solution.chosen):
             for option in taken.decision.options:
                 if option is not taken and (changes := neighbours.switch(option)):
-                    estimate = solution.cost + neighbours.estimate(changes)
-                    heappush(self._untried, (estimate, next(self._tickets), neighbours, changes))
+                    heappush(
+                        self._untried, (work + neighbours.estimate(changes), next(self._tickets), neighbours, changes)
+                    )
 
-    def _best_neighbour(self) -> Solution | None:
-        """Price a few more of the switches that look cheapest, and return the best plan that is not listed yet."""
-        while self._valid and self._is_listed(self._valid[0][2]):
-            heappop(self._valid)
+    def _try_neighbours(self) -> None:
+        """Price a few more of the switches that look cheapest."""
         wanted, failures = TRIALS_PER_PLAN, 0
-        while self._untried and wanted and failures < MOST_FAILURES * (1 if self._valid else 16):
+        while self._untried and wanted and failures < MOST_FAILURES * (1 if self._cheapest() < inf else 16):
             self.tick()
             *_, neighbours, changes = heappop(self._untried)
             if neighbours.known_clash(changes):
                 continue
             chosen = neighbours.apply(changes)
-            if (key := frozenset(placement(chosen))) in self._seen or self.problem.violated(chosen):
+            if (key := frozenset(placements(chosen))) in self._seen or self.problem.violated(chosen):
                 continue
             self._seen.add(key)
             outcome = evaluate(self.problem, chosen)
             if isinstance(outcome, Solution) and _outline(outcome) not in self._outlines:
-                heappush(self._valid, (outcome.cost, next(self._tickets), outcome))
+                self._add(outcome)
                 wanted -= 1
             else:
                 failures += 1
-        return self._valid[0][2] if self._valid else None

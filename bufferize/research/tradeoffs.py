@@ -8,11 +8,10 @@ from itertools import combinations, islice
 from bufferize.cost.work import CostModel
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.optimal import optimize
-from bufferize.extract.problem import Decision, Problem, Selection
+from bufferize.extract.problem import Decision, Problem, Selection, fork
 from bufferize.options import Options
-from bufferize.pipeline.planning import Planned
+from bufferize.pipeline.planned import Planned
 from bufferize.research.bench import is_small, is_tiny
-from bufferize.steering.selections import fork
 
 SELECTIONS_PER_UNIT = 40  # Of the budget.
 MOST_STEPS, MOST_LARGE_STEPS = 32, 4
@@ -55,7 +54,7 @@ def descend(one: Planned, options: Options, tick: Callable[[], object]) -> list[
     budget = options.budget if small else options.budget / MOST_LARGE_STEPS
     found: list[Selection] = []
     with _priced_by_copies(one.problem) as problem:
-        start = evaluate(problem, one.extraction.solution.chosen)
+        start = evaluate(problem, one.best.solution.chosen)
         assert isinstance(start, Solution)
         limit = None
         for _ in range(MOST_STEPS if small else MOST_LARGE_STEPS):
@@ -74,7 +73,7 @@ def _priced_by_copies(original: Problem) -> Iterator[Problem]:
     try:
         problem.costs = costs
         for option in before:
-            option.cost = costs.cost(option)
+            option.cost = costs.weigh(option)[1]
         yield problem
     finally:
         for option, cost in before.items():

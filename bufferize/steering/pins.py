@@ -8,9 +8,9 @@ from bufferize.did_you_mean import nearest_hint
 from bufferize.extract import Extraction, extract
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
-from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, least_cost
+from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, fork
 from bufferize.options import Options, UsageError
-from bufferize.steering.selections import BEFORE, fork, function_of, named_decisions, named_move
+from bufferize.steering.selections import BEFORE, function_of, named_decisions, named_move
 from ir_bridge.ir.errors import BufferizeError
 
 
@@ -83,9 +83,10 @@ def extract_pinned(problem: Problem, pins: dict[Pin, Node], options: Options, ti
             trial.learn([Violation((), (option,), f"{pin} asks for a move")])
     while True:
         extraction = _search(trial, forbidden, wanted, options, tick)
-        chosen = extraction.solution.chosen
+        chosen = extraction.candidates[0].chosen
         if not (missing := [option for option in wanted if option.decision not in chosen]):
             problem.learn(trial.clauses)
+            problem.pinned = wanted
             return extraction
         trial.learn(_needing(trial, chosen, option.decision) for option in missing)
 
@@ -99,14 +100,14 @@ def _search(
             return extract(problem, options, tick)
         start = Greedy(problem, forbidden, wanted).solve()
     if start and options.strategy != "optimal":
-        return Extraction(start, min(start.cost, least_cost(problem)))
+        return Extraction([start])
     budget = options.budget if start else max(options.budget, Options().budget)
     search = optimize(problem, start, budget, options.objective == "peak", tick=tick)
     if search.best is None and search.exhausted:
         raise Impossible("the pins cannot hold")
     if search.best is None:
         raise Unsatisfied(f"found no plan for '{problem.function.name}' that keeps the pins", hint="raise --budget")
-    return Extraction(search.best, search.bound)
+    return Extraction([search.best, *search.valid])
 
 
 def _needing(problem: Problem, chosen: Selection, decision: Decision) -> Violation:

@@ -1,14 +1,12 @@
 """Name the options of a problem, and rebuild a selection from such names."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import NamedTuple
 
 from bufferize.extract.evaluate import Solution, evaluate
-from bufferize.extract.problem import Decision, Node, Problem, Selection
+from bufferize.extract.problem import HELPERS, Decision, Node, Problem, Selection
 from ir_bridge.ir.errors import BufferizeError
 
-HELPERS = ("reach", "run")  # Kinds of decision that follow from the others.
 BEFORE = "before:"
 
 
@@ -17,12 +15,13 @@ class PlanEntry(NamedTuple):
     rules: tuple[str, ...]
 
 
-def fork(problem: Problem) -> Problem:
-    """The same decisions and options, with clauses that can grow apart."""
-    shared = [field.name for field in fields(problem) if not field.name.startswith("_") and field.name != "clauses"]
-    forked = Problem(**{name: getattr(problem, name) for name in shared})
-    forked.learn(problem.clauses)
-    return forked
+def plan_entries(problem: Problem, chosen: Selection) -> dict[str, PlanEntry]:
+    """By the decision's identifier, wherever there was a choice."""
+    return {
+        problem.identifier(decision): PlanEntry(option.name, option.rules)
+        for decision, option in sorted(chosen.items(), key=lambda entry: entry[0].position)
+        if decision.kind == "order" or (len(decision.options) > 1 and decision.kind != "reach")
+    }
 
 
 def named_decisions(problem: Problem) -> dict[str, Decision]:
@@ -44,12 +43,15 @@ def function_of(identifier: str) -> str:
 
 
 def restore(problem: Problem, names: Mapping[str, str]) -> Solution:
-    """The plan that has these options, by the identifiers of their decisions. Nothing is optimized."""
+    """The plan that has these options, by the identifiers of their decisions. Nothing is optimized.
+
+    A decision that is not named had no choice when the plan was made, so it takes the option that is always there.
+    """
     decisions = named_decisions(problem)
     chosen: Selection = {
-        decision: decision.options[0]
+        decision: max(decision.options, key=lambda option: option.safe)
         for decision in problem.decisions
-        if len(decision.options) == 1 and decision.kind not in ("order", "reach")
+        if decision.kind not in ("order", "reach")
     }
     for identifier, name in names.items():
         if function_of(identifier) == problem.function.label:

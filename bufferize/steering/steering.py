@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from bufferize.did_you_mean import nearest_hint
 from bufferize.extract import Extraction, extract
-from bufferize.extract.problem import Problem, Violation, least_cost
+from bufferize.extract.problem import Problem
 from bufferize.options import Options
 from bufferize.steering.pins import Impossible, Pin, extract_pinned, minimal_clash, pins_of, resolve
 from bufferize.steering.planfile import load_plan
 from bufferize.steering.selections import function_of, restore
-from ir_bridge.describe.symbol_tables import function_labels, symbol_tables
+from ir_bridge.describe.symbol_tables import function_labels
 from ir_bridge.ir.errors import BufferizeError, CheckError
-from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.read import Module
 
 Chooser = Callable[[Problem], Extraction]
@@ -23,15 +22,6 @@ class Steering:
         self.options, self.tick = options, tick
         self.pins = pins_of(options)
         self.saved = load_plan(options.replay, module) if options.replay else None
-        tables = list(symbol_tables(module, leaves_unknown=True))
-        self._recursive = {
-            table.symbols[name]
-            for table in tables
-            for names in table.components()
-            for name in names
-            if len(names) > 1 or name in table.calls[name]
-        }
-        self._failures: dict[Op, BufferizeError] = {}
         functions = list(function_labels(module).values())
         for identifier in (*(pin.identifier for pin in self.pins), *(self.saved or ())):
             if (name := function_of(identifier)) not in functions:
@@ -60,22 +50,16 @@ class Steering:
     def _attempt(self, plan: Callable[[Chooser], object], pins: list[Pin], options: Options) -> None:
         def choose(problem: Problem) -> Extraction:
             """A recursive function is planned again and again, and only its last plan must obey."""
-            source = problem.function.op.source
-            if source is None or source not in self._recursive:
-                return self._extract(problem, pins, options)
             try:
-                self._failures.pop(source, None)
                 return self._extract(problem, pins, options)
             except CheckError:
                 raise
             except BufferizeError as error:
-                self._failures[source] = error
-                return extract(problem, options, self.tick)
+                if not problem.function.is_called:
+                    raise
+                return replace(extract(problem, replace(options, strategy="greedy"), self.tick), failure=error)
 
-        self._failures.clear()
         plan(choose)
-        for error in self._failures.values():
-            raise error
 
     def _extract(self, problem: Problem, pins: list[Pin], options: Options) -> Extraction:
         if self.saved is not None:
@@ -90,7 +74,4 @@ class Steering:
         except BufferizeError as error:
             hint = "a replay needs the --rules, --without and --donate with which the plan was saved"
             raise BufferizeError(f"cannot replay the plan: {error.message}", str(self.options.replay), hint) from None
-        if self.options.memory_limit is not None:  # The search for a plan that fits must not replace this one.
-            others = (o for d, taken in solution.chosen.items() for o in d.options if o is not taken)
-            problem.learn(Violation((option,), (), "the replayed plan excludes it") for option in others)
-        return Extraction(solution, min(solution.cost, least_cost(problem)))
+        return Extraction([solution], is_final=True)

@@ -1,19 +1,14 @@
 """Calls and returns."""
 
 from ir_bridge.describe.describer import Describer, describes
-from ir_bridge.ir.attributes import dictionaries, string
+from ir_bridge.describe.symbol_tables import LAYOUT
+from ir_bridge.ir.attributes import dictionaries
 from ir_bridge.ir.ops import Op
 from ir_bridge.ir.types import AffineLayout, Layout, MemRefType, TensorType
 from ir_bridge.mlir.read import SIGNATURE, plain_layout
 from ir_bridge.model.behaviour import Call, Outcome, Parameter, Read, Summary, Write
 from ir_bridge.model.layouts import own_layout
 from ir_bridge.model.settings import Settings
-
-LAYOUT = "bufferization.buffer_layout"
-
-
-def is_public(function: Op) -> bool:
-    return string(function, "sym_visibility", "public") != "private"
 
 
 def declared_type(kind: TensorType, marks: dict[str, object], settings: Settings) -> MemRefType:

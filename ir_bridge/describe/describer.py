@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from ir_bridge.describe.scalars import Scalars
+from ir_bridge.describe.symbol_tables import SymbolTable
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import OtherType, TensorType, Type
@@ -36,18 +37,18 @@ class Environment:
     """What surrounds the function."""
 
     module: Module
-    symbols: dict[str, Op]  # Of the module that holds it.
+    table: SymbolTable  # Of the module that holds it.
+    donated: Callable[[str, int], bool]
+    settings: Settings
+    models: dict[str, Model]  # Of the user's own ops.
+    labels: dict[Op, str]
+    has_spares: bool  # A private function may overwrite arguments that it does not use as destinations.
     summaries: dict[str, Summary] = field(default_factory=dict)
-    called: set[str] = field(default_factory=set)
-    strided: set[tuple[str, int]] = field(default_factory=set)  # Private parameters that get strided views.
-    donated: Callable[[str, int], bool] = lambda _function, _position: False
     recursive: set[str] = field(default_factory=set)
-    settings: Settings = field(default_factory=Settings)
-    models: dict[str, Model] = field(default_factory=dict)  # Of the user's own ops.
 
     @cached_property
     def memory(self) -> Memory:
-        return Memory(self.symbols)
+        return Memory(self.table.symbols)
 
 
 class Describer:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from ir_bridge.describe.calls import LAYOUT, declared_type, is_public
+from ir_bridge.describe.calls import declared_type
 from ir_bridge.describe.describer import Describer, Environment
 from ir_bridge.describe.opaque import adopt
+from ir_bridge.describe.symbol_tables import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import AffineLayout, Layout, TensorType
@@ -30,9 +31,9 @@ def describe(source: Op, environment: Environment) -> Function:
         function = _describe_body(describer, source)
         if len(varying) == known:
             break
-    function.indices = describer.scalars.known
+    function.indices, function.label = describer.scalars.known, environment.labels[source]
     _number(function, function.body, count(), {})
-    _find_destinations(function)
+    _find_destinations(function, environment.has_spares and function.is_called and not function.is_public)
     _find_watched(function, describer.materialized)
     _find_effects(function, environment)
     return function
@@ -92,14 +93,14 @@ def _describe_body(d: Describer, source: Op) -> Function:
         if source in d.kept:
             d.keep(source)
             d.block.ops[-2:] = reversed(d.block.ops[-2:])
-    module, memory, is_called = environment.module, environment.memory, converts and name in environment.called
+    module, memory, is_called = environment.module, environment.memory, converts and name in environment.table.called
     return Function(name, op, module, d.settings, is_public(source), is_called, layout, arguments, d.joins, memory)
 
 
 def _argument(environment: Environment, source: Op, position: int, kind: TensorType, marks: dict[str, Any]) -> Argument:
     name, memref = string(source, "sym_name"), declared_type(kind, marks, environment.settings)
     is_free = not (environment.settings.boundary_layout or LAYOUT in marks or name in environment.recursive)
-    if is_free and kind.shape and (name, position) in environment.strided:
+    if is_free and kind.shape and (name, position) in environment.table.strided:
         memref = replace(memref, layout=Layout.unknown(len(kind.shape)))
     donated = "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
     donated |= is_public(source) and environment.donated(name, position)
@@ -185,8 +186,8 @@ def upstream(function: Function, values: list[Value]) -> set[Value]:
     return found
 
 
-def _find_destinations(function: Function) -> None:
-    """An unmarked argument may be overwritten only if the program itself uses it as a destination."""
+def _find_destinations(function: Function, has_spares: bool) -> None:
+    """A public function may overwrite an unmarked argument only if the program uses it as a destination."""
     destinations: list[Value] = []
     for op in function.ops:
         match op.behaviour:
@@ -202,7 +203,8 @@ def _find_destinations(function: Function) -> None:
     for value, argument in function.arguments.items():
         argument.offered = value in offered and argument.writable is not False
         if argument.writable is None:
-            argument.writable = argument.offered
+            argument.is_spare = has_spares and not argument.offered
+            argument.writable = argument.offered or argument.is_spare
 
 
 def _find_watched(function: Function, materialized: list[Value]) -> None:

@@ -102,7 +102,7 @@ def _store(d: Describer, source: Value, target: Value, exclusive: bool) -> Value
 
 def _global(d: Describer, op: Op, kind: TensorType) -> Value:
     name = op.attributes["global"].value
-    declaration = d.environment.symbols.get(name if isinstance(name, str) else "")
+    declaration = d.environment.table.symbols.get(name if isinstance(name, str) else "")
     declared = plain_type(declaration.attributes["type"].value) if declaration else None
     if not (declaration and isinstance(declared, TensorType) and None not in (declared.shape or ())):
         raise d.refuse("its global must have a static shape, and stand in the same module")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ir_bridge.describe.calls import declared_type, is_public
-from ir_bridge.describe.symbol_tables import SymbolTable
+from ir_bridge.describe.calls import declared_type
+from ir_bridge.describe.symbol_tables import SymbolTable, is_public
 from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Block, Op, Value, walk

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 
-from ir_bridge.describe.calls import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.ir.types import MemRefType, TensorType
 from ir_bridge.mlir.read import Module
+
+LAYOUT = "bufferization.buffer_layout"
+
+
+def is_public(function: Op) -> bool:
+    return string(function, "sym_visibility", "public") != "private"
 
 
 @dataclass(eq=False)
@@ -18,10 +24,11 @@ class SymbolTable:
     symbols: dict[str, Op] = field(default_factory=dict)
     calls: dict[str, list[str]] = field(default_factory=dict)  # By each function with tensors or with such callers.
 
-    @property
+    @cached_property
     def called(self) -> set[str]:
         return {callee for callees in self.calls.values() for callee in callees}
 
+    @cached_property
     def components(self) -> list[list[str]]:
         """The functions with tensors, callees first. Those that call each other in a circle stand together."""
         order: dict[str, int] = {}
@@ -46,18 +53,22 @@ class SymbolTable:
                 visit(name)
         return found
 
-    def strided_parameters(self) -> set[tuple[str, int]]:
+    @cached_property
+    def strided(self) -> set[tuple[str, int]]:
         """The parameters of private functions to which some caller passes a slice, or what may be an update of one."""
         strided: set[tuple[str, int]] = set()
-        for component in reversed(self.components()):
-            for name in component * len(component) + component:
-                self._find_strided(name, strided)
+        for component in reversed(self.components):
+            pending, members = dict.fromkeys(component), set(component)
+            while pending:
+                found = self._find_strided(pending.popitem()[0], strided) - strided
+                strided |= found
+                pending |= dict.fromkeys(name for name, _ in found if name in members)
         return strided
 
-    def _find_strided(self, name: str, strided: set[tuple[str, int]]) -> None:
-        function = self.symbols[name]
+    def _find_strided(self, name: str, strided: set[tuple[str, int]]) -> set[tuple[str, int]]:
+        function, found = self.symbols[name], set[tuple[str, int]]()
         if not (function.blocks and self.calls[name]):
-            return
+            return found
         arguments = function.body.arguments
         marks = dictionaries(function, "arg_attrs", len(arguments))
         slices: set[Value] = {v for n, v in enumerate(arguments) if (name, n) in strided or LAYOUT in marks[n]}
@@ -73,7 +84,8 @@ class SymbolTable:
             if op.name == "func.call" and given:
                 callee = self.symbols[string(op, "callee")]
                 if callee.blocks and not is_public(callee):
-                    strided.update((string(op, "callee"), n) for n, v in enumerate(op.operands) if v in slices)
+                    found.update((string(op, "callee"), n) for n, v in enumerate(op.operands) if v in slices)
+        return found
 
 
 def holds_functions(op: Op) -> bool:

@@ -48,7 +48,7 @@ def keep_for_regions(d: Describer, op: Op) -> tuple[str, str] | None:
     if until is None:
         if any(value.block and value.block.depth > 1 for value in tensors):
             return "its region may run later, when the block that defines one of its tensors has ended", _HINT
-        is_called = string(d.function, "sym_name") in d.environment.called
+        is_called = string(d.function, "sym_name") in d.environment.table.called
         is_lasting = not is_called and all(value.owner is None for value in tensors)
         has_handle = any(value.type.text.startswith("!") for value in d.function.body.terminator.operands)
         if (op.name == "async.execute" or has_handle) and not is_lasting:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ir_bridge.describe.calls import LAYOUT
 from ir_bridge.describe.functions import WRITABLE
+from ir_bridge.describe.symbol_tables import LAYOUT
 from ir_bridge.ir.attributes import dictionaries, quoted
 from ir_bridge.ir.ops import Op
 from ir_bridge.ir.types import MemRefType, Type

@@ -30,7 +30,7 @@ def _affine(expression: Any, dimensions: int) -> Affine:
 
 def integer_constant(op: Op) -> int | None:
     value = op.attributes["value"]
-    return int(value.value) if isinstance(value, ir.IntegerAttr) else None
+    return int(value.value) if isinstance(value, (ir.IntegerAttr, ir.BoolAttr)) else None
 
 
 def splat_value(attribute: Any) -> Any:

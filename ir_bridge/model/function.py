@@ -1,6 +1,7 @@
 """A described function: its ops with their behaviour, and what is known of it as a whole."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ir_bridge.ir.errors import SourceLocation
 from ir_bridge.ir.ops import Block, Op, Value
@@ -18,6 +19,23 @@ class Argument:
     type: MemRefType
     writable: bool | None  # None until the program's own use of it has decided.
     offered: bool = False  # The program uses it as a destination.
+    is_spare: bool = False  # It does not, but only callers in the module can tell whether it is written.
+
+
+class Usage(NamedTuple):
+    """What one call does, with its callees."""
+
+    allocations: int = 0
+    allocated: int = 0
+    copied: int = 0
+    price: int = 0  # Apart from the peak.
+    peak: int = 0
+    returned: tuple[int, ...] = ()  # For each tensor result, the bytes of the allocation that it may lie in.
+    kept: int = 0  # The other bytes that may still be allocated afterwards.
+
+    def plus(self, other: "Usage", times: int) -> "Usage":
+        sums = (own + times * theirs for own, theirs in zip(self[:4], other[:4], strict=True))
+        return self._replace(**dict(zip(self._fields, sums, strict=False)))  # type: ignore[arg-type]
 
 
 @dataclass(eq=False)
@@ -43,6 +61,7 @@ class Function:
     measured: set[Value] = field(default_factory=set)  # Tensors whose sizes only their own buffer tells.
     watched: set[Value] = field(default_factory=set)  # Tensors at home in memory that others can see.
     anchored: set[Value] = field(default_factory=set)  # Those of them whose updates are meant to land there.
+    usages: dict[Op, Usage] = field(default_factory=dict)  # Of its calls, and of the program's own allocations.
 
     @property
     def body(self) -> Block:

@@ -92,6 +92,17 @@ class SlabLoop:
     count: int
 
 
+@dataclass(frozen=True)
+class Permissions:
+    """What the rules let the later stages do, by the number of an op or a tensor. Most give the rules behind it."""
+
+    runs_early: dict[int, tuple[str, ...]]
+    splits: dict[int, tuple[str, ...]]
+    lends: dict[int, tuple[str, ...]]
+    slabs: dict[int, tuple[str, ...]]
+    slab_sizes: dict[int, int]  # The bytes of the least slab.
+
+
 @dataclass(eq=False)
 class Plan:
     function: Function

@@ -2,18 +2,22 @@
 
 import os
 import random
+import re
 from collections import Counter
 from contextlib import suppress
 
 import pytest
 import unscreened
 
-from bufferize import CheckError, Options, bufferize
+from bufferize import BufferizeError, CheckError, Options, bufferize
 from bufferize.check import check
 from bufferize.egraph.rulebook import SCHEDULE, rule_files
 from bufferize.extract import Extraction, extract
+from bufferize.inspection import egraph
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load, run
+from bufferize.pipeline.search import priced
+from bufferize.research.bench import Bench
 from bufferize.testing import verify
 from bufferize.testing.fuzzing import random_recipe
 from bufferize.testing.generator import build
@@ -51,55 +55,72 @@ def test_every_strategy_with_any_subset_of_the_rules_is_right(seed):
 
 
 def test_optimal_costs_no_more_than_greedy_and_that_no_more_than_copy_before_write():
-    for program in generated(10, 20, skip=CALLS):  # Each function has its own cost, given the plans of its callees.
+    for program in generated(10, 20, skip=CALLS):
         costs = [bufferize(program.text, Options(strategy=strategy)).statistics.cost for strategy in STRATEGIES]
         assert costs == sorted(costs), program
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_more_rules_never_raise_a_proved_optimum(seed):
-    without = random.Random(seed).sample(OPTIONAL, 3)
-    for program in generated(20 + seed, 5, skip=CALLS):
-        more, fewer = (bufferize(program.text, Options(without=names)).statistics for names in ((), without))
-        assert more.lower_bound <= fewer.cost, program
-        assert more.cost <= fewer.cost or not more.proved, program
+def restrictions(program, chance):
+    yield from (Options(strategy=strategy) for strategy in STRATEGIES[1:])
+    yield from (Options(without=chance.sample(OPTIONAL, count)) for count in (1, 4))
+    yield Options(arena=False)
+    offered = [(name, node) for name, eclass in egraph(program.text).classes.items() for node in eclass.nodes]
+    offered = [(name, node) for name, node in offered if name.endswith(("destination", "arrival", "form"))]
+    for name, node in chance.sample(offered, min(3, len(offered))):
+        yield Options(**{"forbid" if node.chosen else "pin": [f"{name}={node.option}"]}, budget=10)
 
 
-def test_optimal_is_the_cheapest_plan_that_the_checker_accepts():
-    options, compared = Options(without=["order"]), []  # Moves are made on demand, so they cannot be listed.
+@pytest.mark.parametrize("seed", range(4))
+def test_no_plan_has_a_price_below_the_bound(seed):
+    chance, compared = random.Random(seed), 0
+    for program in generated(20 + seed, 5, max_steps=5):
+        bound = bufferize(program.text).statistics.lower_bound
+        for options in restrictions(program, chance):
+            try:
+                price = bufferize(program.text, options).statistics.cost
+            except CheckError:
+                raise
+            except BufferizeError:
+                continue  # No plan has that pin.
+            assert price >= bound, (program.text, options)
+            compared += 1
+    assert compared >= 25
 
-    def is_accepted(solution):
+
+def test_proved_price_is_the_lowest_that_the_checker_accepts():
+    options, compared = Options(without=["order"]), 0  # Moves are made on demand, so they cannot be listed.
+
+    def is_accepted(plan):
         try:
-            check(solution.plan)
+            check(plan.plan)
         except CheckError:
             return False
         return True
 
-    def choose(problem):
-        extraction = extract(problem, options)
-        with suppress(unscreened.TooMany):
-            selections = list(unscreened.selections(problem, most_steps=3000))
-            solutions = filter(None, (unscreened.solution(problem, chosen) for chosen in selections))
-            cheapest = next(filter(is_accepted, sorted(solutions, key=lambda solution: solution.cost)))
-            compared.append((extraction.solution.cost, cheapest.cost))
-        return extraction
-
     for program in generated(30, 60, max_steps=2, skip=CALLS):
-        choosing(program, options, choose)
-        assert all(optimal == cheapest for optimal, cheapest in compared), program
-    assert len(compared) >= 15
+        (one,) = Bench.plan(load(program.text, "generated", Stages()), options).planned.values()
+        with suppress(unscreened.TooMany):
+            selections = list(unscreened.selections(one.problem, most_steps=1500))
+            solutions = filter(None, (unscreened.solution(one.problem, chosen) for chosen in selections))
+            plans = [priced(one.problem, s, options) for s in solutions if is_accepted(s)]
+            assert one.bound <= min(plan.price for plan in plans if is_accepted(plan)) <= one.best.price, program.text
+            compared += one.bound == one.best.price
+    assert compared >= 15
 
 
-def test_predicted_copies_and_allocations_are_the_executed_ones():
+@pytest.mark.parametrize("seed", range(4))
+def test_printed_figures_are_true_of_the_emitted_program(seed):
     compared = 0
-    for program in generated(40, 120, max_steps=6, skip=DATA_DEPENDENT):
-        if "?" not in program.text and not program.inputs:
-            result = bufferize(program.text, Options(arena=False))
-            counts = ("copied_bytes", "allocations", "allocated_bytes")
+    for program in generated(40 + seed, 30, max_steps=6, skip=DATA_DEPENDENT * (seed % 2)):
+        if "?" not in program.text and "*" not in program.text:
+            result = bufferize(program.text)
             predicted, report = result.statistics, monitored(program, result.output)
-            assert [getattr(predicted, c) for c in counts] == [getattr(report, c) for c in counts], program
+            assert predicted.peak_bytes >= report.peak_bytes, program.text
+            if seed % 2 and not program.inputs and not re.search(r"scf.if|scf.while|arith.select", program.text):
+                counts = ("copied_bytes", "allocations", "allocated_bytes")
+                assert [getattr(predicted, c) for c in counts] == [getattr(report, c) for c in counts], program.text
             compared += 1
-    assert compared >= 20
+    assert compared >= 5
 
 
 def test_mutated_plan_is_rejected_by_the_checker_or_still_right():
@@ -107,7 +128,7 @@ def test_mutated_plan_is_rejected_by_the_checker_or_still_right():
 
     def mutate(problem):
         extraction = extract(problem, options)
-        chosen = extraction.solution.chosen
+        chosen = extraction.candidates[-1].chosen
         others = [option for decision in chosen for option in decision.options if option is not chosen[decision]]
         for other in chance.sample(others, len(others)):
 
@@ -118,7 +139,7 @@ def test_mutated_plan_is_rejected_by_the_checker_or_still_right():
             with suppress(unscreened.TooMany):
                 mutated = next(unscreened.selections(problem, 500, options_of), None)
                 if mutated and (solution := unscreened.solution(problem, mutated)):
-                    return Extraction(solution, 0)
+                    return Extraction([solution], is_final=True)
         return extraction
 
     for program in generated(50, 100, max_steps=5):

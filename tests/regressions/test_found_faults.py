@@ -232,7 +232,7 @@ def test_greedy_does_without_a_spare_buffer_that_cannot_take_turns():
     )
     (planned,) = Bench.plan(load(source, "swap", Stages()), Options()).planned.values()
     turns = {option for option in planned.problem.options if option.name in ("release", "unused")}
-    assert turns & set(planned.extraction.solution.chosen.values())
+    assert turns & set(planned.best.solution.chosen.values())
     solution = Greedy(planned.problem, turns).solve()
     check(solution.plan)
     assert not turns & set(solution.chosen.values())

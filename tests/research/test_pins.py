@@ -7,7 +7,6 @@ from support import main
 from tiny_programs import CALLS, FILLS, SHARED, TINY, TRADE
 
 from bufferize import BufferizeError, Options, UsageError, bufferize, cli
-from bufferize.pipeline.run import decisions
 from bufferize.research import save_plan
 from bufferize.testing import verify
 
@@ -40,7 +39,7 @@ def refusal(source, **options):
 )
 def test_each_pin_and_each_ban_gives_the_cheapest_plan_that_brute_force_allows(name, setting):
     plans = [
-        ({f"{key}={d.option}" for key, d in decisions(plan.planner).items()}, plan.statistics.cost)
+        ({f"{key}={d.option}" for key, d in plan.planner.entries.items()}, plan.statistics.cost)
         for row in all_plans(TINY[name], EXACT[setting])
         for plan in row
     ]

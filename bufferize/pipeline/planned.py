@@ -1,0 +1,39 @@
+"""A function with its plan."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from bufferize.extract.problem import Problem
+from bufferize.pipeline.search import Priced
+from ir_bridge.ir.attributes import string
+from ir_bridge.ir.ops import Op
+from ir_bridge.model.behaviour import Call, Summary
+from ir_bridge.model.plan import Plan
+
+
+@dataclass(eq=False)
+class Planned:
+    problem: Problem
+    best: Priced
+    bound: int  # Under its price, apart from what its callees add.
+    summary: Summary
+    fired: Counter[str]
+    is_recursive: bool
+
+    @property
+    def plan(self) -> Plan:
+        return self.best.plan
+
+    def calls(self, planned: Mapping[Op, "Planned"]) -> Iterator[tuple[Op, Op]]:
+        """Each call with tensors that the plan makes to a planned function, and that function."""
+        symbols = self.plan.function.memory.symbols
+        for op in self.best.lifetimes.timeline.ops:
+            if isinstance(op.behaviour, Call) and (callee := symbols[string(op, "callee")]) in planned:
+                yield op, callee
+
+
+def entry_points(planned: Mapping[Op, Planned]) -> list[Op]:
+    """The functions that are public or uncalled; failing that, the last one planned."""
+    entries = [s for s, one in planned.items() if one.plan.function.is_public or not one.plan.function.is_called]
+    return entries or list(planned)[-1:]

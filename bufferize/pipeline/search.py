@@ -1,0 +1,122 @@
+"""Settle on one function's plan: lay out what the searches find, and keep the one with the lowest price."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from math import inf
+
+from bufferize.cost.lifetimes import Lifetimes
+from bufferize.cost.price import usage_of
+from bufferize.extract import Extraction
+from bufferize.extract.ablation import without_each_file
+from bufferize.extract.bound import ByBound, least_memory, least_work
+from bufferize.extract.evaluate import Solution
+from bufferize.extract.floor import memory_price, peak_floor
+from bufferize.extract.optimal import optimize
+from bufferize.extract.problem import Problem
+from bufferize.extract.reorder import lower_peak
+from bufferize.layout.storage import lay_out
+from bufferize.options import Options
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.model.function import Usage
+from ir_bridge.model.plan import Plan
+
+MOST_PROVED = 200  # Decisions. A larger function is not listed selection by selection.
+PROOF_SHARE = 0.06  # Of the budget.
+MOST_LIMITS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Priced:
+    solution: Solution
+    plan: Plan  # Laid out.
+    lifetimes: Lifetimes
+    usage: Usage
+    price: int
+    penalty: int  # For updates that do not land in the program's own memory. It ranks ahead of the price.
+
+
+def priced(problem: Problem, solution: Solution, options: Options) -> Priced:
+    plan, lifetimes = lay_out(solution.lifetimes, problem.permissions, problem.costs, options)
+    usage, penalty = usage_of(plan, lifetimes, problem.costs), sum(map(problem.costs.penalty, plan.forms.values()))
+    return Priced(solution, plan, lifetimes, usage, usage.price + problem.costs.peak_price * usage.peak, penalty)
+
+
+def is_alone(problem: Problem) -> bool:
+    """Whether its options and its price depend on no other function's plan."""
+    return not (problem.function.is_called or problem.function.usages)
+
+
+class Search:
+    def __init__(self, problem: Problem, options: Options, tick: Callable[[], object]) -> None:
+        self.problem, self.options, self.tick = problem, options, tick
+        self.is_small = len(problem.decisions) <= MOST_PROVED
+        self.bound = least_work(problem, not is_alone(problem)) + least_memory(problem)
+        self.best: Priced
+        self._seen: set[Solution] = set()
+
+    def run(self, extraction: Extraction) -> None:
+        first, *others = sorted(extraction.candidates, key=lambda solution: solution.cost)
+        self.best, self._seen = priced(self.problem, first, self.options), {first}
+        self.offer(others)
+        options = self.options
+        searches = options.strategy == "optimal" and options.budget > 0 and not extraction.is_final
+        if searches and self.best.price > self.bound and self.is_small and is_alone(self.problem):
+            self.prove()
+        is_pressed = bool(self.excess(self.best)) or (options.objective == "peak" and self.best.price > self.bound)
+        if searches and is_pressed:
+            self.offer(without_each_file(self.problem, self.best.solution, options, self.tick))
+        if self.excess(self.best) and searches:
+            self.fit()
+        if self.excess(self.best):
+            raise self.refusal()
+
+    def excess(self, plan: Priced) -> int:
+        limit = self.options.memory_limit
+        return 0 if limit is None else max(0, plan.usage.peak - limit)
+
+    def offer(self, solutions: Iterable[Solution]) -> None:
+        def rank(plan: Priced) -> tuple[int, ...]:
+            return self.excess(plan), plan.penalty, plan.price, plan.solution.cost
+
+        for solution in solutions:
+            if solution not in self._seen and self.problem.admits(solution.chosen) and self.may_win(solution):
+                self._seen.add(solution)
+                self.best = min(self.best, priced(self.problem, solution, self.options), key=rank)
+
+    def may_win(self, solution: Solution) -> bool:
+        """Laying out a large function takes long, and seldom gets it under the bytes that are live."""
+        work, live = sum(option.price for option in solution.chosen.values()), solution.lifetimes.peak
+        is_in_doubt = self.is_small or self.excess(self.best) or live < self.best.solution.lifetimes.peak
+        return bool(is_in_doubt) or work + memory_price(self.problem, live, live, 1) < self.best.price
+
+    def prove(self) -> None:
+        listing = ByBound(self.problem, self.options.budget * PROOF_SHARE, self.options.memory_limit)
+        lowest = inf  # Of the selections that were visited.
+        listing.below = inf if self.excess(self.best) else self.best.price
+        for visits in (listing.visit(self.best.solution), listing):
+            for bound, solution in visits:
+                self.tick()
+                if bound < listing.below:
+                    self.offer([solution])
+                    self.offer([lower_peak(self.problem, solution)] if bound < self.best.price else ())
+                lowest, listing.below = min(lowest, bound), inf if self.excess(self.best) else self.best.price
+        self.bound = int(min(self.best.price, max(self.bound, min(lowest, listing.rest))))
+
+    def fit(self) -> None:
+        """Under the limit itself, then by bisection towards the lowest peak there is."""
+        hopeless = wanted = self.options.memory_limit or 0
+        for _ in range(MOST_LIMITS):
+            found = optimize(self.problem, self.best.solution, self.options.budget, memory_limit=wanted, tick=self.tick)
+            self.offer(found.valid)
+            hopeless = hopeless if found.best else wanted
+            wanted = (hopeless + (found.best or self.best.solution).lifetimes.peak) // 2
+            if wanted <= hopeless or not self.excess(self.best):
+                return
+
+    def refusal(self) -> BufferizeError:
+        function = self.problem.function
+        message = (
+            f"found no plan for '{function.name}' within {self.options.memory_limit:,} bytes: the lowest peak found "
+            f"is {self.best.usage.peak:,}, and none has fewer than {peak_floor(self.problem):,} bytes live"
+        )
+        return BufferizeError(message, function.locate(None))

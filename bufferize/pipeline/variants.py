@@ -1,0 +1,97 @@
+"""Choose the callees' plans together with their callers': which arguments each may write, and may return."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from bufferize.pipeline.planned import Planned, entry_points
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.behaviour import Call
+from ir_bridge.model.places import Origin, leaves
+
+NEW_RESULTS = -1  # In place of a position: no result lies in an argument.
+LEAST_TRIAL_WORK, TRIAL_WORK = 4000, 2  # Decisions that trials may plan: so many, and this multiple of the module's.
+# Each entry is a function and an argument's position. An argument that the program uses as a destination is then left
+# intact. One of a private function that it does not use so may then be overwritten.
+Variant = frozenset[tuple[Op, int]]
+Plans = Mapping[Op, Planned]
+
+
+def cheapest_variant(plan: Callable[[Variant], Plans], variant: Variant, plans: Plans) -> tuple[Variant, Plans]:
+    """Try the changes that could spare a caller a buffer, first all at once, and keep each that lowers the price."""
+    work = LEAST_TRIAL_WORK + TRIAL_WORK * sum(len(one.problem.decisions) for one in plans.values())
+    known, tried = set(plans.values()), {variant}
+    pending = _proposals(plans, variant)
+    while pending and work > 0:
+        if (changed := pending.pop(0)) in tried:
+            continue
+        tried.add(changed)
+        with suppress(BufferizeError):
+            trial = plan(changed)
+            work -= len(trial) + sum(len(one.problem.decisions) for one in trial.values() if one not in known)
+            known.update(trial.values())
+            if _rank(trial) < _rank(plans):
+                variant, plans, pending = changed, trial, _proposals(trial, changed)
+            elif changed - variant and changed >= _spare(plans):  # It may pay once the callers that lose are spared.
+                pending += _proposals(trial, changed)[:1]
+    return variant, plans
+
+
+def _rank(plans: Plans) -> tuple[int, int]:
+    return sum(one.best.penalty for one in plans.values()), sum(plans[op].best.price for op in entry_points(plans))
+
+
+def _proposals(plans: Plans, variant: Variant) -> list[Variant]:
+    singles = [variant ^ change for change in dict.fromkeys(_changes(plans, variant))]
+    together = frozenset().union(*(single ^ variant for single in singles))
+    return [variant ^ together] * (len(singles) > 1) + [variant | _spare(plans)] + singles
+
+
+def _spare(plans: Plans) -> Variant:
+    """The arguments that a function which allocates could overwrite instead."""
+    allocating = (source for source, one in plans.items() if one.best.usage.allocations)
+    return frozenset(
+        (source, argument.position)
+        for source in allocating
+        for argument in plans[source].problem.function.arguments.values()
+        if argument.is_spare
+    )
+
+
+def _changes(plans: Plans, variant: Variant) -> Iterator[Variant]:
+    for one in plans.values():
+        places = one.plan.places
+        for op, callee in one.calls(plans):
+            assert isinstance(op.behaviour, Call)
+            for write in op.behaviour.writes:
+                if places[held := op.operands[write.slot]].root.value is held:
+                    yield _written(plans, callee, write.slot)
+            moved = (
+                user
+                for result in op.results
+                if result in places and any(leaf.root.origin is not Origin.RETURNED for leaf in leaves(places[result]))
+                for user, _ in one.plan.function.uses[result]
+            )
+            if (callee, NEW_RESULTS) not in variant and any(_gets_own_buffer(one, user.results) for user in moved):
+                yield frozenset([(callee, NEW_RESULTS)])
+
+
+def _gets_own_buffer(one: Planned, values: Iterable[Value]) -> bool:
+    places = one.plan.places
+    return any(v in places and places[v].root.value is v and places[v].root.origin is Origin.BUFFER for v in values)
+
+
+def _written(plans: Plans, callee: Op, position: int) -> Variant:
+    """That argument, and those of further callees to which it is passed for writing."""
+    found, pending = {(callee, position)}, [(callee, position)]
+    while pending:
+        source, position = pending.pop()
+        one = plans[source]
+        root = one.plan.places[one.plan.function.body.arguments[position]]
+        for op, inner in one.calls(plans):
+            for value in one.plan.written(op):
+                entry = inner, op.operands.index(value)
+                if entry not in found and any(leaf.root is root for leaf in leaves(one.plan.places[value])):
+                    found.add(entry)
+                    pending.append(entry)
+    return frozenset(found)
