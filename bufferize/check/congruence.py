@@ -109,9 +109,9 @@ class Congruence:
             if window == step and 0 not in window.strides:
                 self._unite(value, piece)
         for argument in self._tiled.get(step, ()):
-            init = self.function.joins[argument].sources[0][0]
-            if self.find(source) in (self.find(init), self.find(argument)) and self._is_untouched(argument, step):
-                self._unite(("view", self.find(init), step), ("view", self.find(argument), step))
+            tiles = [("view", self.find(v), step) for v in (self.function.joins[argument].sources[0][0], argument)]
+            if self.find(value) in map(self.find, tiles) and self._is_untouched(argument, step):
+                self._unite(*tiles)
         return None
 
     def _insert(self, value: Value, piece: Value, destination: Value, window: Box | None) -> None:

@@ -40,7 +40,7 @@ class _Inconclusive(Exception):
 
 
 def scalar_of(value: Value) -> Hashable:
-    is_constant = value.owner and value.owner.name == "arith.constant"
+    is_constant = value.owner and value.owner.name == "arith.constant" and not value.buffered
     return (value.type, value.owner.attributes["value"]) if value.owner and is_constant else value
 
 

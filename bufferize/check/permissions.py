@@ -16,6 +16,10 @@ def check_permissions(plan: Plan) -> None:
             continue
         for value in plan.written(op):
             _check_write(plan, op, value)
+        if isinstance(op.behaviour, Insert) and op.behaviour.window:  # Its piece may have been written there earlier.
+            place = plan.places[op.operands[1]]
+            if any(map(_repeats_elements, (place, *leaves(place)))):
+                raise rejection(plan, op, "inserts into a view whose elements share their places", op.operands[1])
         for value in op.operands if isinstance(op.behaviour, Return) else ():
             if value.buffered and any(isinstance(plan.host(leaf.root), Arena) for leaf in leaves(plan.places[value])):
                 raise rejection(plan, op, "returns a part of an arena", value)

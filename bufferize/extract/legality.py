@@ -145,6 +145,10 @@ class Legality:
         return self.placement.everything(value, matters)
 
     def writes(self) -> Iterator[Violation]:
+        for op in self.plan.arrivals:  # A window of a broadcast need not be one, and its piece may be there already.
+            is_window = isinstance(op.behaviour, Insert) and op.behaviour.window
+            if is_window and (path := self.placement.trace(op.operands[1], lambda place: place.broadcasts)):
+                yield violation([self.problem.runs[op], *path], "its destination is a broadcast", op)
         for write in self.accesses.writes:
             if write.slot == FOREIGN_WRITE:
                 continue

@@ -211,6 +211,16 @@ PROGRAMS = {
         ),
         "strides-are-never-zero",
     ),
+    "one element of a slice of stride 0": (
+        main(
+            "(%a: !v) -> !h",
+            "%s = tensor.extract_slice %a[2] [8] [0] : !v to !h",
+            "%p = tensor.splat %f7 : tensor<1xf32>\n%q = arith.addf %p, %p : tensor<1xf32>",
+            "%u = tensor.insert_slice %q into %s[1] [1] [1] : tensor<1xf32> into !h",
+            "%r = arith.addf %u, %u : !h\nreturn %r : !h",
+        ).replace("%a: tensor<16xf32>", "%a: tensor<16xf32> {bufferization.writable = true}"),
+        "strides-are-never-zero",
+    ),
     "a reduction's body reads a tensor": (reduction("%a"), None),
     "and one of its own iteration": (reduction("%x"), None),
     "a reduction beside an elementwise result": (SCAN, "iterators-follow-from-maps"),

@@ -129,3 +129,22 @@ def test_callee_whose_argument_a_rule_takes_as_unread_is_stopped(rules):
     path.write_text("(relation lost (i64))\n" + path.read_text().replace(":ruleset contents", ":ruleset conflicts"))
     with pytest.raises(CheckError, match=r"never arrived.*'unread'"):
         bufferize(source, Options(rules=[path]))
+
+
+def test_tile_of_the_init_of_nested_loops_needs_no_warning():
+    source = main(
+        "(%x: !m WRITABLE) -> !m",
+        "%r = scf.for %i = %c0 to %c16 step %c8 iter_args(%t = %x) -> !m {",
+        "%q = scf.for %j = %c0 to %c16 step %c8 iter_args(%u = %t) -> !m {",
+        "%s = tensor.extract_slice %x[%i, %j] [8, 8] [1, 1] : !m to tensor<8x8xf32>",
+        "%n = arith.addf %s, %s : tensor<8x8xf32>",
+        "%w = tensor.insert_slice %n into %u[%i, %j] [8, 8] [1, 1] : tensor<8x8xf32> into !m",
+        "scf.yield %w : !m\n}\nscf.yield %q : !m\n}\nreturn %r : !m",
+    )
+    assert checked(source, strict=True).allocations == 0
+
+
+def test_constant_that_stands_in_wrongly_is_named(rules):
+    source = main("() -> !v", "%k = arith.constant dense<7.0> : !v\n%r = arith.negf %k : !v\nreturn %r : !v")
+    with pytest.raises(CheckError, match=r"would be the constant 7\.0"):
+        bufferize(source, Options(rules=rules(guilty=STAND_IN)))
