@@ -38,8 +38,8 @@ def postpone_windows(problem: Problem, start: Solution, enough: int, given_up: S
 
     while best.lifetimes.peak > enough and any(improves(banned + bans) for bans in _proposals(problem, best)):
         pass
-    for window in dict.fromkeys(option.target for option in banned):
-        improves([option for option in banned if option.target is not window])
+    for window in dict.fromkeys(option.target or option.op for option in banned):
+        improves([option for option in banned if (option.target or option.op) is not window])
     return best
 
 
