@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from bufferize.did_you_mean import nearest_hint
 from bufferize.options import UsageError
+from ir_bridge.ir.did_you_mean import nearest_hint
 
 _LAYOUTS = {"infer-layout-map": "inferred", "identity-layout-map": "identity", "fully-dynamic-layout-map": "dynamic"}
 _HEURISTICS = ("bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer")

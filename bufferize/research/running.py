@@ -6,11 +6,11 @@ from statistics import median
 
 import numpy as np
 
-from bufferize.did_you_mean import nearest_hint
 from bufferize.testing.inputs import candidate_arguments
 from ir_bridge.execute import CannotRun, Crashed, Executable, Report, monitor
 from ir_bridge.execute.program import DYNAMIC, Function
 from ir_bridge.execute.reader import read_module
+from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError
 
 ROUNDS, REPEATS = 5, 3  # Programs take turns, so that a change in the machine's load hits them all.

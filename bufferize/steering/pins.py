@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from bufferize.did_you_mean import nearest_hint
 from bufferize.extract import Extraction, extract
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
 from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, least_cost
 from bufferize.options import Options, UsageError
 from bufferize.steering.selections import BEFORE, fork, function_of, named_decisions, named_move
+from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from bufferize.did_you_mean import nearest_hint
 from bufferize.extract import Extraction, extract
 from bufferize.extract.problem import Problem, Violation, least_cost
 from bufferize.options import Options
@@ -11,6 +10,7 @@ from bufferize.steering.pins import Impossible, Pin, extract_pinned, minimal_cla
 from bufferize.steering.planfile import load_plan
 from bufferize.steering.selections import function_of, restore
 from ir_bridge.describe.symbol_tables import function_labels, symbol_tables
+from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, CheckError
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.read import Module

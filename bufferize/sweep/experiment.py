@@ -1,8 +1,6 @@
 """Read an experiment file into its cells."""
 
 import json
-import tomllib
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from glob import glob
 from hashlib import sha256
@@ -16,57 +14,34 @@ from bufferize.egraph.rulebook import RuleFile, rule_files
 from bufferize.egraph.saturate import engine
 from bufferize.sweep.cells import Cell
 from bufferize.sweep.results import Row
+from ir_bridge.ir.settings_files import Schema, read_settings
 
-VERSION = 1
-Shape = Mapping[str, tuple[type, ...]]  # The keys that a table may have, and the types of their values.
-_TOP: Shape = {
-    "version": (int,),
-    "programs": (list,),
-    "strategies": (list,),
-    "options": (dict,),
-    "rule_sets": (dict,),
-    "costs": (dict,),
+_OPTIONS: dict[str, Schema] = {"budget": float, "memory_limit": int, "arena": bool, "alignment": int, "donate": object}
+_EXPERIMENT: dict[str, Schema] = {
+    "programs": [str],
+    "strategies": [str],
+    "options": _OPTIONS,
+    "rule_sets": {...: {"rules": [str], "without": [str]}},
+    "costs": {...: {"objective": str, "file": str}},
 }
-_OPTIONS: Shape = {
-    "budget": (int, float),
-    "memory_limit": (int,),
-    "arena": (bool,),
-    "alignment": (int,),
-    "donate": (str, list),
-}
-_RULE_SET: Shape = {"rules": (list,), "without": (list,)}
-_COST: Shape = {"objective": (str,), "file": (str,)}
-_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "a string", list: "a list"}
 
 
 def read_experiment(path: Path) -> list[Cell]:
     """Every mistake but those in the programs shows here, before anything runs."""
     try:
-        return _cells(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+        return _cells(read_settings(path, "experiment", _EXPERIMENT), path.parent)
     except OSError as error:
         raise BufferizeError(f"cannot read it: {error.strerror}", str(error.filename or path)) from None
-    except (UnicodeError, tomllib.TOMLDecodeError) as error:
-        raise BufferizeError(f"cannot read the experiment: {error}", str(path)) from None
     except UsageError as error:
         raise BufferizeError(error.message, error.location or str(path), error.hint) from None
 
 
 def _cells(table: dict[str, Any], folder: Path) -> list[Cell]:
-    if table.get("version") != VERSION:
-        found = f"has version {table['version']!r}" if "version" in table else "has no version"
-        raise UsageError(f"the experiment {found}, and this release reads `version = {VERSION}`")
-    _check(table, _TOP, "the experiment")
-    common = _common_options(_check(table.get("options", {}), _OPTIONS, "[options]"))
-    programs = _programs(_strings(table, "programs"), folder)
-    strategies: list[Any] = _strings(table, "strategies") if "strategies" in table else [common.strategy]
-    rule_sets = {
-        name: _rule_set(_check(entry, _RULE_SET, f"rule set '{name}'"), folder)
-        for name, entry in table.get("rule_sets", {"all": {}}).items()
-    }
-    costs = {
-        name: _cost(_check(entry, _COST, f"cost '{name}'"), folder)
-        for name, entry in table.get("costs", {"balanced": {}}).items()
-    }
+    common = _common_options(table.get("options", {}))
+    programs = _programs(table.get("programs", []), folder)
+    strategies = dict.fromkeys(table.get("strategies", [common.strategy]))
+    rule_sets = {name: _rule_set(entry, folder) for name, entry in table.get("rule_sets", {"all": {}}).items()}
+    costs = {name: _cost(entry, folder) for name, entry in table.get("costs", {"balanced": {}}).items()}
     axes = {"programs": programs, "strategies": strategies, "rule sets": rule_sets, "costs": costs}
     for axis, entries in axes.items():
         if not entries:
@@ -81,26 +56,9 @@ def _cells(table: dict[str, Any], folder: Path) -> list[Cell]:
     return cells
 
 
-def _check(table: object, shape: Shape, what: str) -> dict[str, Any]:
-    if not isinstance(table, dict):
-        raise UsageError(f"{what} must be a table")
-    for key, value in table.items():
-        if key not in shape:
-            raise UsageError(f"{what} has an unknown key '{key}': expected one of {', '.join(shape)}")
-        if type(value) not in shape[key]:
-            raise UsageError(f"'{key}' in {what} must be {_WORDS.get(shape[key][-1], 'a table')}")
-    return table
-
-
-def _strings(table: dict[str, Any], key: str) -> list[str]:
-    if not all(isinstance(entry, str) for entry in table.get(key, ())):
-        raise UsageError(f"'{key}' must be a list of strings")
-    return list(dict.fromkeys(table.get(key, ())))
-
-
 def _common_options(table: dict[str, Any]) -> Options:
-    donate = table.get("donate", ())
-    is_list = not isinstance(donate, str) and all(str(entry).rpartition(":")[2].isdecimal() for entry in donate)
+    donate = table.get("donate", [])
+    is_list = isinstance(donate, list) and all(str(entry).rpartition(":")[2].isdecimal() for entry in donate)
     if donate != "all" and not is_list:
         raise UsageError("""'donate' must be "all", or a list such as [0, "main:2"]""")
     return Options(**table)
@@ -117,7 +75,8 @@ def _programs(patterns: list[str], folder: Path) -> dict[str, bytes]:
 
 
 def _rule_set(table: dict[str, Any], folder: Path) -> tuple[tuple[RuleFile, ...], tuple[str, ...], str]:
-    files, without = rule_files(folder / name for name in _strings(table, "rules")), tuple(_strings(table, "without"))
+    own, without = (tuple(dict.fromkeys(table.get(key, ()))) for key in ("rules", "without"))
+    files = rule_files(folder / name for name in own)
     engine(files, without)
     digest = _digest(json.dumps([[(file.name, file.text) for file in files], sorted(without)]).encode())
     return tuple(file for file in files if not file.shipped), without, digest

@@ -1,20 +1,19 @@
 """Ops of a user's dialect, as a TOML file describes them. docs/own-ops.md has the format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ir_bridge.describe.describer import Describer, Model
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.settings_files import Schema, read_settings
 from ir_bridge.ir.types import Layout, TensorType
 from ir_bridge.model.behaviour import Access, Read, Write
 
-VERSION = 1
-_OP_KEYS = {"memref_name": str, "strided": bool, "pure": bool, "results": list}
-_RESULT_KEYS = {"destination": int, "like": int, "reads": bool, "covers": bool, "pointwise": list}
+_RESULT: Schema = {"destination": int, "like": int, "reads": bool, "covers": bool, "pointwise": list}
+_OP: Schema = {"memref_name": str, "strided": bool, "pure": bool, "results": [_RESULT]}
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class _Result:
     like: int | None = None  # Otherwise it gets one more operand, with the dynamic sizes of this one.
     reads: bool = True
     covers: bool = False
-    pointwise: tuple[int, ...] = ()
+    pointwise: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -38,37 +37,12 @@ class _OwnOp:
 def load_models(paths: Iterable[Path]) -> dict[str, Model]:
     models: dict[str, Model] = {}
     for path in map(str, paths):
-        import tomllib  # Most runs need no TOML parser.
-
-        try:
-            document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise BufferizeError(f"cannot read the op file: {getattr(error, 'strerror', error)}", path) from None
-        _check(document, {"version": int, "ops": dict}, "the file", path)
-        if document.get("version") != VERSION:
-            raise BufferizeError(f"the op file must start with `version = {VERSION}`", path)
-        for name, entry in document.get("ops", {}).items():
-            _check(entry, _OP_KEYS, f"'{name}'", path)
-            results = tuple(_result(table, name, path) for table in entry.get("results", ()))
+        for name, entry in read_settings(path, "op file", {"ops": {...: _OP}}).get("ops", {}).items():
+            results = tuple(_Result(**table) for table in entry.get("results", ()))
+            if any(None not in (result.destination, result.like) for result in results):
+                raise BufferizeError(f"a result of '{name}' has both 'destination' and 'like'", path)
             models[name] = partial(_describe, _OwnOp(path, **entry | {"results": results}))
     return models
-
-
-def _check(table: Any, keys: dict[str, type], subject: str, path: str) -> None:
-    if not isinstance(table, dict):
-        raise BufferizeError(f"{subject} must be a table", path)
-    for key, value in table.items():
-        if key not in keys:
-            raise BufferizeError(f"{subject} has the unknown key '{key}'; known are {', '.join(keys)}", path)
-        if type(value) is not keys[key]:
-            raise BufferizeError(f"'{key}' of {subject} must be of type {keys[key].__name__}", path)
-
-
-def _result(table: Any, name: str, path: str) -> _Result:
-    _check(table, _RESULT_KEYS, f"a result of '{name}'", path)
-    if "destination" in table and "like" in table:
-        raise BufferizeError(f"a result of '{name}' has both 'destination' and 'like'", path)
-    return _Result(**table | {"pointwise": tuple(table.get("pointwise", ()))})
 
 
 def _describe(own: _OwnOp, d: Describer, op: Op) -> None:

@@ -60,7 +60,7 @@ def test_a_byte_order_mark_and_crlf_change_nothing(tmp_path):
     [
         ("version = 1", "version = 2", "version = 1"),
         ("pure = true", "puer = true", "unknown key 'puer'"),
-        ("pure = true", "pure = 1", "of type bool"),
+        ("pure = true", "pure = 1", "must be true or false"),
         ("destination = 1", "destination = 5", "operand 5, which is no tensor"),
         ("pointwise = [0]", "pointwise = ['a']", "operand 'a', which is no tensor"),
         ("results = [{ destination", "results = [{}, { destination", "describes 2 tensor results"),
