@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec, module_from_spec
 
 from bufferize import BufferizeError, BufferizeWarning, UsageError
 from bufferize.cli.flags import ONE_SHOT
@@ -25,12 +26,8 @@ SUBCOMMANDS = {
     "verify": "run a program and its bufferization, and compare",
     "fuzz": "test a bufferizer on generated programs",
 }
-EXTRAS = {
-    "hypothesis": "testing",
-    "plotly": "report",
-    "distributed": "dask",
-    "dask": "dask",
-}  # The optional extra that brings each package.
+# The optional extra that brings each package.
+EXTRAS = {"hypothesis": "testing", "plotly": "report", "distributed": "dask", "dask": "dask"}
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -38,6 +35,9 @@ def main(words: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if words is None else words)
     words = [f"{word}=" if word == ONE_SHOT else word for word in words]  # As in mlir-opt, its value is optional.
     name = words.pop(0) if words and words[0] in SUBCOMMANDS else ""
+    if owns_process and (egglog := find_spec("egglog")):
+        # The package without its `__init__`, whose Python front end takes 0.4 s to import. We use only its bindings.
+        sys.modules.setdefault("egglog", module_from_spec(egglog))
     if owns_process and not name:
         skip_op_classes()
         gc.disable()
@@ -65,9 +65,8 @@ def main(words: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise
-        print(
-            f"bufferize: error: this needs {error.name}: pip install 'bufferize[{EXTRAS[error.name]}]'", file=sys.stderr
-        )
+        extra = f"bufferize[{EXTRAS[error.name]}]"
+        print(f"bufferize: error: this needs {error.name}: pip install '{extra}'", file=sys.stderr)
         return 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.

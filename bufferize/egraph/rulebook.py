@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from bufferize.egraph.native import bindings
+from bufferize.egraph import native as bindings
 from bufferize.options import UsageError
+from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
 from ir_bridge.model.plan import Kind
 
@@ -19,16 +19,7 @@ REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow",
 _RECORDS = {"Use": "offered-by", "permit": "permitted-by"}
 _LATER_FIELDS = ("eval_mode", "no_decomp", "include_subsumed")  # Of a rule, since egglog 14.
 # The other commands run a schedule, print or touch files, outside every limit.
-_DECLARATIONS = (
-    bindings.ActionCommand,
-    bindings.AddRuleset,
-    bindings.Constructor,
-    bindings.Datatype,
-    bindings.Datatypes,
-    bindings.FunctionCommand,
-    bindings.Relation,
-    bindings.Sort,
-)
+_DECLARATIONS = "ActionCommand AddRuleset Constructor Datatype Datatypes FunctionCommand Relation Sort"
 _KINDS = list(Kind)
 OPTIONS_OF = {
     "Destination": _KINDS[: _KINDS.index(Kind.ALREADY_THERE)],
@@ -86,15 +77,14 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
     dropped = {name.removesuffix(".egg") for name in without}
     known = {file.name: file for file in sources if file.name != SCHEDULE or not file.shipped}
     for file in sources:
-        if file.shipped and file.name == SCHEDULE:
-            book.rulesets = re.findall(r"\(run (\S+?)\)", file.text)
-            continue
         try:
-            commands = parser.parse_program(file.text, file.path)
+            commands: list[Any] = parser.parse_program(file.text, file.path)
         except bindings.EggSmolError as error:
             raise rule_error(file, error) from None
         for command in commands:
-            if isinstance(command, bindings.RuleCommand):
+            if file.shipped and file.name == SCHEDULE:  # Each step is (saturate (run ruleset)).
+                book.rulesets += [step.args[0].args[0].name for step in command.args]
+            elif isinstance(command, bindings.RuleCommand):
                 rule = _describe(command.rule, file, book)
                 known[rule.name] = file
                 if dropped.isdisjoint((rule.name, file.name)):
@@ -103,17 +93,14 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
             elif isinstance(command, (bindings.RewriteCommand, bindings.BiRewriteCommand)):
                 where = _location(file, command.rewrite.span)
                 raise BufferizeError("a rewrite has no name", where, 'write it as (rule (…) ((union …)) :name "…")')
-            elif isinstance(command, _DECLARATIONS):
+            elif type(command).__name__ in _DECLARATIONS.split():
                 book.commands.append((file, command))
             else:
                 where = _location(file, getattr(command, "span", None) or _schedule_span(command))
                 raise BufferizeError("a rule file can only hold declarations, facts and rules", where)
     for name in sorted(dropped):
         if name not in known:
-            nearest = get_close_matches(name, known, 1)
-            raise UsageError(
-                f"no rule or rule file is named '{name}'" + "".join(f"; did you mean '{n}'?" for n in nearest)
-            )
+            raise UsageError(f"no rule or rule file is named '{name}'; {nearest_hint(name, known)}".removesuffix("; "))
         if known[name].required:
             raise UsageError(f"'{name}' cannot be dropped: every plan needs {known[name].path}")
     return book

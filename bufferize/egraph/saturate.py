@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
 
+from bufferize.egraph import native as bindings
 from bufferize.egraph.facts import Facts
-from bufferize.egraph.native import bindings
 from bufferize.egraph.rulebook import Rulebook, RuleFile, load, rule_error
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.plan import Kind, Term

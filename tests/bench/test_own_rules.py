@@ -34,7 +34,7 @@ def test_counts_are_those_of_the_bufferization(command, program):
 
 
 def test_a_dropped_file_is_not_listed():
-    assert "rules/refill.egg" not in {rule.file for rule in list_rules(options=Options(without=["refill"]))}
+    assert "rules/placement/refill.egg" not in {rule.file for rule in list_rules(options=Options(without=["refill"]))}
 
 
 @pytest.mark.parametrize("style", SAVED_AS)

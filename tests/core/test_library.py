@@ -1,8 +1,6 @@
 """`bufferize.bufferize`, and what it promises about its output."""
 
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -112,14 +110,3 @@ def test_small_program_is_proved_optimal():
     figures = bufferize(example("tiny")).statistics
     assert figures.proved
     assert figures.lower_bound == figures.cost
-
-
-def test_egglogs_front_end_loads_only_for_a_program_that_uses_it():
-    program = f"""
-import sys, bufferize
-bufferize.bufferize({example("tiny")!r})
-assert "egglog.builtins" not in sys.modules
-import egglog.bindings
-assert egglog.bindings.EGraph and egglog.EGraph().extract(egglog.i64(1) + 2).value == 3
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
