@@ -10,10 +10,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from bufferize import BufferizeError, bufferize
+from bufferize import BufferizeError, Options, bufferize
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import positive
 from bufferize.cli.verify import add_target_flags, donated_arguments, seconds
+from bufferize.rulebook import Rule, load, rule_files
 from bufferize.testing import CannotRun, Finding, Summary, fuzz
 from bufferize.testing.generator import KINDS, MAX_STEPS
 from bufferize.testing.targets import Target
@@ -37,21 +38,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        summary = _fuzz(arguments)
+        if arguments.target is None and "rules" not in arguments:
+            arguments.strict = True  # No shipped rule may need a warning.
+        options = options_from(arguments)
+        rules = [*load(rule_files(options.rules), options.without).rules.values()] if arguments.target is None else []
+        own = [rule for rule in rules if not rule.file.shipped]
+        summary = _fuzz(arguments, options, [rule.name for rule in own])
     except BufferizeError as error:
         print(error, file=sys.stderr)
         return 1
     except (CannotRun, OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    _print_rules([rule.name for rule in rules], summary)
     _print_summary(summary)
+    _warn_of_idle_rules(own, summary)
     if not summary.passed and not summary.findings:
         print("error: no program could be checked", file=sys.stderr)
     return 0 if summary.passed and not summary.findings else 1
 
 
-def _fuzz(arguments: argparse.Namespace) -> Summary:
-    options = options_from(arguments)
+def _fuzz(arguments: argparse.Namespace, options: Options, own_rules: list[str]) -> Summary:
     target: Target = arguments.target
     if arguments.target is None:
         bufferize(_TRIVIAL_PROGRAM, options)  # A mistake in a rule file is an error, not a finding.
@@ -78,6 +85,7 @@ def _fuzz(arguments: argparse.Namespace) -> Summary:
             donated=donated_arguments(arguments, options),
             skip=arguments.skip,
             max_steps=arguments.max_steps,
+            toward=own_rules,
             timeout=arguments.timeout,
             progress=progress,
         )
@@ -122,12 +130,23 @@ def _print_reasons(title: str, reasons: Counter[str]) -> None:
         print(f"  {times} {title}: {reason}")
 
 
-def _print_summary(summary: Summary) -> None:
-    if rules := sorted(summary.rules_fired.keys() | summary.rules_chosen.keys()):
+def _print_rules(rules: list[str], summary: Summary) -> None:
+    if rules:
         width = max(map(len, ["rule", *rules]))
         print(f"{'rule':{width}} {'fired':>10} {'chosen':>10}")
-        for rule in rules:
+        for rule in sorted(rules):
             print(f"{rule:{width}} {summary.rules_fired[rule]:>10} {summary.rules_chosen[rule]:>10}")
+
+
+def _warn_of_idle_rules(rules: list[Rule], summary: Summary) -> None:
+    """A program that fails may give no counts, so after a finding a zero says nothing."""
+    for rule in rules:
+        if not (summary.rules_fired[rule.name] or summary.findings):
+            where = f"{rule.file.path}:{rule.line}:1"
+            print(f"{where}: warning: rule '{rule.name}' never fired, so it was not tested", file=sys.stderr)
+
+
+def _print_summary(summary: Summary) -> None:
     refused, unchecked = summary.refused.total(), summary.unchecked.total()
     failed = summary.examples - summary.passed - refused - unchecked
     print(
@@ -136,3 +155,4 @@ def _print_summary(summary: Summary) -> None:
     )
     _print_reasons("refused", summary.refused)
     _print_reasons("not checked", summary.unchecked)
+    _print_reasons("warned", summary.warnings)

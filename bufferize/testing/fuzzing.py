@@ -5,22 +5,25 @@ import functools
 import itertools
 import math
 import queue
-import random
+import re
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from bufferize.testing.generator import MAX_STEPS, STEP_BYTES, Program, build, kind_table
+from bufferize.testing.generator import MAX_STEPS, Program, build, kind_table
 from bufferize.testing.permissions import Donated
-from bufferize.testing.shrinking import Recipe, shrink
+from bufferize.testing.recipes import Recipe, Steering
+from bufferize.testing.recipes import random_recipe as random_recipe
+from bufferize.testing.shrinking import shrink
 from bufferize.testing.targets import Output, Refusal, Target, run_target
 from bufferize.testing.verification import Problem, Verdict, verify
 from ir_bridge.execute import CannotRun, Crashed
 from ir_bridge.execute.worker import Worker
 
 _SECONDS_TO_INTERPRET = 10.0
+_STEERING_LAG = 24  # Programs under way. It must not depend on the jobs, or what a recipe has learnt from would.
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Summary:
     findings: list[Finding] = field(default_factory=list)
     rules_fired: Counter[str] = field(default_factory=Counter)
     rules_chosen: Counter[str] = field(default_factory=Counter)
+    warnings: Counter[str] = field(default_factory=Counter)  # The bufferizer's, without their locations.
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,10 @@ class _Bench:
                 if isinstance(self.target, str):
                     return _Trial(answer, unchecked=str(error))
                 return _Trial(answer, Problem("cannot-run", str(error)))
-            return _Trial(answer, next(iter(verdict.problems), None))
+            problem = next(iter(verdict.problems), None)
+            if problem and problem.kind == "tensors-left" and isinstance(self.target, str):
+                return _Trial(answer, unchecked="the output still has tensors")  # Another tool may leave some ops.
+            return _Trial(answer, problem)
         finally:
             self.idle.put(worker)
 
@@ -90,11 +97,6 @@ class _Bench:
         return program, problem
 
 
-def random_recipe(seed: int, example: int, max_steps: int = MAX_STEPS) -> Recipe:
-    chance = random.Random(f"{seed} {example}")
-    return [chance.randbytes(STEP_BYTES) for _ in range(chance.randint(min(2, max_steps), max_steps))]
-
-
 def fuzz(
     target: Target,
     *,
@@ -107,21 +109,27 @@ def fuzz(
     donated: Donated = (),
     skip: Collection[str] = (),
     max_steps: int = MAX_STEPS,
+    toward: Collection[str] = (),
     timeout: float = 30.0,
     shrink_seconds: float = 30.0,
     progress: Callable[[Summary], object] = lambda _: None,
 ) -> Summary:
-    """Stop after `examples` programs, `seconds` or `findings` distinct failures, whichever comes first."""
-    kind_table(skip)
+    """Stop after `examples` programs, `seconds` or `findings` distinct failures, whichever comes first.
+
+    `toward` names rules of this bufferizer: programs on which they fire become more likely.
+    """
+    steering = Steering(toward, kind_table(skip), seed, max_steps)
     check = functools.partial(
         verify, runs=1, allow_leaks=allow_leaks, donated=donated, engine="monitor", timeout=_SECONDS_TO_INTERPRET
     )
     bench, summary = _Bench(target, check, timeout), Summary()
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
     numbers = itertools.count() if examples is None else range(examples)
-    recipes = (random_recipe(seed, number, max_steps) for number in numbers)
-    with contextlib.closing(_trials(bench, recipes, skip, jobs)) as trials:
+    recipes, ahead = map(steering.recipe, numbers), _STEERING_LAG if toward else 8 * jobs
+    with contextlib.closing(_trials(bench, recipes, skip, jobs, ahead)) as trials:
         for recipe, program, trial in trials:
+            if isinstance(trial.answer, Output):
+                steering.learn(recipe, trial.answer.rules_fired, trial.answer.rules_chosen)
             if trial.problem and not _count_as_similar(summary, program, trial.problem):
                 program, problem = bench.shrunk(recipe, skip, trial.problem, shrink_seconds)
                 if not _count_as_similar(summary, program, problem):
@@ -134,7 +142,7 @@ def fuzz(
 
 
 def _trials(
-    bench: _Bench, recipes: Iterator[Recipe], skip: Collection[str], jobs: int
+    bench: _Bench, recipes: Iterator[Recipe], skip: Collection[str], jobs: int, ahead: int
 ) -> Generator[tuple[Recipe, Program, _Trial], None, None]:
     """In the order of the recipes, so that the number of jobs changes no result."""
     pool, workers = ThreadPoolExecutor(jobs), [Worker() for _ in range(jobs)]
@@ -143,7 +151,7 @@ def _trials(
     running: deque[tuple[Recipe, Program, Future[_Trial]]] = deque()
     try:
         while True:
-            for recipe in itertools.islice(recipes, 8 * jobs - len(running)):
+            for recipe in itertools.islice(recipes, ahead - len(running)):
                 program = build(recipe, skip)
                 running.append((recipe, program, pool.submit(bench.trial, program)))
             if not running:
@@ -174,6 +182,9 @@ def _tally(summary: Summary, trial: _Trial) -> None:
     elif isinstance(trial.answer, Output):
         summary.rules_fired.update(trial.answer.rules_fired)
         summary.rules_chosen.update(trial.answer.rules_chosen)
+        summary.warnings.update(
+            re.sub(r"<input>:\d+:\d+", "…", warning.partition("warning: ")[2]) for warning in trial.answer.warnings
+        )
         if trial.unchecked is not None:
             summary.unchecked[trial.unchecked] += 1
         elif trial.problem is None:

@@ -33,8 +33,10 @@ def evaluate(text: str, arguments: Sequence[Any], function: str = "main") -> lis
     return report.results
 
 
-def run_oracle(module: Module, function: str, arguments: Sequence[Any], timeout: float) -> Report:
-    return interpret(module, function, arguments, semantics, (), timeout)
+def run_oracle(
+    module: Module, function: str, arguments: Sequence[Any], timeout: float, seed: int | None = None
+) -> Report:
+    return interpret(module, function, arguments, semantics, (), timeout, seed)
 
 
 def _reshaped(value: Any, shape: Sequence[int]) -> Any:

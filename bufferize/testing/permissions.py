@@ -78,6 +78,9 @@ def _flows(module: Module, op: Op, parent: Op) -> Iterator[tuple[int, int]]:
         yield from zip(op.operands, callee.body.arguments, strict=True)
         for exit_ in (block.ops[-1] for block in callee.regions[0] if block.ops[-1].name == "func.return"):
             yield from zip(exit_.operands, op.results, strict=True)
+    elif op.name == "func.call":
+        for operand, access in zip(op.operands, module.externals[op.attributes["callee"]], strict=True):
+            yield from ((operand, target) for target in [*op.results, *[_DESTINATION] * ("write" in access)])
     elif op.name in _READERS_OF_FIRST:
         yield op.operands[1], _DESTINATION
     elif op.name.startswith("linalg."):

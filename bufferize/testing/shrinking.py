@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from bufferize.testing.generator import KINDS, STEP_BYTES, Program
-from bufferize.testing.generator.writer import KIND
-
-Recipe = list[bytes]
+from bufferize.testing.generator.writer import KIND_BYTES, with_kind
+from bufferize.testing.recipes import Recipe
 
 
 def _size(program: Program) -> tuple[int, int]:
@@ -20,20 +19,15 @@ def _without_steps(recipe: Recipe) -> Iterator[Recipe]:
             yield recipe[:start] + recipe[start + length :]
 
 
-def _with_byte(recipe: Recipe, step: int, position: int, byte: int) -> Recipe:
-    changed = bytearray(recipe[step])
-    changed[position] = byte
-    return [*recipe[:step], bytes(changed), *recipe[step + 1 :]]
-
-
 def _simpler_choices(recipe: Recipe, step: int, position: int) -> Iterator[Recipe]:
-    if position == KIND:
+    old = recipe[step]
+    if position < KIND_BYTES:
         # The first kinds are single ops, any of which may stand in for a larger step.
         firsts = itertools.accumulate((weight for _, weight in KINDS.values()), initial=0)
-        options = list(itertools.islice(firsts, 10))
+        options = [with_kind(old, first) for first in itertools.islice(firsts, 10)]
     else:
-        options = [0, 1, 2, 9]
-    return (_with_byte(recipe, step, position, byte) for byte in options)
+        options = [old[:position] + bytes([byte]) + old[position + 1 :] for byte in (0, 1, 2, 9)]
+    return ([*recipe[:step], new, *recipe[step + 1 :]] for new in options)
 
 
 def shrink(
@@ -63,6 +57,6 @@ def shrink(
     while True:
         while improve(_without_steps(recipe)):
             pass
-        places = itertools.product(range(len(recipe)), range(STEP_BYTES))
+        places = itertools.product(range(len(recipe)), range(KIND_BYTES - 1, STEP_BYTES))
         if not sum(improve(_simpler_choices(recipe, step, position)) for step, position in places):
             return best

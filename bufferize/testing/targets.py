@@ -2,11 +2,13 @@
 
 import shlex
 import subprocess
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from bufferize.testing.verification import Problem
+from ir_bridge.errors import BufferizeWarning
 from ir_bridge.execute import CannotRun, Crashed, TimedOut
 from ir_bridge.execute.worker import Worker, describe_exit
 
@@ -19,6 +21,7 @@ class Output:
     text: str
     rules_fired: dict[str, int] = field(default_factory=dict)
     rules_chosen: dict[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,19 @@ def run_command(command: str, text: str, timeout: float) -> Output | Refusal | P
 
 def _call(function: Callable[[str], Any], text: str) -> Output | Problem:
     try:
-        result = function(text)
+        with warnings.catch_warnings(action="ignore", category=BufferizeWarning):  # The result has them too.
+            result = function(text)
     except Exception as error:
         return Problem(type(error).__name__, str(error))
     if isinstance(result, str):
         return Output(result)
-    return Output(result.output, dict(result.statistics.rules_fired), dict(result.statistics.rules_chosen))
+    statistics = result.statistics
+    return Output(
+        result.output,
+        dict(statistics.rules_fired),
+        dict(statistics.rules_chosen),
+        result.warnings,
+    )
 
 
 def run_target(target: Target, text: str, worker: Worker, timeout: float) -> Output | Refusal | Problem:

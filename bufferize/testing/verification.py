@@ -1,13 +1,14 @@
 """Run a tensor program and its bufferization on the same inputs, and compare."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from bufferize.testing.inputs import candidate_arguments
+from bufferize.testing.iterators import lost_reductions
 from bufferize.testing.oracle import run_oracle
 from bufferize.testing.permissions import Donated, read_only_arguments
 from ir_bridge.execute import CannotRun, Crashed, Executable, Report
@@ -74,10 +75,15 @@ def verify(
         bufferized = read_module(output)
     except InvalidIR as error:
         return Verdict(problems=[Problem("invalid-output", str(error))])
-    if bufferized.has_tensors:
-        raise CannotRun("the output still has tensors")
-    if changed := [entry.name for entry in entries if not _same_signature(entry, bufferized)]:
-        return Verdict(problems=[Problem("signature", f"the output lacks @{changed[0]}, or has changed its type")])
+    if problem := next(_visible_problems(original, entries, bufferized), None):
+        return Verdict(problems=[problem])
+    # The input says what an external function may do. One that only the output calls has a job that we cannot mimic.
+    kept = {
+        name: access
+        for name, access in original.externals.items()
+        if _same_signature(original.functions[name], bufferized)
+    }
+    bufferized = replace(bufferized, externals=kept)
 
     comparison = _Comparison(original, entries, inputs or {}, seed, runs, donated, timeout)
     if engine == "native":
@@ -90,10 +96,27 @@ def verify(
         return comparison.natively(source, output, str(error))
 
 
+def _visible_problems(original: Module, entries: list[Function], bufferized: Module) -> Iterator[Problem]:
+    """Those that show without a run."""
+    if bufferized.has_tensors:
+        makers = (op for op in bufferized.walk() if any(result.kind == "tensor" for result in op.types))
+        where = next((f"'{op.name}' (line {op.line})" for op in makers), "a declaration")
+        yield Problem("tensors-left", f"the output still has tensors, first in {where}")
+    for entry in entries:
+        if not _same_signature(entry, bufferized):
+            yield Problem("signature", f"the output lacks @{entry.name}, or has changed its type")
+    for op in lost_reductions(original, bufferized):
+        yield Problem("iterator-types", f"a reduction of '{op.name}' has become parallel (line {op.line})")
+
+
 def _same_signature(entry: Function, bufferized: Module) -> bool:
     """A result may state more of its sizes than it did, as those of One-Shot Bufferize do."""
     other = bufferized.functions.get(entry.name)
-    if other is None or not other.op.regions[0] or len(other.outputs) != len(entry.outputs):
+    if (
+        other is None
+        or bool(other.op.regions[0]) != bool(entry.op.regions[0])
+        or len(other.outputs) != len(entry.outputs)
+    ):
         return False
     inputs, other_inputs = ([(t.element, t.shape) for t in function.inputs] for function in (entry, other))
     outputs = zip(entry.outputs, other.outputs, strict=True)
@@ -138,12 +161,13 @@ class _Comparison:
         verdict = Verdict()
 
         def compare(entry: Function, arguments: list[np.ndarray]) -> list[Problem]:
-            expected = run_oracle(self.original, entry.name, arguments, self.timeout)
+            order = self.seed + verdict.runs
+            expected = run_oracle(self.original, entry.name, arguments, self.timeout, order)
             if not expected.finished:
                 stop = expected.faults[-1]
                 raise CannotRun(f"the interpreter is {stop.message}") if stop.kind == "timeout" else _Unsuitable(stop)
             _require_numbers(expected.results)
-            actual = interpret(bufferized, entry.name, arguments, SEMANTICS, self.read_only(entry), self.timeout)
+            actual = interpret(bufferized, entry.name, arguments, SEMANTICS, self.read_only(entry), self.timeout, order)
             if may_give_up and not actual.finished and actual.faults[-1].kind == "timeout":
                 raise CannotRun(f"the monitor is {actual.faults[-1].message}")
             verdict.reports.append(actual)

@@ -26,8 +26,10 @@ class Semantics(dict[str, Handler]):
 
 
 class Interpreter:
-    def __init__(self, module: Module, semantics: Mapping[str, Handler], timeout: float) -> None:
+    def __init__(self, module: Module, semantics: Mapping[str, Handler], timeout: float, seed: int | None) -> None:
         self.module, self.semantics, self.timeout = module, semantics, timeout
+        self.seed = seed  # Of the order of a parallel loop's iterations. Without one they run in sequence.
+        self.tasks: list[Callable[[], object]] = []  # Each runs an `async` region, unless it has run.
         self.deadline = time.monotonic() + timeout
         self.faults: dict[Fault, None] = {}
         self.memory = Memory(self.report)
@@ -44,7 +46,10 @@ class Interpreter:
         """The function's results, or None if a fault stopped it."""
         try:
             with np.errstate(all="ignore"):
-                return self.call(function, arguments)
+                results = self.call(function, arguments)
+                for finish in self.tasks:
+                    finish()
+                return results
         except Halt as halt:
             self.report(halt.kind, halt.message)
         except RecursionError:

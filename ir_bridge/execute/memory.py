@@ -43,9 +43,12 @@ class Allocation:
     freed: bool = False
 
 
-@dataclass
+@dataclass(eq=False)
 class ParallelLoop:
-    """Which iteration of a running parallel loop has read, and which has written, each byte."""
+    """Which iteration of a running parallel loop has read, and which has written, each byte.
+
+    An `async` region and the code that it overlaps count as two iterations.
+    """
 
     iteration: int = _NOBODY
     accesses: dict[Allocation, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
@@ -132,7 +135,7 @@ class Memory:
             self.report("constant-write", f"{allocation.name} is written")
         for loop in self.parallel_loops:
             if loop.races(buffer, index, writes):
-                self.report("race", f"iterations of a parallel loop share a part of {allocation.name} that one writes")
+                self.report("race", f"parallel iterations or tasks share a part of {allocation.name} that one writes")
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,12 +38,16 @@ def monitor(
     *,
     read_only: Collection[int] = (),
     timeout: float = 60.0,
+    seed: int = 0,
 ) -> Report:
-    """Call a function on copies of the arguments. Raises CannotRun for IR that the monitor cannot interpret."""
+    """Call a function on copies of the arguments. Raises CannotRun for IR that the monitor cannot interpret.
+
+    The seed fixes the order in which the iterations of a parallel loop run.
+    """
     module = read_module(text)
     if module.has_tensors:
         raise CannotRun("the program still has tensors")
-    return interpret(module, function, arguments, SEMANTICS, read_only, timeout)
+    return interpret(module, function, arguments, SEMANTICS, read_only, timeout, seed)
 
 
 def interpret(
@@ -53,9 +57,10 @@ def interpret(
     semantics: Mapping[str, Handler],
     read_only: Collection[int],
     timeout: float,
+    seed: int | None = None,
 ) -> Report:
     function = module.function(name)
-    machine = Interpreter(module, semantics, timeout)
+    machine = Interpreter(module, semantics, timeout, seed)
     memory = machine.memory
     inputs: list[Any] = []
     for number, (array, wanted) in enumerate(zip(function.convert(arguments), function.inputs, strict=True)):

@@ -56,6 +56,16 @@ class AffineMap:
         """For each result, the input that it merely repeats, if any."""
         return [result[1] if result[0] == "input" else None for result in self.results]
 
+    @property
+    def used_inputs(self) -> set[int]:
+        return {position for result in self.results for position in _inputs(result)}
+
+
+def _inputs(expression: AffineExpression) -> list[int]:
+    if isinstance(expression[0], str):
+        return [expression[1]] if expression[0] == "input" else []
+    return _inputs(expression[1]) + _inputs(expression[2])
+
 
 def _evaluate(expression: AffineExpression, values: Sequence[Any]) -> Any:
     if expression[0] == "input":
@@ -119,6 +129,11 @@ class Function:
     def argument_attributes(self, number: int) -> dict[str, Any]:
         return self.op.attributes["arg_attrs"][number] if "arg_attrs" in self.op.attributes else {}
 
+    def access(self, number: int) -> str:
+        """Without a mark only a tensor counts as written: a memref that is printed, say, may be a constant."""
+        unmarked = "read-write" if self.inputs[number].kind == "tensor" else "read"
+        return str(self.argument_attributes(number).get("bufferization.access", unmarked))
+
     def may_alias(self, number: int) -> list[str]:
         """What a result may be a view of: "arg N", "result N" or "constant"."""
         attributes = self.op.attributes["res_attrs"][number] if "res_attrs" in self.op.attributes else {}
@@ -142,6 +157,10 @@ class Module:
     functions: dict[str, Function]
     globals: dict[str, Op]
     has_tensors: bool
+    externals: dict[str, list[str]]  # For each argument of each external function, its `bufferization.access`.
+
+    def walk(self) -> Iterator[Op]:
+        return (op for function in self.functions.values() for op in function.op.walk())
 
     def function(self, name: str) -> Function:
         if name not in self.functions or not self.functions[name].op.regions[0]:

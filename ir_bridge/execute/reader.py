@@ -53,7 +53,8 @@ def describe(module: Any, text: str) -> Module:
     ops = reader.block(module.body, []).ops
     functions = {op.attributes["sym_name"]: _function(op) for op in ops if op.name == "func.func"}
     globals_ = {op.attributes["sym_name"]: op for op in ops if op.name in ("memref.global", "ml_program.global")}
-    return Module(functions, globals_, has_tensors=any(t.kind == "tensor" for t in reader.types.values()))
+    externals = {f.name: [*map(f.access, range(len(f.inputs)))] for f in functions.values() if not f.op.regions[0]}
+    return Module(functions, globals_, any(t.kind == "tensor" for t in reader.types.values()), externals)
 
 
 def _function(op: Op) -> Function:

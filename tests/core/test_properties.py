@@ -22,8 +22,19 @@ from ir_bridge.printing import to_text
 FACTOR = int(os.environ.get("EXAMPLES_FACTOR", "1"))
 STRATEGIES = ("optimal", "greedy", "copy-before-write")
 OPTIONAL = [file.name for file in rule_files() if not file.required and file.name != SCHEDULE]
-CALLS = ("call", "recursion")
-DATA_DEPENDENT = ("select", "if", "if-empty", "index-switch", "cf", "while", "resizing-for", "recursion")
+CALLS = ("call", "recursion", "unranked", "copy-then-change", "store-then-change", "returned-buffer", "memref-body")
+OWN_MEMORY = ("copy-then-change", "store-then-change", "memref-body", "external")  # The plan counts only its own.
+DATA_DEPENDENT = (
+    "select",
+    "if",
+    "if-empty",
+    "index-switch",
+    "cf",
+    "while",
+    "resizing-for",
+    "recursion",
+    "guarded-size",
+)
 
 
 def generated(seed, count, max_steps=8, skip=()):
@@ -92,7 +103,7 @@ def test_optimal_is_the_cheapest_plan_that_the_checker_accepts():
 
 def test_predicted_copies_and_allocations_are_the_executed_ones():
     compared = 0
-    for program in generated(40, 120, max_steps=6, skip=DATA_DEPENDENT):
+    for program in generated(40, 120, max_steps=6, skip=DATA_DEPENDENT + OWN_MEMORY):
         if "?" not in program.text and not program.inputs:
             result = bufferize(program.text, Options(arena=False))
             counts = ("copied_bytes", "allocations", "allocated_bytes")

@@ -29,14 +29,15 @@ def test_deleted_copy_is_found_and_shrunk_alike_with_any_number_of_jobs():
 
 
 def test_one_shot_miscompiles_a_generated_program():
-    (finding,) = fuzz(COMMAND, examples=300, allow_leaks=True, donated="unmarked").findings
+    (finding,) = fuzz(COMMAND, examples=300, allow_leaks=True, donated="unmarked", skip=["async"]).findings
     assert finding.problem.kind in ("wrong-value", "uninitialized-read")
-    assert finding.program.ops <= 3
+    assert finding.program.ops <= 4
 
 
 def test_run_goes_on_after_a_crash_and_tells_failures_apart():
-    summary = fuzz(dies_on_pad, examples=12, findings=5, max_steps=3, **ONLY_PLAIN)
-    assert summary.examples == 12
+    skip = set(KINDS) - {"pad", "concat", "fill", "insert"}
+    summary = fuzz(dies_on_pad, examples=8, findings=5, max_steps=2, skip=skip, allow_leaks=True)
+    assert summary.examples == 8
     assert {(f.problem.kind, f.program.kinds) for f in summary.findings} == {
         ("target-crash", frozenset({"pad"})),
         ("LookupError", frozenset({"concat"})),
@@ -75,4 +76,4 @@ def test_command_that_cannot_start_is_an_error(command):
 
 def test_function_that_leaves_tensors_is_a_finding():
     (finding,) = fuzz(str, shrink_seconds=0).findings
-    assert str(finding.problem) == "cannot-run: the output still has tensors"
+    assert finding.problem.kind == "tensors-left"

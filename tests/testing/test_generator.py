@@ -9,6 +9,7 @@ from one_shot import one_shot
 from bufferize.testing import evaluate, programs, verify
 from bufferize.testing.fuzzing import random_recipe
 from bufferize.testing.generator import KINDS, STEP_BYTES, build, kind_table
+from bufferize.testing.generator.writer import kind_of
 from bufferize.testing.oracle import run_oracle
 from ir_bridge.execute import run
 from ir_bridge.execute.lowering import copy_before_write
@@ -29,8 +30,9 @@ def test_programs_are_valid_and_fully_defined(program):
     assert_fully_defined(program)
 
 
-def test_one_byte_can_choose_every_kind():
-    assert set(kind_table(())[:256]) == set(KINDS)
+def test_random_steps_choose_every_kind():
+    table = kind_table(())
+    assert {kind_of(step, table) for number in range(400) for step in random_recipe(0, number)} == set(KINDS)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -48,6 +50,8 @@ def test_released_llvm_reads_the_programs():
 def test_oracle_agrees_with_compiled_code():
     # Copy-before-write refuses or miscompiles these kinds, or leaves ops that do not compile; see test_oracle.py.
     skip = ["scatter", "map", "vector", "affine-for", "cf", "call", "recursion", "pack", "unpack"]
+    skip += ["gather", "tensor-scatter", "zero-stride", "async", "external", "unranked", "layout"]
+    skip += ["copy-then-change", "store-then-change", "returned-buffer"]
     for number in range(30):
         program = build(random_recipe(2, number), skip)
         arguments = program.arguments()
@@ -91,6 +95,19 @@ def test_explicit_requests_can_be_met(kind):
         ("tiled-for", r"(?s)iter_args\(%\w+ = (%\w+)\).*extract_slice \1\["),
         ("if-empty", r"scf.yield %e\d"),
         ("recursion", r"(?s)private @r0.*call @r0.*@main"),
+        ("copy-then-change", r"(?s)to_tensor (%b\d+) restrict.*call @h\d\(%t\d+\).*memref.dealloc \1"),
+        ("copy-then-change", r"call @h\d\((%b\d+), \1"),
+        ("store-then-change", r"(?s)in restrict writable (%b\d+).*arith.select %p\d+, \1"),
+        ("returned-buffer", r"(?s)(%b\d+) = bufferization.to_buffer \S+ read_only.*return \1"),
+        ("memref-body", r"outs\(%b\d+ .*\n.*\n(.*\n){0,4}.*tensor.extract"),
+        ("zero-stride", r"extract_slice.*\] \[(1, )*0(, 1)*\] :"),
+        ("async", r"(?s)async.execute.*extract (%\w+)\[.*outs\(\1 .*async.await"),
+        ("guarded-size", r"(?s)(%d\d+) = arith.subi %n0, %c1.*scf.for.*tensor.empty\(\1\)"),
+        ("mixed-reduction", r'(?s)"reduction".*linalg.yield %x\d+, %x\d+'),
+        ("parallel", r"scf.reduce.*\n.*\n.*tensor.extract"),
+        ("layout", r"buffer_layout"),
+        ("external", r'bufferization.access = "read"'),
+        ("unranked", r"tensor<\*x"),
     ],
 )
 def test_kind_reaches(kind, pattern):

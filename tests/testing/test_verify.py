@@ -83,8 +83,8 @@ def test_what_cannot_be_run_is_never_a_pass(options, message):
 
 
 def test_output_with_tensors_is_never_a_pass():
-    with pytest.raises(CannotRun, match="still has tensors"):
-        verify(KEEPS_OLD, KEEPS_OLD)
+    (problem,) = verify(KEEPS_OLD, KEEPS_OLD).problems
+    assert str(problem) == "tensors-left: the output still has tensors, first in 'tensor.insert' (line 3)"
 
 
 @pytest.mark.parametrize(("donated", "expected"), [((), [0, 2]), ([0], [2]), ("unmarked", [2]), ("all", [])])
@@ -129,3 +129,59 @@ def test_writable_memref_may_hold_anything_until_the_program_stores_to_it():
     store = "bufferization.materialize_in_destination %u in writable %m : (tensor<4xf32>, memref<4xf32>) -> ()"
     assert kinds(source(""), aside) == kinds(source(""), one_shot(source(""))) == []
     assert kinds(source(store), aside) == ["wrong-value"]
+
+
+def generic(iterator, kind="tensor"):
+    v, on_tensors = f"{kind}<4xf32>", kind == "tensor"
+    return f"""{"%r = " * on_tensors}linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["{iterator}"]}} outs(%a : {v}) {{
+      ^bb0(%x: f32):
+        %y = arith.addf %x, %x : f32
+        linalg.yield %y : f32
+    }} {f"-> {v}" * on_tensors}"""
+
+
+def returning(lines, kind="tensor"):
+    v = f"{kind}<4xf32>"
+    return f"func.func @main(%a: {v}) -> {v} {{ {lines}\n return {'%r' if kind == 'tensor' else '%a'} : {v} }}"
+
+
+@pytest.mark.parametrize(("iterator", "expected"), [("reduction", []), ("parallel", ["iterator-types"])])
+def test_reduction_must_not_become_parallel(iterator, expected):
+    assert kinds(returning(generic("reduction")), returning(generic(iterator, "memref"), "memref")) == expected
+
+
+def test_parallel_op_that_stands_for_another_op_is_no_lost_reduction():
+    dead = generic("reduction").replace("%r =", "%dead =")
+    source = returning(f"{dead}\n %r = arith.addf %a, %a : tensor<4xf32>")
+    assert kinds(source, returning(generic("parallel", "memref"), "memref")) == []
+
+
+def calling(kind, access, before=""):
+    v = f"{kind}<4xf32>"
+    return f"""func.func private @outside({v} {access}) -> f32
+    func.func @main(%a: {v} {{bufferization.writable = false}}) -> f32 {{
+      {before}
+      %r = call @outside({"%b" if before else "%a"}) : ({v}) -> f32
+      return %r : f32
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("access", "in_place", "uncopied"),
+    [
+        ("read-write", ["read-only-write"], ["wrong-value"]),
+        ("read", [], ["wrong-value"]),
+        ("write", ["read-only-write"], []),
+        ("none", [], []),
+    ],
+)
+def test_external_function_does_all_that_its_access_allows(access, in_place, uncopied):
+    source = calling("tensor", f'{{bufferization.access = "{access}"}}')
+    assert kinds(source, calling("memref", "")) == in_place
+    assert kinds(source, calling("memref", "", "%b = memref.alloc() : memref<4xf32>")) == uncopied
+    assert kinds(source, calling("memref", "", "%b = bufferization.clone %a : memref<4xf32> to memref<4xf32>")) == []
+
+
+def test_external_function_that_only_the_output_has_is_not_mimicked():
+    with pytest.raises(CannotRun, match="@runtime is an external function"):
+        kinds(calling("tensor", ""), calling("memref", "").replace("@outside", "@runtime"), engine="monitor")

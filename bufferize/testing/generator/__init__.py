@@ -11,10 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from bufferize.testing.generator import control, idioms, kernels, memory, packing, structured, tensors
+from bufferize.testing.generator import (
+    aliasing,
+    boundaries,
+    control,
+    idioms,
+    kernels,
+    memory,
+    packing,
+    scheduling,
+    structured,
+    tensors,
+)
 from bufferize.testing.generator.builder import Builder, Kind
 from bufferize.testing.generator.types import listed
-from bufferize.testing.generator.writer import KIND, STEP_BYTES
+from bufferize.testing.generator.writer import STEP_BYTES, kind_of
 from bufferize.testing.inputs import candidate_arguments
 from ir_bridge.execute.reader import read_module
 
@@ -22,7 +33,7 @@ __all__ = ["KINDS", "MAX_STEPS", "STEP_BYTES", "Program", "build", "kind_table"]
 
 MAX_STEPS = 12
 
-# Each kind of step with its weight, simple ones first. One byte chooses, so the weights add up to at most 256.
+# Each kind of step with its weight, simple ones first.
 KINDS: dict[str, tuple[Kind, int]] = {
     "operand": (Builder.any_tensor, 1),
     "return": (control.also_return, 13),
@@ -41,6 +52,7 @@ KINDS: dict[str, tuple[Kind, int]] = {
     "transpose": (structured.transpose, 6),
     "broadcast": (structured.broadcast, 3),
     "reduce": (structured.reduce, 4),
+    "mixed-reduction": (structured.mixed_reduction, 4),
     "matmul": (structured.matmul, 5),
     "convolution": (structured.convolution, 2),
     "constant": (tensors.constant, 2),
@@ -55,6 +67,8 @@ KINDS: dict[str, tuple[Kind, int]] = {
     "expand-shape": (tensors.expand_shape, 4),
     "reshape": (tensors.reshape, 2),
     "cast": (tensors.cast, 2),
+    "gather": (tensors.gather, 2),
+    "tensor-scatter": (tensors.scatter, 2),
     "vector": (tensors.vector_write, 6),
     "pack": (packing.pack, 4),
     "unpack": (packing.unpack, 3),
@@ -70,6 +84,8 @@ KINDS: dict[str, tuple[Kind, int]] = {
     "update-nested-slice": (idioms.update_nested_slice, 2),
     "reshaped-slice": (idioms.reshaped_slice, 2),
     "large-temporaries": (idioms.large_temporaries, 1),
+    "remap-chain": (idioms.remap_chain, 2),
+    "zero-stride": (idioms.zero_stride, 4),
     "insert-empty": (idioms.insert_empty, 2),
     "select": (control.select, 3),
     "if": (control.if_, 9),
@@ -86,6 +102,16 @@ KINDS: dict[str, tuple[Kind, int]] = {
     "forall": (control.forall, 5),
     "call": (control.call, 7),
     "recursion": (control.recursion, 4),
+    "parallel": (scheduling.parallel, 2),
+    "async": (scheduling.async_, 3),
+    "guarded-size": (scheduling.guarded_size, 3),
+    "layout": (boundaries.layout, 3),
+    "external": (boundaries.external, 3),
+    "unranked": (boundaries.unranked, 2),
+    "copy-then-change": (aliasing.copy_then_change, 8),
+    "store-then-change": (aliasing.store_then_change, 7),
+    "returned-buffer": (aliasing.returned_buffer, 3),
+    "memref-body": (aliasing.memref_body, 2),
 }
 
 
@@ -129,10 +155,8 @@ def build(recipe: Sequence[bytes], skip: Collection[str] = ()) -> Program:
     names, types = zip(*results, strict=True)
     b.scope.lines.append(f"return {listed(names)} : {listed(types)}")
     main = b.frame.text(f"func.func @main({listed(b.parameters)}) -> ({listed(types)})")
-    text = _renumbered(
-        "".join([*b.globals.values(), *(callee.text for callee in b.callees), *b.recursive_functions, main])
-    )
-    kinds = frozenset(table[step[KIND] % len(table)] for step in recipe) - {"operand", "return"}
+    text = _renumbered("".join([*b.globals.values(), *(callee.text for callee in b.callees), *b.functions, main]))
+    kinds = frozenset(kind_of(step, table) for step in recipe) - {"operand", "return"}
     return Program(text, b.inputs, b.ops, kinds)
 
 

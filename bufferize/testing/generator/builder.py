@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bufferize.testing.generator.types import Shape, TensorType, Value, Window, listed, literal
-from bufferize.testing.generator.writer import KIND, NESTING, Writer
+from bufferize.testing.generator.writer import NESTING, Writer, kind_of
 
 _SHAPES: list[Shape] = [
     *[(4,), (4, 4), (2, 2), (2, 4), (2,), (3, 3)] * 3,
@@ -39,13 +39,13 @@ class Builder(Writer):
         super().__init__(recipe)
         self.kinds, self.depth = kinds, 0
         self.callees: list[Callee] = []
-        self.recursive_functions: list[str] = []
+        self.functions: list[str] = []  # Those that only one step calls.
         self.globals: dict[TensorType, str] = {}  # The declaration of the one for each type.
         self.extra_results: list[Value] = []
 
     def take_step(self) -> None:
         with self.next_step() as step:
-            self.kinds[step[KIND] % len(self.kinds)](self)
+            kind_of(step, self.kinds)(self)
 
     def take_nested_steps(self, region: int = 0) -> None:
         """Each of the next steps says itself whether it belongs in this region, so any one can be dropped."""

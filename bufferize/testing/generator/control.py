@@ -1,6 +1,6 @@
 """Steps that write loops, branches and calls. The steps that follow one fill its regions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bufferize.testing.generator.builder import Builder, Callee, fits, used
 from bufferize.testing.generator.structured import mix, update
@@ -221,11 +221,41 @@ def call(b: Builder) -> None:
     b.define_all(f"func.call {callee.name}({listed(arguments)}) : {signature}", callee.outputs)
 
 
+def called(b: Builder, depth: int, arguments: Sequence[Value], body: Callable[..., Sequence[Value]]) -> list[Value]:
+    """What the body makes of the arguments, this many calls away from here."""
+    if not depth:
+        return list(body(*arguments))
+    caller, b.frame = b.frame, Frame(is_main=False)
+    parameters = [b.value(argument.type) for argument in map(used, arguments)]
+    results = called(b, depth - 1, parameters, body)
+    b.scope.lines.append(f"return {with_types(results)}" if results else "return")
+    name = f"@h{len(b.functions)}"
+    header = f"func.func private {name}({listed(f'{p}: {p.type}' for p in parameters)}) -> ({types_of(results)})"
+    b.functions.append(b.frame.text(header))
+    b.frame = caller
+    text = f"func.call {name}({listed(arguments)}) : ({types_of(arguments)}) -> ({types_of(results)})"
+    return b.define_all(text, [result.type for result in results])
+
+
+def one_of(b: Builder, first: Value, second: Value) -> Value:
+    """The first or the second, by way of a select, a branch or a loop."""
+    type_, style = first.type, b.below(3)
+    if style == 0:
+        return b.define(f"arith.select {b.condition()}, {first}, {second.typed}", type_)
+    if style == 1:
+        then, otherwise = (braced([f"scf.yield {value.typed}"]) for value in (first, second))
+        return b.define(f"scf.if {b.condition()} -> ({type_}) {then} else {otherwise}", type_)
+    carried = [b.value(type_, "x") for _ in range(2)]
+    bounds = f"{b.name('i')} = {b.constant_index(0)} to {b.index(b.pick(TRIPS))} step {b.constant_index(1)}"
+    header = f"scf.for {bounds} iter_args({_bindings(carried, [first, second])}) -> ({type_}, {type_})"
+    return b.define_all(f"{header} {braced([f'scf.yield {with_types(carried[::-1])}'])}", [type_] * 2)[0]
+
+
 def recursion(b: Builder) -> None:
     """A function that calls itself until a counter reaches zero, with work before and after the call."""
-    arguments, depth, number = _some_tensors(b), b.pick(TRIPS), len(b.recursive_functions)
+    arguments, depth, number = _some_tensors(b), b.pick(TRIPS), len(b.functions)
     types, remaining = [argument.type for argument in arguments], b.name("i")
-    b.recursive_functions.append("")  # Nested steps may add more.
+    b.functions.append("")  # Nested steps may add more.
 
     def call_with(counter: str, operands: Sequence[Value]) -> None:
         signature = f"(index, {listed(types)}) -> ({listed(types)})"
@@ -251,7 +281,7 @@ def recursion(b: Builder) -> None:
     b.scope.lines.append(f"return {with_types(results)}")
     declared = listed(f"{parameter}: {parameter.type}" for parameter in parameters)
     header = f"func.func private @r{number}({remaining}: index, {declared}) -> ({listed(types)})"
-    b.recursive_functions[number], b.frame = b.frame.text(header), caller
+    b.functions[number], b.frame = b.frame.text(header), caller
     call_with(b.index(depth), arguments)
 
 

@@ -3,8 +3,16 @@
 import math
 
 from bufferize.testing.generator.builder import Builder, used
-from bufferize.testing.generator.structured import mix, named, overwrite, reduce_from, update
-from bufferize.testing.generator.tensors import collapsed, joined, may_grow, sliceable
+from bufferize.testing.generator.structured import (
+    broadcast_from,
+    mix,
+    named,
+    overwrite,
+    reduce_from,
+    transposed,
+    update,
+)
+from bufferize.testing.generator.tensors import collapsed, joined, may_grow, sliceable, write_element
 from bufferize.testing.generator.types import Shape, TensorType, Value, Window, listed
 from bufferize.testing.generator.writer import braced
 
@@ -72,6 +80,40 @@ def reshaped_slice(b: Builder) -> None:
         reduce_from(b, flat)
     else:
         update(b, flat)
+
+
+def remap_chain(b: Builder) -> None:
+    """Transposes of transposes, often of a cube, whose type does not show whether they cancel."""
+    value = b.any_tensor((lambda shape: shape == (2, 2, 2)) if b.one_in(2) else bool)
+    for _ in range(b.pick([2, 2, 3])):
+        grows = value.type.rank == 1 or (value.type.rank == 2 and b.one_in(4))
+        value = (broadcast_from if grows else transposed)(b, used(value))
+
+
+def zero_stride(b: Builder) -> None:
+    """Write into a slice that repeats one element along an axis. The write must reach only one of the repeats."""
+    whole = b.any_tensor(sliceable)
+    if not b.one_in(4):  # A constant or a read-only argument would be copied in any case.
+        whole = used(update(b, whole))
+    axis, rank = b.below(whole.type.rank), whole.type.rank
+    offsets, sizes = _along(axis, b.below(whole.shape[axis]), (0,) * rank), _along(axis, b.pick([2, 4]), whole.shape)
+    text = f"[{listed(offsets)}] [{listed(sizes)}] [{listed(_along(axis, 0, (1,) * rank))}]"
+    part, style = (
+        used(b.extract(whole, Window(whole.shape, text, whole.type.with_shape(sizes)))),
+        b.pick([0, 0, 1, 2, 3]),
+    )
+    b.take_nested_steps()
+    if style == 0:
+        changed = write_element(b, b.scalar(part.type.element), part)
+    elif style == 1:
+        changed = update(b, part)
+    elif style == 2:
+        window = b.any_window(part)
+        changed = b.insert(b.of_type(window.type), part, window)
+    else:
+        changed = update(b, b.extract(part, b.any_window(part)))
+    if not b.one_in(4):  # A result would be copied for its layout's sake.
+        named(b, "add", [used(changed), changed], b.empty(changed.type))
 
 
 def insert_empty(b: Builder) -> None:

@@ -7,40 +7,58 @@ import re
 
 from bufferize.testing.generator.builder import Builder, used
 from bufferize.testing.generator.structured import named, update
-from bufferize.testing.generator.types import TensorType, Value, listed
+from bufferize.testing.generator.tensors import write_element
+from bufferize.testing.generator.types import MemrefType, TensorType, Value
 
 _MATERIALIZE = "bufferization.materialize_in_destination"
 
 
-def _runs_once(b: Builder) -> bool:
+def runs_once(b: Builder) -> bool:
     return b.frame.is_main and len(b.frame.scopes) == 1
 
 
-def _memref_type(b: Builder, type_: TensorType) -> str:
-    layout = f", strided<[{listed('?' * type_.rank)}], offset: ?>" if b.one_in(4) else ""
-    return f"memref{str(type_).removeprefix('tensor')[:-1]}{layout}>"
+def memref_type(b: Builder, type_: TensorType) -> MemrefType:
+    return type_.in_memory(type_.any_layout if b.one_in(4) else "")
 
 
-def _memref_argument(b: Builder, type_: TensorType) -> tuple[str, str]:
-    """The name and type of a new argument of @main."""
-    name, text = b.name("b"), _memref_type(b, type_)
-    b.parameter(f"{name}: {text}", type_.given_shape)
-    return name, text
+def memref_argument(b: Builder, type_: MemrefType) -> Value:
+    """A new argument of @main."""
+    memref = b.value(type_)
+    b.parameter(f"{memref}: {type_}", type_.given_shape)
+    return memref
 
 
-def _to_tensor(b: Builder, memref: tuple[str, str], type_: TensorType, writable: bool) -> Value:
-    name, text = memref
-    return b.define(f"bufferization.to_tensor {name} restrict{' writable' * writable} : {text} to {type_}", type_)
+def as_tensor(b: Builder, memref: Value, writable: bool, restrict: bool = True) -> Value:
+    marks, type_ = " restrict" * restrict + " writable" * writable, memref.type.tensor
+    return b.define(f"bufferization.to_tensor {memref}{marks} : {memref.type} to {type_}", type_)
 
 
-def _some_type(b: Builder) -> TensorType:
+def as_buffer(b: Builder, source: Value, read_only: bool) -> Value:
+    type_ = memref_type(b, source.type)
+    return b.define(f"bufferization.to_buffer {source}{' read_only' * read_only} : {source.type} to {type_}", type_)
+
+
+def load(b: Builder, memref: Value) -> str:
+    return b.auxiliary(f"memref.load {memref}[{b.position(memref.shape)}] : {memref.type}")
+
+
+def store_element(b: Builder, memref: Value) -> None:
+    b.write(f"memref.store {b.scalar(memref.type.element)}, {memref}[{b.position(memref.shape)}] : {memref.type}")
+
+
+def store_tensor(b: Builder, source: Value, memref: Value, restrict: bool) -> None:
+    marks = "restrict writable" if restrict else "writable"
+    b.write(f"{_MATERIALIZE} {used(source)} in {marks} {memref} : ({source.type}, {memref.type}) -> ()")
+
+
+def some_type(b: Builder) -> TensorType:
     return b.pick(b.tensors).type if b.one_in(2) and b.tensors else b.new_type()
 
 
 def to_tensor(b: Builder) -> None:
-    type_ = _some_type(b)
-    if _runs_once(b):
-        _to_tensor(b, _memref_argument(b, type_), type_, writable=b.one_in(2))
+    type_ = some_type(b)
+    if runs_once(b):
+        as_tensor(b, memref_argument(b, memref_type(b, type_)), writable=b.one_in(2))
     else:
         b.source(type_).used = False
 
@@ -62,21 +80,19 @@ def other_space(b: Builder) -> None:
 def to_buffer(b: Builder) -> None:
     """Read an element of a tensor's buffer, or change one and take the buffer as a tensor again."""
     source, read_only = b.any_tensor(all), b.one_in(2)
-    text = _memref_type(b, source.type)
-    name = b.auxiliary(f"bufferization.to_buffer {source}{' read_only' * read_only} : {source.type} to {text}", "b")
+    memref = as_buffer(b, source, read_only)
     if read_only:
-        element = b.auxiliary(f"memref.load {name}[{b.position(source.shape)}] : {text}")
-        b.define(f"tensor.insert {element} into {source}[{b.position(source.shape)}] : {source.type}", source.type)
+        write_element(b, load(b, memref), source)
     else:
-        b.write(f"memref.store {b.scalar(source.type.element)}, {name}[{b.position(source.shape)}] : {text}")
-        _to_tensor(b, (name, text), source.type, writable=b.one_in(2))
+        store_element(b, memref)
+        as_tensor(b, memref, writable=b.one_in(2))
 
 
 def global_(b: Builder) -> None:
     """Load a mutable global, store to it, and load it again."""
-    if not _runs_once(b):
+    if not runs_once(b):
         return alloc_copy(b)
-    like = _some_type(b)
+    like = some_type(b)
     type_ = like.with_shape(like.shape)
     name = "@g" + re.sub(r"\W", "", str(type_).removeprefix("tensor"))
     declaration = f"ml_program.global private mutable {name}({b.dense(type_.shape, type_.element)} : {type_}) : {type_}"
@@ -89,7 +105,7 @@ def global_(b: Builder) -> None:
 
 def _private_destination(b: Builder, type_: TensorType, defined: bool) -> Value:
     value = b.value(type_)
-    if b.one_in(2) and _runs_once(b):
+    if b.one_in(2) and runs_once(b):
         value = b.value(type_, "a")
         b.parameter(f"{value}: {type_} {{bufferization.writable = true}}", type_.given_shape)
     elif defined:
@@ -126,14 +142,13 @@ def materialize(b: Builder) -> None:
 
 def store(b: Builder) -> None:
     """Into a memref argument: any tensor, or an update of what the argument held."""
-    if not _runs_once(b):
+    if not runs_once(b):
         return materialize(b)
     if b.one_in(2):
-        type_ = _some_type(b)
-        memref, restrict = _memref_argument(b, type_), ""
+        memref, restrict = memref_argument(b, memref_type(b, some_type(b))), False
         with b.privately():
-            source = update(b, _to_tensor(b, memref, type_, writable=True))
+            source = update(b, as_tensor(b, memref, writable=True))
     else:
-        source, restrict = b.any_tensor(), "" if b.one_in(3) else "restrict "
-        memref = _memref_argument(b, source.type)
-    b.write(f"{_MATERIALIZE} {source} in {restrict}writable {memref[0]} : ({source.type}, {memref[1]}) -> ()")
+        source, restrict = b.any_tensor(), not b.one_in(3)
+        memref = memref_argument(b, memref_type(b, source.type))
+    store_tensor(b, source, memref, restrict)

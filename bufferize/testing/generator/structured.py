@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bufferize.testing.generator.builder import ELEMENTS, Builder, used
-from bufferize.testing.generator.types import Shape, Value, listed, types_of, with_types
+from bufferize.testing.generator.types import MemrefType, Shape, Value, listed, types_of, with_types
 from bufferize.testing.generator.writer import braced
 
 Access = tuple[Value, Sequence[str]]  # An operand, and the expression that indexes each of its dimensions.
@@ -69,14 +69,20 @@ def _loops(rank: int) -> list[str]:
 
 
 def _generic(
-    b: Builder, extents: Shape, inputs: Sequence[Access], outputs: Sequence[Access], reads_init: bool
+    b: Builder,
+    extents: Shape,
+    inputs: Sequence[Access],
+    outputs: Sequence[Access],
+    reads_init: bool,
+    declared_reduction: str = "",
 ) -> list[Value]:
     loops, element = _loops(len(extents)), outputs[0][0].type.element
     arguments = [(b.name("x"), value.type.element) for value, _ in [*inputs, *outputs]]
     lines: list[str] = []
     terms = [converted(b, lines, name, type_, element) for name, type_ in arguments[: len(inputs)]]
     extra = b.below(8)
-    if extra >= 6:
+    on_memrefs = isinstance(outputs[0][0].type, MemrefType)
+    if extra >= 6 or on_memrefs:
         indices = [b.name("i") for _ in loops] if b.one_in(2) else []
         lines += [f"{name} = linalg.index {loop} : index" for loop, name in enumerate(indices)]
         terms.append(captured(b, lines, element, extents, indices))
@@ -88,13 +94,15 @@ def _generic(
     lines.append(f"linalg.yield {listed(yielded)} : {listed([element] * len(yielded))}")
 
     maps = listed(f"affine_map<({listed(loops)}) -> ({listed(index)})>" for _, index in [*inputs, *outputs])
-    iterators = listed('"parallel"' if loop in "".join(outputs[0][1]) else '"reduction"' for loop in loops)
+    parallel = set(loops).intersection(*("".join(index) for _, index in outputs)) - {declared_reduction}
+    iterators = listed('"parallel"' if loop in parallel else '"reduction"' for loop in loops)
     sources, inits = [value for value, _ in inputs], [value for value, _ in outputs]
     operands = (f"ins({with_types(sources)}) " if sources else "") + f"outs({with_types(inits)})"
     body = braced(lines, f"^bb0({listed(f'{name}: {type_}' for name, type_ in arguments)}):")
     results = types_of(inits) if len(inits) == 1 else f"({types_of(inits)})"
     header = f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}"
-    return b.define_all(f"{header}\n    {operands} {body} -> {results}", [init.type for init in inits])
+    text = f"{header}\n    {operands} {body}"
+    return b.define_all(text, []) if on_memrefs else b.define_all(f"{text} -> {results}", [i.type for i in inits])
 
 
 def _input(b: Builder, like: Value) -> Access:
@@ -144,6 +152,23 @@ def mirrored(b: Builder, source: Value) -> Value:
 def mix(b: Builder, first: Value, second: Value) -> Value:
     loops = _loops(first.type.rank)
     return _generic(b, first.shape, [(used(second), loops)], [(used(first), loops)], reads_init=True)[0]
+
+
+def from_captured(b: Builder, memref: Value) -> None:
+    """An op on this memref whose body reads a tensor."""
+    _generic(b, memref.shape, [], [(memref, _loops(memref.type.rank))], reads_init=b.one_in(2))
+
+
+def mixed_reduction(b: Builder) -> None:
+    """An elementwise result of an op with a reduction loop, which a second result may need. The init often lives on."""
+    init = b.any_tensor(bool)
+    axis, loops = b.below(init.type.rank), _loops(init.type.rank)
+    kept = [other for other in range(init.type.rank) if other != axis]
+    inputs, outputs = [_input(b, init) for _ in range(b.pick([1, 0, 2]))], [(init, loops)]
+    if not b.one_in(3):
+        outputs.insert(b.below(2), (b.of_type(init.type.with_axes(kept)), [loops[other] for other in kept]))
+    _generic(b, init.shape, inputs, outputs, not b.one_in(6), declared_reduction=loops[axis])
+    init.used = b.one_in(4)
 
 
 def convert(b: Builder) -> None:
@@ -204,20 +229,28 @@ def arith(b: Builder) -> None:
 
 
 def transpose(b: Builder) -> None:
-    source = b.any_tensor(lambda shape: len(shape) > 1)
+    transposed(b, b.any_tensor(lambda shape: len(shape) > 1))
+
+
+def transposed(b: Builder, source: Value) -> Value:
     order = b.pick(list(itertools.permutations(range(source.type.rank)))[1:])
     init = b.destination(source.type.with_axes(order))
-    b.define(f"linalg.transpose ins({source.typed}) outs({init.typed}) permutation = [{listed(order)}]", init.type)
+    return b.define(
+        f"linalg.transpose ins({source.typed}) outs({init.typed}) permutation = [{listed(order)}]", init.type
+    )
 
 
 def broadcast(b: Builder) -> None:
-    source = b.any_tensor(lambda shape: len(shape) < 3)
+    broadcast_from(b, b.any_tensor(lambda shape: len(shape) < 3))
+
+
+def broadcast_from(b: Builder, source: Value) -> Value:
     axis = b.below(source.type.rank + 1)
     shape, dynamic = list(source.shape), list(source.type.dynamic)
     shape.insert(axis, b.pick([2, 4, 1]))
     dynamic.insert(axis, False)
     init = b.destination(replace(source.type, shape=tuple(shape), dynamic=tuple(dynamic)))
-    b.define(f"linalg.broadcast ins({source.typed}) outs({init.typed}) dimensions = [{axis}]", init.type)
+    return b.define(f"linalg.broadcast ins({source.typed}) outs({init.typed}) dimensions = [{axis}]", init.type)
 
 
 def reduce(b: Builder) -> None:

@@ -1,5 +1,6 @@
 """Steps that write ops of the tensor and vector dialects."""
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -182,6 +183,37 @@ def cast(b: Builder) -> None:
     source = b.any_tensor(bool)
     axis = b.below(source.type.rank)
     b.cast(source, source.type.with_size(axis, source.shape[axis], not source.type.dynamic[axis])).used = False
+
+
+def _selection(b: Builder, whole: Value) -> tuple[list[int], str, str, TensorType]:
+    """The indexed axes, a constant with distinct positions on them, its type, and the type of the slices there."""
+    rank = whole.type.rank
+    axes = sorted({b.below(rank) for _ in range(1 + b.below(2))})
+    free = list(itertools.product(*(range(whole.shape[axis]) for axis in axes)))
+    positions = [list(free.pop(b.below(len(free)))) for _ in range(min(b.pick([2, 1, 3]), len(free)))]
+    type_ = f"tensor<{len(positions)}x{len(axes)}x{b.pick(['index', 'i32'])}>"
+    indices = b.auxiliary(f"arith.constant dense<{positions}> : {type_}")
+    keeps_units = rank < 3 and b.one_in(2)
+    sizes = [1 if axis in axes else size for axis, size in enumerate(whole.shape) if keeps_units or axis not in axes]
+    return axes, indices, type_, whole.type.with_shape([len(positions), *sizes])
+
+
+def _static(b: Builder) -> Value:
+    whole = b.any_tensor(sliceable)
+    return b.cast(whole, whole.type.with_shape(whole.shape))
+
+
+def gather(b: Builder) -> None:
+    source = _static(b)
+    axes, indices, type_, result = _selection(b, source)
+    b.define(f"tensor.gather {source}[{indices}] gather_dims({axes}) : ({source.type}, {type_}) -> {result}", result)
+
+
+def scatter(b: Builder) -> None:
+    target = _static(b)
+    axes, indices, type_, slices = _selection(b, target)
+    text = f"tensor.scatter {b.of_type(slices)} into {target}[{indices}] scatter_dims({axes}) unique"
+    b.define(f"{text} : ({slices}, {target.type}, {type_}) -> {target.type}", target.type)
 
 
 def _vector_type(shape: Shape, element: str) -> str:

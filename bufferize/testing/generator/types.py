@@ -25,6 +25,18 @@ class TensorType:
         """What a caller must be told about an argument of this type."""
         return "x".join(map(str, self.shape)) if any(self.dynamic) else None
 
+    @property
+    def tensor(self) -> "TensorType":
+        """The ranked tensor with these sizes and elements."""
+        return TensorType(self.shape, self.element, self.dynamic)
+
+    def in_memory(self, layout: str = "") -> "MemrefType":
+        return MemrefType(self.shape, self.element, self.dynamic, layout)
+
+    @property
+    def any_layout(self) -> str:
+        return f"strided<[{listed('?' * self.rank)}], offset: ?>"
+
     def with_shape(self, shape: Sequence[int]) -> "TensorType":
         return replace(self, shape=tuple(shape), dynamic=(False,) * len(shape))
 
@@ -37,9 +49,23 @@ class TensorType:
         return replace(self, shape=tuple(shape), dynamic=tuple(flags))
 
 
+@dataclass(frozen=True)
+class MemrefType(TensorType):
+    layout: str = ""
+
+    def __str__(self) -> str:
+        return f"memref{super().__str__().removeprefix('tensor')[:-1]}{self.layout and ', '}{self.layout}>"
+
+
+@dataclass(frozen=True)
+class UnrankedType(TensorType):
+    def __str__(self) -> str:
+        return f"tensor<*x{self.element}>"
+
+
 @dataclass(eq=False)
 class Value:
-    """A tensor, or else a scalar or vector of the type's shape and element."""
+    """A tensor or a memref, or else a scalar or vector of the type's shape and element."""
 
     name: str
     type: TensorType

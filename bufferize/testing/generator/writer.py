@@ -7,11 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from bufferize.testing.generator.types import TensorType, Value, Window, listed
+from bufferize.testing.generator.types import MemrefType, TensorType, Value, Window, listed
 
 Option = TypeVar("Option")
 STEP_BYTES = 48
-KIND, NESTING, LABEL, FIRST_CHOICE = range(4)  # What the bytes of a step mean.
+KIND_BYTES = 2
+NESTING, LABEL, FIRST_CHOICE = range(KIND_BYTES, KIND_BYTES + 3)  # What the later bytes of a step mean.
+
+
+def kind_of(step: bytes, table: Sequence[Option]) -> Option:
+    return table[int.from_bytes(step[:KIND_BYTES]) % len(table)]
+
+
+def with_kind(step: bytes, position: int) -> bytes:
+    """The step, with the kind that stands at this position of the table."""
+    return position.to_bytes(KIND_BYTES) + step[KIND_BYTES:]
 
 
 @dataclass
@@ -97,7 +107,9 @@ class Writer:
 
     def value(self, type_: TensorType, prefix: str = "t") -> Value:
         self.defined += 1
-        return Value(self.name(prefix), type_, self.step[LABEL] + 256 * self.defined)
+        return Value(
+            self.name("b" if isinstance(type_, MemrefType) else prefix), type_, self.step[LABEL] + 256 * self.defined
+        )
 
     def write(self, text: str) -> None:
         self.ops += 1
@@ -110,9 +122,10 @@ class Writer:
         return name
 
     def define_all(self, text: str, types: Sequence[TensorType]) -> list[Value]:
+        """Later choices find the ranked tensors among the results."""
         values = [self.value(type_) for type_ in types]
-        self.write(f"{listed(values)} = {text}")
-        self.scope.tensors += values
+        self.write(f"{listed(values)} = {text}" if values else text)
+        self.scope.tensors += [value for value in values if type(value.type) is TensorType]
         return values
 
     def define(self, text: str, type_: TensorType) -> Value:

@@ -1,6 +1,7 @@
-"""Loops, branches and calls. Parallel loops run in sequence, while the memory watches for races."""
+"""Loops, branches and calls. Parallel loops run in a shuffled order, while the memory watches for races."""
 
 import itertools
+import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from ir_bridge.execute.errors import CannotRun, Halt
 from ir_bridge.execute.interpreter import Interpreter, Semantics
 from ir_bridge.execute.memory import ParallelLoop
+from ir_bridge.execute.ops.externals import call_external
 from ir_bridge.execute.program import Op
 
 semantics = Semantics()
+_SHUFFLED_AT_ONCE = 4096
 
 
 def _steps(lower: Any, upper: Any, step: Any) -> range:
@@ -23,10 +26,15 @@ def _steps(lower: Any, upper: Any, step: Any) -> range:
 def _parallel_points(machine: Interpreter, *bounds: Sequence[Any]) -> Iterator[list[np.int64]]:
     loop = ParallelLoop()
     machine.memory.parallel_loops.append(loop)
-    for point in itertools.product(*map(_steps, *bounds)):
-        loop.iteration += 1
-        yield [np.int64(position) for position in point]
-    machine.memory.parallel_loops.pop()
+    points = itertools.product(*map(_steps, *bounds))
+    while batch := list(itertools.islice(points, _SHUFFLED_AT_ONCE)):
+        # The same order for the same loop, so that a reduction of floats rounds alike before and after bufferization.
+        if machine.seed is not None:
+            random.Random(machine.seed).shuffle(batch)
+        for point in batch:
+            loop.iteration += 1
+            yield [np.int64(position) for position in point]
+    machine.memory.parallel_loops.remove(loop)
 
 
 def forall_points(machine: Interpreter, op: Op, operands: list[Any]) -> Iterator[list[np.int64]]:
@@ -136,6 +144,8 @@ def _assert(machine: Interpreter, op: Op, operands: list[Any]) -> None:
 @semantics.of("func.call")
 def _call(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     callee = machine.module.functions[op.attributes["callee"]]
-    if not callee.op.regions[0]:
+    if callee.op.regions[0]:
+        return machine.call(callee, operands)
+    if callee.name not in machine.module.externals:
         raise CannotRun(f"@{callee.name} is an external function")
-    return machine.call(callee, operands)
+    return call_external(machine, callee, operands)
