@@ -22,9 +22,9 @@ from kernels import heat_stencil, leapfrog, tiled_matmul
 from networks import cnn, training_step, transformer
 
 from bufferize import BufferizeError
-from bufferize.testing.inputs import candidate_arguments
 from bufferize.testing.permissions import read_only_arguments
 from ir_bridge.execute import CannotRun, Crashed, Executable, Report, monitor
+from ir_bridge.execute.inputs import candidate_arguments
 from ir_bridge.execute.lowering import with_read_only_arguments
 from ir_bridge.execute.program import Function
 from ir_bridge.execute.reader import read_module

@@ -1,12 +1,14 @@
 """Lower bounds on the price: without a search, and by listing the selections from the lowest bound up."""
 
-from collections.abc import Iterator
-from math import inf
+from collections.abc import Iterable, Iterator
+from itertools import combinations, islice, product
+from math import inf, prod
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.floor import memory_price, peak_floor, selection_floor
 from bufferize.extract.problem import Problem, Violation, fork, placements
 from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
+from ir_bridge.ir.ops import Op
 from ir_bridge.model.behaviour import Hold, Insert
 
 VISIT_WORK = 0.1  # Units of the budget for each selection, outside the solver.
@@ -53,3 +55,27 @@ class ByBound:
         self.problem.learn([Violation(placements(solution.chosen), (), "it is listed already")])
         if self.limit is None or floor.peak <= self.limit:
             yield floor.price + sum(option.price for option in solution.chosen.values()), solution
+
+
+def every_order(problem: Problem, solution: Solution, most: int) -> list[Solution] | None:
+    """The selection in each valid order of the ops that touch memory. None if there are too many orders."""
+    plan, unmoved = solution.plan, {d: option for d, option in solution.chosen.items() if d.kind != "order"}
+    orders: list[list[Iterable[tuple[Op, Op]]]] = []
+    for block, ops in plan.order.items():
+        touching = {op for op in ops if op in plan.running and (op.own_blocks or solution.lifetimes.used_by(op))}
+        found = islice(
+            _orders(problem, [op for op in block.ops if op in touching or op in problem.function.usages]), most + 1
+        )
+        orders.append([[(a, b) for a, b in combinations(order, 2) if a.number > b.number] for order in found])
+    if prod(map(len, orders)) > most:
+        return None
+    moves = (filter(None, (problem.move(*pair) for pairs in some for pair in pairs)) for some in product(*orders))
+    outcomes = (evaluate(problem, unmoved | {move.decision: move for move in some}) for some in moves)
+    return [outcome for outcome in outcomes if isinstance(outcome, Solution)]
+
+
+def _orders(problem: Problem, ops: list[Op]) -> Iterator[list[Op]]:
+    for position, op in enumerate(ops):
+        if all(problem.can_move(op, earlier) for earlier in ops[:position]):
+            yield from ([op, *rest] for rest in _orders(problem, ops[:position] + ops[position + 1 :]))
+    yield from () if ops else [[]]

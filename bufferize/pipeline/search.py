@@ -1,14 +1,14 @@
 """Settle on one function's plan: lay out what the searches find, and keep the one with the lowest price."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from bufferize.cost.lifetimes import Lifetimes
 from bufferize.cost.price import usage_of
 from bufferize.extract import Extraction
 from bufferize.extract.ablation import without_each_file
-from bufferize.extract.bound import ByBound, least_memory, least_work
+from bufferize.extract.bound import VISIT_WORK, ByBound, every_order, least_memory, least_work
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.floor import memory_price, peak_floor
 from bufferize.extract.optimal import optimize
@@ -22,7 +22,7 @@ from ir_bridge.model.plan import Plan
 
 MOST_PROVED = 200  # Decisions. A larger function is not listed selection by selection.
 PROOF_SHARE = 0.06  # Of the budget.
-MOST_LIMITS = 8
+MOST_ORDERS, MOST_LIMITS = 6, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +91,33 @@ class Search:
 
     def prove(self) -> None:
         listing = ByBound(self.problem, self.options.budget * PROOF_SHARE, self.options.memory_limit)
-        lowest = inf  # Of the selections that were visited.
+        lowest: float = inf  # Of the selections that were visited.
         listing.below = inf if self.excess(self.best) else self.best.price
         for visits in (listing.visit(self.best.solution), listing):
-            for bound, solution in visits:
+            for floor, solution in visits:
                 self.tick()
+                bound: float = floor
                 if bound < listing.below:
                     self.offer([solution])
-                    self.offer([lower_peak(self.problem, solution)] if bound < self.best.price else ())
+                    bound = bound if bound >= self.best.price else max(bound, self.try_orders(listing, solution))
                 lowest, listing.below = min(lowest, bound), inf if self.excess(self.best) else self.best.price
         self.bound = int(min(self.best.price, max(self.bound, min(lowest, listing.rest))))
+
+    def try_orders(self, listing: ByBound, solution: Solution) -> float:
+        """The selection's lowest price in any order and with any of the layout's means, or 0 if that is too much work."""
+        problem, options, lends = self.problem, self.options, self.problem.permissions.lends
+        if (orders := every_order(problem, solution, MOST_ORDERS)) is None or problem.permissions.slabs:
+            self.offer([lower_peak(problem, solution)])
+            return 0
+        self.offer(orders)
+        listing.relaxation.budget -= VISIT_WORK * len(orders)
+        fewer = [{n: rules for n, rules in lends.items() if rule not in rules} for rule in set().union(*lends.values())]
+        problems = [
+            replace(problem, permissions=replace(problem.permissions, lends=some)) for some in (lends, *fewer, {})
+        ]
+        plain = replace(options, arena=options.workspace_arg)
+        layouts = (priced(p, order, o) for order in orders for p in problems for o in (options, plain))
+        return min((plan.price for plan in layouts if not self.excess(plan)), default=inf)
 
     def fit(self) -> None:
         """Under the limit itself, then by bisection towards the lowest peak there is."""

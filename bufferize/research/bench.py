@@ -59,7 +59,8 @@ class Bench:
         """With another plan for one function. None if it breaks a pin or the memory limit, or leaves a caller none."""
         one, limit = self.planned[source], self.options.memory_limit
         best = priced(one.problem, solution, self.options)
-        if not one.problem.admits(solution.chosen) or (limit is not None and best.usage.peak > limit):
+        lacks_pin = any(pin.decision not in solution.chosen for pin in one.problem.pinned)
+        if lacks_pin or (limit is not None and best.usage.peak > limit):
             return None
         summary = summarize(best.plan, one.problem.unread)
         planner = copy(self.planner)

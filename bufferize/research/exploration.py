@@ -104,7 +104,7 @@ def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:
             found[bench.output] = bench
     else:
         return _by_cost(found.values()), False
-    proved = start.statistics.proved and all(ranking.proved for ranking in rankings.values())
+    proved = all(ranking.proved for ranking in rankings.values()) and (bool(rankings) or start.statistics.proved)
     return _by_cost(found.values()), proved
 
 

@@ -5,19 +5,20 @@ from heapq import heappop, heappush
 from itertools import count
 from math import inf
 
-from bufferize.extract.bound import ByBound
+from bufferize.extract.bound import ByBound, every_order
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.problem import Node, Selection, placements
 from bufferize.extract.reorder import lower_peak
 from bufferize.options import Options
 from bufferize.pipeline.planned import Planned
-from bufferize.pipeline.search import priced
+from bufferize.pipeline.search import Priced, priced
 from bufferize.research.bench import is_tiny
 from bufferize.research.neighbours import Neighbours
 from ir_bridge.model.behaviour import Hold, Insert, View
 from ir_bridge.model.places import Place, Root
 
 TRIALS_PER_PLAN = 4  # Valid neighbours to price for each plan that is asked for.
+MOST_ORDERS = 64  # Of one selection, that are all priced.
 MOST_FAILURES = 8  # Those that are invalid or listed already, likewise.
 
 
@@ -67,8 +68,10 @@ class Ranking:
         self._try_neighbours()
         while self._listing.rest < self._cheapest() and (visit := next(self._visits, None)):
             self.tick()
-            price = self._add(lower_peak(self.problem, visit[1]))
-            self._lowest = min(self._lowest, visit[0] if visit[0] < price else inf)
+            orders = every_order(self.problem, visit[1], MOST_ORDERS)
+            plans = (priced(self.problem, s, self.options) for s in orders or [lower_peak(self.problem, visit[1])])
+            best = self._add(min(plans, key=lambda plan: (plan.price, plan.solution.cost)))
+            self._lowest = min(self._lowest, visit[0] if orders is None and visit[0] < best.price else inf)
         self.proved &= self._cheapest() <= min(self._lowest, self._listing.rest)
         return heappop(self._valid)[-1] if self._valid else None
 
@@ -77,10 +80,9 @@ class Ranking:
             heappop(self._valid)
         return self._valid[0][0] if self._valid else inf
 
-    def _add(self, solution: Solution) -> int:
-        price = priced(self.problem, solution, self.options).price
-        heappush(self._valid, (price, solution.cost, next(self._tickets), solution))
-        return price
+    def _add(self, plan: Priced) -> Priced:
+        heappush(self._valid, (plan.price, plan.solution.cost, next(self._tickets), plan.solution))
+        return plan
 
     def _add_neighbours(self, solution: Solution) -> None:
         neighbours = Neighbours(self.problem, solution.chosen)
@@ -106,7 +108,7 @@ class Ranking:
             self._seen.add(key)
             outcome = evaluate(self.problem, chosen)
             if isinstance(outcome, Solution) and _outline(outcome) not in self._outlines:
-                self._add(outcome)
+                self._add(priced(self.problem, outcome, self.options))
                 wanted -= 1
             else:
                 failures += 1

@@ -6,8 +6,8 @@ from statistics import median
 
 import numpy as np
 
-from bufferize.testing.inputs import candidate_arguments
 from ir_bridge.execute import CannotRun, Crashed, Executable, Report, monitor
+from ir_bridge.execute.inputs import candidate_arguments
 from ir_bridge.execute.program import DYNAMIC, Function
 from ir_bridge.execute.reader import read_module
 from ir_bridge.ir.did_you_mean import nearest_hint

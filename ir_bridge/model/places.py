@@ -228,7 +228,7 @@ def disjoint(a: Place, b: Place, varies: Callable[[Symbol], bool] | None = None)
     first, second = parted[0].step, parted[1].step
     if not (isinstance(first, Box) and isinstance(second, Box)):
         return False
-    if varies and parted[0].parent and any(map(varies, parted[0].parent.symbols)):
+    if (parent := parted[0].parent) and (parent.broadcasts or (varies and any(map(varies, parent.symbols)))):
         return False
     for one, other in zip(_spans(first), _spans(second), strict=True):
         if one is None or other is None:

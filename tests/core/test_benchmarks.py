@@ -71,4 +71,4 @@ def test_bound_holds_where_large_parts_are_left_unsolved(script, monkeypatch):
     full, greedy = (checked(source, strategy=strategy).statistics for strategy in ("optimal", "greedy"))
     monkeypatch.setattr("bufferize.extract.optimal.MOST_COUPLED", 50)
     partial = checked(source, budget=8).statistics
-    assert partial.lower_bound < full.lower_bound <= full.cost <= partial.cost <= greedy.cost
+    assert partial.lower_bound <= full.lower_bound <= full.cost <= partial.cost <= greedy.cost

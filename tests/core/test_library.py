@@ -8,9 +8,9 @@ from support import EXAMPLES, ROW, bufferized, checked, example, main
 
 from bufferize import BufferizeError, Options, bufferize
 from bufferize.testing import evaluate
-from ir_bridge import mlir
 from ir_bridge.execute import monitor, run
 from ir_bridge.execute.reader import read_module
+from ir_bridge.mlir import bindings as mlir
 
 
 def test_module_gives_a_module_and_stays_as_it_is():

@@ -26,8 +26,19 @@ from ir_bridge.mlir.printing import to_text
 FACTOR = int(os.environ.get("EXAMPLES_FACTOR", "1"))
 STRATEGIES = ("optimal", "greedy", "copy-before-write")
 OPTIONAL = [file.name for file in rule_files() if not file.required and file.name != SCHEDULE]
-CALLS = ("call", "recursion")
-DATA_DEPENDENT = ("select", "if", "if-empty", "index-switch", "cf", "while", "resizing-for", "recursion")
+CALLS = ("call", "recursion", "unranked", "copy-then-change", "store-then-change", "returned-buffer", "memref-body")
+OWN_MEMORY = ("copy-then-change", "store-then-change", "memref-body", "external")  # The plan counts only its own.
+DATA_DEPENDENT = (
+    "select",
+    "if",
+    "if-empty",
+    "index-switch",
+    "cf",
+    "while",
+    "resizing-for",
+    "recursion",
+    "guarded-size",
+)
 
 
 def generated(seed, count, max_steps=8, skip=()):

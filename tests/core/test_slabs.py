@@ -63,7 +63,7 @@ def test_prime_dynamic_or_small_tensors_stay_whole(shape):
 
 def test_no_op_passes_a_side_effect():
     store = "\n memref.store %f1, %buffer[%c0] : memref<4xf32>"
-    assert checked(adam(between=store)).peak == WHOLE + SLAB
+    assert checked(adam(between=store), without=["order"]).peak == WHOLE + SLAB
 
 
 def test_row_reduction_its_fill_and_a_reshape_run_in_slabs():

@@ -25,13 +25,12 @@ def test_disjoint_and_contains_claim_only_what_is_true(shape):
         members = [(place, set(array.flat)) for place, array in family(Random(seed), *buffer(shape))]
         for (a, in_a), (b, in_b) in product(members, repeat=2):
             apart, within = disjoint(a, b), contains(a, b)
-            assert not apart or in_a.isdisjoint(in_b) or (a.broadcasts and b.broadcasts), seed  # See the next test.
+            assert not apart or in_a.isdisjoint(in_b), seed
             assert not within or in_a >= in_b, seed
             claims.add((apart, within))
     assert len(claims) == 3
 
 
-@pytest.mark.xfail(strict=True, reason="`disjoint` overlooks a broadcast in the place at which two chains part")
 def test_two_windows_of_a_flattened_broadcast_share_elements():
     flat = buffer((3,))[0].view(Box.remap([1], (2, 3))).view(Reshape((6,)))
     assert not disjoint(flat.view(Box.window([0], [3])), flat.view(Box.window([3], [3])))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ir_bridge.execute import CannotRun
+from ir_bridge.execute.errors import CannotRun
 from ir_bridge.execute.program import DYNAMIC, Function, Type
 
 # The size of dynamic dimensions and the bound on integers. Later pairs suit programs that index with their inputs.
