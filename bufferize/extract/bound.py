@@ -1,7 +1,7 @@
 """Lower bounds on the price: without a search, and by listing the selections from the lowest bound up."""
 
 from collections.abc import Iterable, Iterator
-from itertools import combinations, islice, product
+from itertools import chain, combinations, islice, product
 from math import inf, prod
 
 from bufferize.extract.evaluate import Solution, evaluate
@@ -63,13 +63,15 @@ def every_order(problem: Problem, solution: Solution, most: int) -> list[Solutio
     orders: list[list[Iterable[tuple[Op, Op]]]] = []
     for block, ops in plan.order.items():
         touching = {op for op in ops if op in plan.running and (op.own_blocks or solution.lifetimes.used_by(op))}
-        found = islice(
-            _orders(problem, [op for op in block.ops if op in touching or op in problem.function.usages]), most + 1
-        )
+        touching.update(problem.function.usages)
+        found = islice(_orders(problem, [op for op in block.ops if op in touching]), most + 1)
         orders.append([[(a, b) for a, b in combinations(order, 2) if a.number > b.number] for order in found])
     if prod(map(len, orders)) > most:
         return None
-    moves = (filter(None, (problem.move(*pair) for pairs in some for pair in pairs)) for some in product(*orders))
+    inversions = (
+        sorted(chain(*some), key=lambda pair: pair[0].number) for some in product(*orders)
+    )  # As a replay does.
+    moves = (filter(None, (problem.move(*pair) for pair in pairs)) for pairs in inversions)
     outcomes = (evaluate(problem, unmoved | {move.decision: move for move in some}) for some in moves)
     return [outcome for outcome in outcomes if isinstance(outcome, Solution)]
 

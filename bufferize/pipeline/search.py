@@ -104,7 +104,7 @@ class Search:
         self.bound = int(min(self.best.price, max(self.bound, min(lowest, listing.rest))))
 
     def try_orders(self, listing: ByBound, solution: Solution) -> float:
-        """The selection's lowest price in any order and with any of the layout's means, or 0 if that is too much work."""
+        """Its lowest price in any order and with any of the layout's means; 0 if that is too much work."""
         problem, options, lends = self.problem, self.options, self.problem.permissions.lends
         if (orders := every_order(problem, solution, MOST_ORDERS)) is None or problem.permissions.slabs:
             self.offer([lower_peak(problem, solution)])

@@ -44,7 +44,7 @@ class Ranking:
 
     def __init__(self, one: Planned, options: Options, tick: Callable[[], object]) -> None:
         self.problem, self.options, self.tick = one.problem, options, tick
-        self.found = [one.best.solution]
+        self.found, self._first_price = [one.best.solution], one.best.price
         self.proved = options.strategy == "optimal" and is_tiny(self.problem)  # No cheaper plan was skipped.
         self._listing = ByBound(self.problem, options.budget if self.proved else 0, options.memory_limit)
         self._visits = iter(self._listing)
@@ -72,7 +72,7 @@ class Ranking:
             plans = (priced(self.problem, s, self.options) for s in orders or [lower_peak(self.problem, visit[1])])
             best = self._add(min(plans, key=lambda plan: (plan.price, plan.solution.cost)))
             self._lowest = min(self._lowest, visit[0] if orders is None and visit[0] < best.price else inf)
-        self.proved &= self._cheapest() <= min(self._lowest, self._listing.rest)
+        self.proved &= self._first_price <= self._cheapest() <= min(self._lowest, self._listing.rest)
         return heappop(self._valid)[-1] if self._valid else None
 
     def _cheapest(self) -> float:

@@ -4,12 +4,12 @@ from itertools import combinations, product
 from math import prod
 
 from bufferize import Options, Weights
+from bufferize.extract.bound import every_order
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load, roomy
 from bufferize.research.bench import Bench
 
-# Orders that only lower the peak come from a local search, so brute force is matched exactly without them.
 EXACT = {"fixed-order": Options(without=["order"]), "free-peak": Options(cost=Weights(peak=0))}
 
 
@@ -38,8 +38,8 @@ def all_plans(source, options, most=300_000):
                 return None
             orders = [{m.decision: m for m in some} for n in range(len(moves) + 1) for some in combinations(moves, n)]
             outcomes = [[evaluate(problem, chosen | order) for order in orders] for chosen in placements]
-        valid = [[bench.vary(function, o) for o in row if isinstance(o, Solution)] for row in outcomes]
-        return [row for row in valid if row]
+        valid = (next((o for o in row if isinstance(o, Solution)), None) for row in outcomes)
+        return [[bench.vary(function, o) for o in every_order(problem, one, most)] for one in valid if one]
 
 
 def cheapest(plans):
