@@ -11,6 +11,7 @@ from bufferize.check.loans import changes
 from bufferize.check.storage import Storage
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Call, Hold, Insert, Loop, View
+from ir_bridge.model.grid import FEW, Grid
 from ir_bridge.model.indices import Symbol
 from ir_bridge.model.places import Origin, Place, Root, contains, disjoint
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Plan, frame, next_window
@@ -46,7 +47,10 @@ def check_contents(plan: Plan, conducts: Conducts) -> None:
 
 
 def _combined(*states: Damaged) -> Damaged:
-    return {value: frozenset().union(*(s.get(value, ()) for s in states)) for state in states for value in state}
+    combined: Damaged = {}
+    for state in states:
+        combined |= state | {v: combined[v] | state[v] for v in combined.keys() & state if combined[v] is not state[v]}
+    return combined
 
 
 def _anywhere(damages: Iterable[Damage]) -> frozenset[Damage]:
@@ -62,6 +66,7 @@ class _Walker:
         roots = dict.fromkeys(place.root for place in plan.places.values())
         self.outside = [root for root in roots if root.origin in (Origin.FOREIGN, Origin.GLOBAL)]
         self.residents: dict[Root, dict[Value, None]] = defaultdict(dict)
+        self.grids: dict[Root, tuple[Grid[Damage], set[Damage]]] = defaultdict(lambda: (Grid(), set()))
         self.handed: dict[Op, list[tuple[Value, Value]]] = defaultdict(list)  # By the op that hands them over.
         self.entries: dict[Op, tuple[Damaged, dict[Root, Shares]]] = {}  # The state at the top of each loop so far.
         self.undefined: set[Value] = set()
@@ -115,7 +120,17 @@ class _Walker:
         part = part or self.places[value]
         if value not in self.damaged or value in self.undefined or 0 in (part.shape or ()) or hole is part:
             return []
-        return [damage for damage in self.damaged[value] if not damage.spares(part, hole)]
+        return [damage for damage in self.near(self.damaged[value], part) if not damage.spares(part, hole)]
+
+    def near(self, damages: frozenset[Damage], part: Place) -> frozenset[Damage]:
+        """Without most of those that lie elsewhere."""
+        if len(damages) <= FEW:
+            return damages
+        grid, known = self.grids[part.root]
+        for damage in damages - known:
+            grid.add(damage.place or part.root, damage)
+        known |= damages
+        return damages.intersection(grid.near(part))
 
     def read(self, op: Op, value: Value, part: Place | None = None, hole: Place | None = None) -> None:
         if harm := self.harm(value, part, hole):
@@ -134,14 +149,19 @@ class _Walker:
                     if self.lent.get(value, op) is not op and not all(s.misses(self.places[value]) for s in hits):
                         fault = f"overwrites a buffer that {name_of(self.lent[value])} has handed out"
                         raise rejection(self.plan, op, fault, culprit, value)
-                    self.damaged[value] = self.damages(value).union(
-                        Damage(s.place, op, culprit, None, s.stale) for s in hits
-                    )
+                    self.hurt(value, [Damage(s.place, op, culprit, None, s.stale) for s in hits])
         for root in self.storage.neighbours(place):
             for value in self.residents[root]:
                 if value in self.lent:
                     raise rejection(self.plan, op, "overwrites a buffer that has been handed out", culprit, value)
-                self.damaged[value] = self.damages(value) | {Damage(None, op, culprit)}
+                self.hurt(value, [Damage(None, op, culprit)])
+
+    def hurt(self, value: Value, damages: list[Damage]) -> None:
+        known = self.damages(value)
+        for damage in damages:  # A buffer that is lost as a whole cannot be lost any further.
+            is_whole = damage.place is None or damage.place is damage.place.root
+            if not (is_whole and any((d.place, d.stale) == (damage.place, damage.stale) for d in known)):
+                self.damaged[value] = known = known | {damage}
 
     def programs_writes(self, op: Op) -> None:
         """`restrict` vouches for the tensors that the program itself has in a memref, and for no other."""

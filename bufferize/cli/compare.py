@@ -8,7 +8,7 @@ from bufferize.cli.compile import progress
 from bufferize.cli.files import display_name, read_input
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import JSON_VERSION, add_call_flags, format_table
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.research.comparison import compare_module
 
 
@@ -22,8 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
     with progress() as stages:
-        with roomy():
-            module = load(read_input(arguments.source), display_name(arguments.source), stages)
+        module = load(read_input(arguments.source), display_name(arguments.source), stages)
         comparison = compare_module(module, options, arguments.function, dict(arguments.input), stages)
     if arguments.json:
         contenders = [{k: v for k, v in asdict(one).items() if k != "output"} for one in comparison.contenders]

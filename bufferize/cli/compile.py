@@ -15,7 +15,7 @@ from bufferize import BufferizeError, Options, Result, Statistics, UsageError
 from bufferize.cli.files import STANDARD, display_name, overwrites, read_input, write_output
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.pipeline.run import run as run_pipeline
 from ir_bridge.mlir.parse import parse
 from ir_bridge.mlir.printing import serialize
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("a saved plan or bytecode holds one module, so it excludes --split-input-file")
     if arguments.split_input_file:
         return _run_parts(arguments, options, name)
-    with roomy(), interruptible(), progress() as stages:
+    with interruptible(), progress() as stages:
         module = load(read_input(arguments.source), name, stages)
         result = run_pipeline(module, options, stages)
         output = _serialize(result, options, arguments.emit_bytecode)
@@ -86,7 +86,7 @@ def _run_parts(arguments: argparse.Namespace, options: Options, name: str) -> in
         padded = part if isinstance(part, bytes) else "\n" * lines + part  # So that its lines keep their numbers.
         lines += 0 if isinstance(part, bytes) else part.count("\n")
         try:
-            with roomy(), interruptible(), progress() as stages:
+            with interruptible(), progress() as stages:
                 result = run_pipeline(load(parse(padded, name, may_be_empty=True), name, stages), options, stages)
             outputs.append(_serialize(result, options))
             _report(result, arguments.stats)

@@ -9,7 +9,7 @@ from bufferize.cli.compile import interruptible, progress
 from bufferize.cli.files import display_name, read_input
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import JSON_VERSION, counted, positive
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
 from bufferize.research.explanation import Entry, Explanation, explain_bench
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
-    with roomy(), interruptible(), progress() as stages:
+    with interruptible(), progress() as stages:
         module = load(read_input(arguments.source), display_name(arguments.source), stages)
         explanation = explain_bench(Bench.plan(module, options, stages))
     entries = [entry for entry in explanation.entries if arguments.only in (None, entry.kind)][: arguments.top]

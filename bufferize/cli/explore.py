@@ -12,7 +12,7 @@ from bufferize.cli.compile import interruptible, progress
 from bufferize.cli.files import display_name, read_input, write_output
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import JSON_VERSION, add_call_flags, counted, format_table, positive
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
 from bufferize.research.exploration import DEFAULT_TOP, Candidate, Exploration, explore_bench
 from bufferize.steering.pins import pin_text
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
-    with roomy(), interruptible(), progress() as stages:
+    with interruptible(), progress() as stages:
         module = load(read_input(arguments.source), display_name(arguments.source), stages)
         exploration = explore_bench(Bench.plan(module, options, stages), arguments.top, arguments.pareto)
     if arguments.output:

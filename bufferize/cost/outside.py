@@ -1,12 +1,13 @@
 """What a function's calls and the program's own allocations use. No plan of that function changes it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import prod
 
 from bufferize.cost.work import UNKNOWN_ELEMENT, UNKNOWN_SIZE, UNKNOWN_TRIPS, CostModel
 from bufferize.options import Work
 from ir_bridge.ir.attributes import string
-from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.graphs import post_order
+from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import MemRefType
 from ir_bridge.mlir.decode import integer_constant
 from ir_bridge.model.function import Usage
@@ -16,7 +17,11 @@ _ALLOCATES = ("memref.alloc", "memref.alloca", "bufferization.clone")
 
 def outside_usages(costs: CostModel, planned: Mapping[Op, Usage]) -> dict[Op, Usage]:
     """By op. `planned` has the functions whose plans are known."""
-    symbols, known = costs.function.memory.symbols, dict(planned)
+    symbols, known = costs.function.memory.symbols, dict[Op, Usage]()
+
+    def callees(ops: Iterable[Op]) -> list[Op]:
+        called = (symbols[string(op, "callee")] for op in ops if op.name == "func.call")
+        return [callee for callee in called if not callee.has_tensors]
 
     def usage(op: Op) -> Usage:
         if op.name in _ALLOCATES and isinstance(kind := op.result.type, MemRefType):
@@ -24,16 +29,16 @@ def outside_usages(costs: CostModel, planned: Mapping[Op, Usage]) -> dict[Op, Us
             size *= kind.element.size or UNKNOWN_ELEMENT
             return Usage(1, size, 0, costs.price(Work(kind.space, allocated=size, allocations=1)), size, (), size)
         if op.name == "func.call":
-            if (callee := symbols[string(op, "callee")]) not in known and not callee.has_tensors:
-                known[callee] = Usage()  # A recursive call does not count.
-                known[callee] = usage(callee)
-            return known.get(callee, Usage())
+            callee = symbols[string(op, "callee")]
+            return planned.get(callee) or known.get(callee, Usage())  # A recursive call does not count.
         total, ops = Usage(), [child for block in op.blocks for child in block.ops]
         for inner in filter(any, map(usage, ops)):
             total = total.plus(inner, _trips(op))._replace(peak=total.peak + inner.peak, kept=total.kept + inner.kept)
         return total
 
-    ops = (op for op in costs.function.ops if op.behaviour is None or op.name == "func.call")
+    ops = [op for op in costs.function.ops if op.behaviour is None or op.name == "func.call"]
+    for callee in post_order(callees(walk([Block([], ops)])), lambda callee: callees(walk(callee.blocks))):
+        known[callee] = usage(callee)
     return {op: found for op in ops if any(found := usage(op))}
 
 

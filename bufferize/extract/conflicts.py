@@ -2,8 +2,9 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations, groupby
+from operator import attrgetter
 
 from bufferize.egraph.facts import repeats
 from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
@@ -13,10 +14,12 @@ from bufferize.extract.schedule import Schedule
 from ir_bridge.emit.summaries import borrowings
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Branch, Insert
+from ir_bridge.model.grid import FEW, Grid
 from ir_bridge.model.indices import Symbol
-from ir_bridge.model.places import Origin, Root, contains
+from ir_bridge.model.places import Origin, Place, Root, contains
 
 MOST_PER_READ = 4  # The rest show up once these are resolved.
+_TIME = attrgetter("time")
 
 
 def find_conflicts(accesses: Accesses, aliasing: Aliasing, schedule: Schedule) -> Iterator[Violation]:
@@ -41,11 +44,11 @@ def _outermost_loop(op: Op, value: Value) -> Op | None:
 
 def _exclusive(a: Op, b: Op) -> bool:
     """Whether the two are in different regions of one branch."""
-    first, second = a.block, b.block
-    while first and second and first is not second:
-        if first.owner is second.owner:
-            return first.owner is not None and isinstance(first.owner.behaviour, Branch)
-        first, second = (first.parent, second) if first.depth >= second.depth else (first, second.parent)
+    block = b.block
+    while block and block.owner and not block.encloses(a.block):
+        if any(other.encloses(a.block) for other in block.owner.own_blocks):
+            return isinstance(block.owner.behaviour, Branch)
+        block = block.parent
     return False
 
 
@@ -54,6 +57,7 @@ class _Finder:
         self.accesses, self.aliasing, self.schedule = accesses, aliasing, schedule
         self.timeline, self.problem = accesses.timeline, accesses.problem
         self.writes: dict[Root, list[Event]] = defaultdict(list)
+        self.grids: dict[Root, Grid[int]] = {}
         for write in accesses.writes:
             self.writes[aliasing.group(write.place.root)].append(write)
 
@@ -70,15 +74,26 @@ class _Finder:
         loop = None if read.op.block is origin.block else _outermost_loop(read.op, origin)
         born, last = self.timeline.birth(origin), self.timeline.ends[loop] if loop else read.time
         culprits: set[Node] = set()
-        for position in range(bisect_right(writes, born, key=lambda write: write.time), len(writes)):
-            write = writes[position]
-            if write.time > last or len(culprits) == MOST_PER_READ:
+        for write in self.between(read.place, born, last):
+            if len(culprits) == MOST_PER_READ:
                 break
             repeated = loop if loop and write.time > self.timeline.starts[loop] else None
             if (path := self.hits(write, read, origin, repeated)) is not None:
                 if culprits.isdisjoint(path):  # Otherwise it only continues a write that is reported already.
                     yield self.conflict(write, read, origin, repeated, path)
                 culprits.add(self.aliasing.placement.forms[write.value])
+
+    def between(self, place: Place, start: int, end: int) -> Iterable[Event]:
+        """The writes after one time and up to another that may be near the place, in their order."""
+        writes = self.writes[group := self.aliasing.group(place.root)]
+        positions = range(bisect_right(writes, start, key=_TIME), bisect_right(writes, end, key=_TIME))
+        if len(positions) <= FEW or place is place.root:
+            return map(writes.__getitem__, positions)
+        if group not in self.grids:
+            self.grids[group] = Grid()
+            for position, write in enumerate(writes):
+                self.grids[group].add(write.place, position)
+        return [writes[position] for position in sorted(self.grids[group].near(place)) if position in positions]
 
     def hits(self, write: Event, read: Event, origin: Value, loop: Op | None) -> list[Node] | None:
         def varies(symbol: Symbol) -> bool:

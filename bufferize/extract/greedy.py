@@ -1,6 +1,7 @@
 """A valid plan without a solver: take the cheapest options from the results backwards, and give up those that clash."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import count
 from math import inf
@@ -9,6 +10,7 @@ from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.lineage import Lineage
 from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, cost_of
 from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Value
 from ir_bridge.model.behaviour import Insert, Spelled
 from ir_bridge.model.plan import Kind
@@ -23,6 +25,7 @@ class Greedy:
         self.problem, self.preferred = problem, set(preferred)
         self.banned: dict[Node, Violation | None] = dict.fromkeys(forbidden)
         self._moves: dict[Node, list[Violation]] = {}  # With the conflicts that each resolves.
+        self._paid: dict[Node, float] = defaultdict(float)  # What has been given up so that each could stay.
         self.lineage = Lineage(problem)
         self._estimates: dict[tuple[Decision, int], int] = {}
 
@@ -52,8 +55,12 @@ class Greedy:
             others = (o for o in option.decision.options if o is not option and o not in self.banned)
             return not option.safe or any(others)
 
+        def regret(option: Node) -> float:
+            """An option that costs one victim after another goes itself, once they add up to its own worth."""
+            return regrets.get(option, 0) - self._paid[option]
+
         victims = [reason for reason in clash.reasons if replaceable(reason)]
-        victim = min(victims, key=lambda o: (o.safe, regrets.get(o, 0), o.number), default=None)
+        victim = min(victims, key=lambda o: (o.safe, regret(o), o.number), default=None)
         escapes = [move for move in clash.escapes if move not in self.banned and move.decision not in chosen]
         if victim and not victim.safe and clash.read and isinstance(clash.read.behaviour, Insert):
             # A piece that lies in its window is just as exposed after the insertion.
@@ -63,7 +70,9 @@ class Greedy:
         if escapes and (victim is None or victim.safe or escapes[0].cost < regrets.get(victim, 0)):
             self._moves.setdefault(escapes[0], []).append(clash)
         elif victim:
-            self.banned[victim] = clash
+            self.banned[victim], loss = clash, regret(victim)
+            for survivor in victims if 0 < loss < inf else ():
+                self._paid[survivor] += loss
         else:
             raise refusal(self.problem, clash)
 
@@ -192,25 +201,27 @@ class _Round:
                 total += self.greedy.estimate(need)
         return total
 
-    def _route_price(self, option: Node) -> float:
-        if option in self.banned:
-            return inf
+    def _is_barred(self, option: Node) -> bool:
         for required in option.requires:
             if required in self.banned or self.settled.get(required.decision, required) is not required:
-                return inf
+                return True
+        return option in self.banned
+
+    def _route_price(self, option: Node) -> float:
+        if self._is_barred(option):
+            return inf
         total: float = 0
         for need in option.needs:
             if need.kind == "reach":
                 total += self._route(need)[0]
         return total
 
-    def _route(self, decision: Decision) -> tuple[float, Node | None]:
+    def _route(self, start: Decision) -> tuple[float, Node | None]:
         """The cheapest way for a tensor to lie in a target. Of two, the shorter is less likely to clash."""
-        if decision in self.chosen:
-            return 0, self.chosen[decision]
-        if decision not in self._routes:
+        if start in self.chosen:
+            return 0, self.chosen[start]
+        for decision in () if start in self._routes else post_order([start], self._begin_route):
             best: tuple[float, Node | None] = (inf, None)
-            self._routes[decision] = best
             for option in decision.options:
                 price = self._route_price(option)
                 for required in option.requires if price < inf else ():
@@ -219,7 +230,16 @@ class _Round:
                 if price < inf and (best[1] is None or rank < (best[1] not in self.greedy.preferred, best[0])):
                     best = (price, option)
             self._routes[decision] = best
-        return self._routes[decision]
+        return self._routes[start]
+
+    def _begin_route(self, decision: Decision) -> Iterator[Decision]:
+        """The routes that must be priced before this one. One that leads back to it is no route."""
+        self._routes[decision] = (inf, None)
+        for option in decision.options:
+            for part in () if self._is_barred(option) else (option, *option.requires):
+                for need in () if part.decision in self.chosen else part.needs:
+                    if need.kind == "reach" and need not in self._routes and need not in self.chosen:
+                        yield need
 
     def _entailed_price(self, option: Node) -> float:
         if option.decision in self.chosen:
@@ -250,11 +270,17 @@ class _Round:
                 if required.kind is Kind.INTO:
                     self.regrets[required] = regret
                 self._want(required.decision)
+                if required.kind is Kind.STAY:  # Now, or each loop would price the routes of all loops in it again.
+                    pending += self._steps(required)
             for need in option.needs:
                 if need.kind != "reach":
                     self._want(need)
-                elif need not in self.chosen and (step := self._route(need)[1]):
-                    pending.append(step)
+            if option.needs:
+                pending += self._steps(option)
+
+    def _steps(self, option: Node) -> list[Node]:
+        routes = [need for need in option.needs if need.kind == "reach" and need not in self.chosen]
+        return [step for need in routes if (step := self._route(need)[1])]
 
 
 def _go_together(destination: Node, arrival: Node) -> bool:

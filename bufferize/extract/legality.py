@@ -145,22 +145,28 @@ class Legality:
         return self.placement.everything(value, matters)
 
     def writes(self) -> Iterator[Violation]:
+        placement, faulted = self.placement, set[Value]()
+        is_read_only, is_broadcast = placement.suspects(_is_read_only), placement.suspects(_is_broadcast)
         for op in self.plan.arrivals:  # A window of a broadcast need not be one, and its piece may be there already.
-            is_window = isinstance(op.behaviour, Insert) and op.behaviour.window
-            if is_window and (path := self.placement.trace(op.operands[1], lambda place: place.broadcasts)):
+            if isinstance(op.behaviour, Insert) and op.behaviour.window and is_broadcast(op.operands[1]):
+                path = placement.trace(op.operands[1], _is_broadcast) or []
                 yield violation([self.problem.runs[op], *path], "its destination is a broadcast", op)
         for write in self.accesses.writes:
             if write.slot == FOREIGN_WRITE:
                 continue
             value, op = write.value, write.op
-            if path := self.placement.trace(value, lambda place: not place.root.writable):
-                yield violation([*write.reasons, *path], "its destination may not be written", op)
-            elif path := self.placement.trace(value, lambda place: place.broadcasts):
+            if is_read_only(value):
+                if not placement.descends(value, faulted):  # Otherwise it only continues a write that is reported.
+                    path = placement.trace(value, _is_read_only) or []
+                    yield violation([*write.reasons, *path], "its destination may not be written", op)
+                faulted.add(value)
+            elif is_broadcast(value):
+                path = placement.trace(value, _is_broadcast) or []
                 yield violation([*write.reasons, *path], "its destination is a broadcast", op)
-            elif self.function.watched and (path := self._exposed(write)):
-                yield violation([*write.reasons, *path], "it would change memory that the program can see", op)
-            elif op.block is not self.function.body and (path := self._race(write)):
-                yield violation([*write.reasons, *path], "parallel iterations would share its buffer", op)
+            elif self.function.watched and (exposed := self._exposed(write)):
+                yield violation([*write.reasons, *exposed], "it would change memory that the program can see", op)
+            elif op.block is not self.function.body and (race := self._race(write)):
+                yield violation([*write.reasons, *race], "parallel iterations would share its buffer", op)
             elif self.placement.forms[value].kind is Kind.OVERWRITE and _is_transposed(write.place):
                 path = self.placement.path(value, lambda parent: _is_transposed(self.places[parent]))
                 yield violation(path, "it would write with a stride", op)
@@ -243,15 +249,27 @@ class Legality:
     def results(self) -> Iterator[Violation]:
         op, needs_new = self.function.body.terminator, self.problem.needs_new_results
 
-        def is_private(value: Value, place: Place) -> bool:
+        def is_private(is_watched: bool, place: Place) -> bool:
             origin = place.root.origin
             is_mutable = origin is Origin.GLOBAL and (place.root.writable or self.function.is_called)
-            is_borrowed = origin is Origin.FOREIGN and (self.function.is_called or value not in self.function.watched)
+            is_borrowed = origin is Origin.FOREIGN and (self.function.is_called or not is_watched)
             return place.broadcasts or is_mutable or is_borrowed or (origin is Origin.ARGUMENT and needs_new)
 
+        tests = [partial(is_private, is_watched) for is_watched in (False, True)]
+        suspects = [self.placement.suspects(test) for test in tests]
         for value in op.operands:
-            if value.buffered and (path := self.placement.trace(value, partial(is_private, value))):
+            is_watched = value in self.function.watched
+            if value.buffered and suspects[is_watched](value):
+                path = self.placement.trace(value, tests[is_watched]) or []
                 yield violation(path, "its buffer cannot be handed to a caller", op)
+
+
+def _is_read_only(place: Place) -> bool:
+    return not place.root.writable
+
+
+def _is_broadcast(place: Place) -> bool:
+    return place.broadcasts
 
 
 def _is_transposed(place: Place) -> bool:

@@ -1,10 +1,12 @@
 """Where each tensor lies under a selection, and which options put it there."""
 
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field
 
 from bufferize.egraph.facts import hoisted_block
 from bufferize.extract.problem import Node, Problem, Selection, Violation, violation
+from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Value
 from ir_bridge.ir.types import AnyLayout, Layout
 from ir_bridge.model.behaviour import Alias, Call, Constant, Foreign, Hold, Join, Outcome
@@ -50,6 +52,13 @@ class Placement:
             reasons.append(self.forms[value])
         return reasons
 
+    def descends(self, value: Value, others: Container[Value]) -> bool:
+        """Whether the way to its root passes one of these."""
+        while value in self.parents:
+            if (value := self.parents[value]) in others:
+                return True
+        return False
+
     def between(self, a: Value, b: Value) -> list[Node]:
         """The options that fix where two tensors lie relative to each other."""
         reasons: list[Node] = []
@@ -61,6 +70,15 @@ class Placement:
             reasons.append(self.forms[a])
             a = self.parents[a]
         return reasons
+
+    def suspects(self, is_bad: Callable[[Place], bool]) -> Callable[[Value], bool]:
+        """Whether `trace` would find something. It takes one pass for all tensors, where that takes one for each."""
+        takers: dict[Root, list[Root]] = defaultdict(list)
+        for root in self.merges:
+            for source in root.sources:
+                takers[source.root].append(root)
+        bad = set(post_order((root for root in self.merges if any(map(is_bad, root.sources))), takers.__getitem__))
+        return lambda value: is_bad(place := self.places[value]) or place.root in bad
 
     def trace(
         self, value: Value, is_bad: Callable[[Place], bool], is_fine: Callable[[Place], bool] = lambda _: False

@@ -10,8 +10,9 @@ from bufferize.options import Options, UsageError
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from ir_bridge.ir.errors import SourceLocation
+from ir_bridge.ir.graphs import post_order
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,7 @@ class EGraph:
 
 def egraph(source: str | bytes, options: Options | None = None, *, name: str = "<input>") -> EGraph:
     """Of every function of a program, with the plan that these options choose."""
-    with roomy():
-        return graph_of(plan(source, options or Options(), name).planned.values())
+    return graph_of(plan(source, options or Options(), name).planned.values())
 
 
 def plan(source: str | bytes, options: Options, name: str) -> Planner:
@@ -106,19 +106,9 @@ def _needs(option: Node) -> list[Decision]:
 
 def _closing_edges(decisions: list[Decision], chosen: Mapping[Decision, Node]) -> set[tuple[Decision, Decision]]:
     """A valid plan has cycles, as through a loop's yield, and other extractors accept none: these edges close them."""
-    closing: set[tuple[Decision, Decision]] = set()
-    is_open: dict[Decision, bool] = {}
 
-    def visit(decision: Decision) -> None:
-        is_open[decision] = True
-        for need in _needs(chosen.get(decision) or max(decision.options, key=lambda option: option.safe)):
-            if need not in is_open:
-                visit(need)
-            elif is_open[need]:
-                closing.add((decision, need))
-        is_open[decision] = False
+    def followed(decision: Decision) -> list[Decision]:
+        return _needs(chosen.get(decision) or max(decision.options, key=lambda option: option.safe))
 
-    for decision in decisions:
-        if decision not in is_open:
-            visit(decision)
-    return closing
+    ranks = {decision: rank for rank, decision in enumerate(post_order(decisions, followed))}
+    return {(decision, need) for decision in ranks for need in followed(decision) if ranks[need] >= ranks[decision]}

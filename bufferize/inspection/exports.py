@@ -6,7 +6,6 @@ from typing import Literal
 from bufferize.egraph.facts import encode
 from bufferize.inspection.egraph import EGraph, plan
 from bufferize.options import Options, UsageError
-from bufferize.pipeline.run import roomy
 
 
 def to_json(graph: EGraph) -> str:
@@ -60,13 +59,12 @@ def raw_egraph(
     name: str = "<input>",
 ) -> str:
     """All that egglog holds for one function, facts and contents included, as egglog itself exports it."""
-    with roomy():
-        planner = plan(source, options or Options(), name)
-        functions = [one.problem.function for one in planner.planned.values()]
-        matching = [one for one in functions if function in (None, one.name)]
-        if len(matching) != 1:
-            names = ", ".join(one.name for one in functions) or "there is none"
-            raise UsageError(f"name one function with tensors: {names}")
-        with planner.engine.saturated(encode(matching[0])):
-            serialized = planner.engine.egraph.serialize([])
+    planner = plan(source, options or Options(), name)
+    functions = [one.problem.function for one in planner.planned.values()]
+    matching = [one for one in functions if function in (None, one.name)]
+    if len(matching) != 1:
+        names = ", ".join(one.name for one in functions) or "there is none"
+        raise UsageError(f"name one function with tensors: {names}")
+    with planner.engine.saturated(encode(matching[0])):
+        serialized = planner.engine.egraph.serialize([])
     return str(serialized.to_json() if format == "json" else serialized.to_dot()) + "\n"

@@ -1,9 +1,6 @@
 """The whole way from tensor IR to memref IR."""
 
-import gc
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, overload
 
@@ -21,7 +18,6 @@ from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module, is_module, read
 
 Output = TypeVar("Output")
-DEEPEST_RECURSION = 100_000  # Python frames, which take no room on the C stack.
 
 
 @dataclass(frozen=True)
@@ -43,11 +39,10 @@ def bufferize(source: Any, options: Options | None = None, *, name: str = "<inpu
     `name` stands for the input in errors and locations. Raises `BufferizeError` if the input cannot be bufferized.
     """
     options, stages = options or Options(), Stages()
-    with roomy():
-        result = run(load(source, name, stages), options, stages)
-        if is_module(source):
-            return result
-        return replace(result, output=to_text(result.output, options.print_generic, options.print_debuginfo))
+    result = run(load(source, name, stages), options, stages)
+    if is_module(source):
+        return result
+    return replace(result, output=to_text(result.output, options.print_generic, options.print_debuginfo))
 
 
 def load(source: Any, name: str, stages: Stages) -> Module:
@@ -96,17 +91,3 @@ def emit(module: Module, planner: Planner) -> Any:
     output = replace(module, op=assemble(module.op, convert, planner.options.alignment, planner.options))
     check_output(output, {source: one.plan for source, one in planner.planned.items()}, planner.options)
     return build(output)
-
-
-@contextmanager
-def roomy() -> Iterator[None]:
-    """Allow deep recursion, and pause the cycle collector, whose passes over all live objects are not linear."""
-    limit, collects = sys.getrecursionlimit(), gc.isenabled()
-    sys.setrecursionlimit(max(limit, DEEPEST_RECURSION))
-    gc.disable()
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-        if collects:
-            gc.enable()

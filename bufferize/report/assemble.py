@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 from bufferize.inspection.egraph import graph_of
 from bufferize.options import Options
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import emit, load, roomy
+from bufferize.pipeline.run import emit, load
 from bufferize.report.buffers import chart
 from bufferize.report.listings import input_listing, linkable, output_listing
 from bufferize.research.bench import Bench
@@ -28,8 +28,7 @@ def report(source: str | bytes, options: Options | None = None, *, name: str = "
 
 
 def page(source: str | bytes, options: Options, name: str, stages: Stages) -> str:
-    with roomy():
-        data = _gather(source, options, name, stages)
+    data = _gather(source, options, name, stages)
     folder = files("bufferize.report")
     html, style, script = ((folder / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js"))
     # Without a "<", no text of the input can end the element that holds the data.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from bufferize.options import Options, Strategy
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy, run
+from bufferize.pipeline.run import load, run
 from ir_bridge.ir.errors import BufferizeError, CheckError
 from ir_bridge.mlir.one_shot import SETTINGS, one_shot
 from ir_bridge.mlir.printing import to_text
@@ -55,8 +55,7 @@ def compare(
 ) -> Comparison:
     """Bufferize in each way and run each output on the same seeded inputs. `inputs` fixes scalars and shapes."""
     stages = Stages()
-    with roomy():
-        module = load(source, name, stages)
+    module = load(source, name, stages)
     return compare_module(module, options or Options(), function, inputs or {}, stages)
 
 
@@ -87,8 +86,7 @@ def compare_module(
 def _ours(module: Module, options: Options, stages: Stages) -> Iterator[Contender]:
     for strategy in get_args(Strategy):
         try:
-            with roomy():
-                output = to_text(run(module, replace(options, strategy=strategy), stages).output)
+            output = to_text(run(module, replace(options, strategy=strategy), stages).output)
         except BufferizeError as error:
             if strategy == "optimal" or isinstance(error, CheckError):
                 raise

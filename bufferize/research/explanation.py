@@ -7,7 +7,7 @@ from typing import Any, Literal
 from bufferize.options import Options
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.expenses import Expense, expenses
@@ -90,8 +90,7 @@ class Explanation:
 
 def explain(source: Any, options: Options | None = None, *, name: str = "<input>") -> Explanation:
     """Bufferize MLIR text or a module, and give the reason for each copy and each buffer of the result."""
-    with roomy():
-        return explain_bench(Bench.plan(load(source, name, Stages()), options or Options()))
+    return explain_bench(Bench.plan(load(source, name, Stages()), options or Options()))
 
 
 def explain_bench(bench: Bench) -> Explanation:

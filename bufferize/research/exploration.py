@@ -10,7 +10,7 @@ from bufferize.extract.problem import Problem
 from bufferize.options import Options, UsageError
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.pipeline.search import is_alone
 from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
@@ -52,8 +52,7 @@ def explore(
         raise UsageError("ask for the cheapest plans or for the front, not both")
     if top is not None and top < 1:
         raise UsageError(f"the number of plans must be at least 1, not {top}")
-    with roomy():
-        return explore_bench(Bench.plan(load(source, name, Stages()), options or Options()), top, pareto)
+    return explore_bench(Bench.plan(load(source, name, Stages()), options or Options()), top, pareto)
 
 
 def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False) -> Exploration:

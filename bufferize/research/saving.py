@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.steering.planfile import plan_text
 from bufferize.steering.selections import PlanEntry
 
 
 def save_plan(path: str | Path, source: Any, plan: Mapping[str, PlanEntry]) -> None:
     """`plan` is that of a result, an explanation or an explored candidate, for this source."""
-    with roomy():
-        text = plan_text(load(source, "<input>", Stages()), plan)
+    text = plan_text(load(source, "<input>", Stages()), plan)
     Path(path).write_text(text, encoding="utf-8")

@@ -1,11 +1,12 @@
 """Name the options of a problem, and rebuild a selection from such names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.problem import HELPERS, Decision, Node, Problem, Selection
 from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.graphs import post_order
 
 BEFORE = "before:"
 
@@ -72,21 +73,20 @@ def restore(problem: Problem, names: Mapping[str, str]) -> Solution:
 
 def _with_routes(problem: Problem, named: Selection, wrong: set[Node]) -> Selection:
     """Add the helper decisions, which say why a tensor lies in a target, and keep what is needed."""
-    chosen, tried = dict(named), set[Decision]()
+    chosen = dict(named)
+
+    def is_possible(option: Node) -> bool:
+        return all(chosen.get(required.decision) is required for required in option.requires)
+
+    def routes(options: Iterable[Node]) -> list[Decision]:
+        return [need for option in options for need in option.needs if need.kind == "reach"]
 
     def is_met(option: Node) -> bool:
-        routes = (need for need in option.needs if need.kind == "reach")
-        return all(chosen.get(required.decision) is required for required in option.requires) and all(
-            map(has_route, routes)
-        )
+        return is_possible(option) and all(need in chosen for need in routes([option]))
 
-    def has_route(decision: Decision) -> bool:
-        if decision not in tried:
-            tried.add(decision)
-            if route := next((o for o in decision.options if o not in wrong and is_met(o)), None):
-                chosen[decision] = route
-        return decision in chosen
-
+    for decision in post_order(routes(named.values()), lambda decision: routes(filter(is_possible, decision.options))):
+        if route := next((o for o in decision.options if o not in wrong and is_met(o)), None):
+            chosen[decision] = route
     unmet = {option for option in named.values() if not is_met(option)}
     try:
         needed = problem.needed(chosen)

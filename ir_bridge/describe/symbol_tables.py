@@ -7,6 +7,7 @@ from itertools import count
 
 from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.graphs import components
 from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.ir.types import MemRefType, TensorType
 from ir_bridge.mlir.read import Module
@@ -31,27 +32,7 @@ class SymbolTable:
     @cached_property
     def components(self) -> list[list[str]]:
         """The functions with tensors, callees first. Those that call each other in a circle stand together."""
-        order: dict[str, int] = {}
-        stack: list[str] = []
-        done: set[str] = set()
-        found: list[list[str]] = []
-
-        def visit(name: str) -> int:
-            lowest = order[name] = len(order)
-            stack.append(name)
-            for callee in self.calls[name]:
-                if callee in self.calls and callee not in done:
-                    lowest = min(lowest, order[callee] if callee in order else visit(callee))
-            if lowest == order[name]:
-                found.append(stack[stack.index(name) :])
-                del stack[-len(found[-1]) :]
-                done.update(found[-1])
-            return lowest
-
-        for name in self.calls:
-            if name not in order:
-                visit(name)
-        return found
+        return components(self.calls, lambda name: filter(self.calls.__contains__, self.calls[name]))
 
     @cached_property
     def strided(self) -> set[tuple[str, int]]:

@@ -1,6 +1,6 @@
 """Write a plan's ops as memref ops."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -51,7 +51,7 @@ class Body:
             elif op in self.slab_loops:
                 self.in_slabs(op)
             elif op in self.plan.running:
-                self.op(op)
+                self.emitter(op)(op)
             for result in op.results:
                 if result.buffered:
                     self.buffers.measure(result)
@@ -61,6 +61,17 @@ class Body:
                     and result.type == INDEX
                 ):
                     self.w.remember(index, result)
+
+    def emitter(self, op: Op) -> Callable[[Op], None]:
+        """It is called from `ops`, since the deepest nesting leaves only three Python frames for each region."""
+        match op.behaviour:
+            case Branch():
+                return self.branch
+            case Loop(opaque=False) if op.name == "scf.while":
+                return self.while_loop
+            case Loop():
+                return self.loop
+        return self.op
 
     def op(self, op: Op) -> None:
         match op.behaviour:
@@ -83,12 +94,6 @@ class Body:
                 self.size(op, sizes)
             case Alias():
                 self.alias(op)
-            case Branch():
-                self.branch(op)
-            case Loop(opaque=False) if op.name == "scf.while":
-                self.while_loop(op)
-            case Loop(opaque=opaque):
-                self.loop(op, 0 if opaque else len(op.results))
             case BufferSwap() if self.plan.forms[op.result].kind is Kind.UNUSED:
                 kind = place_type(self.plan.places[op.result])
                 carried, spare, following = (self.buffers.of(operand) for operand in op.operands)
@@ -214,7 +219,8 @@ class Body:
         made.results = self.received(op.results, slots)
         self.w.append(made)
 
-    def loop(self, op: Op, carried: int) -> None:
+    def loop(self, op: Op) -> None:
+        carried = 0 if getattr(op.behaviour, "opaque", False) else len(op.results)
         arguments = op.body.arguments[len(op.body.arguments) - carried :] if carried else []
         slots, first = self.slots(arguments), len(op.operands) - carried
         made = self.w.make(

@@ -93,14 +93,16 @@ class _Deallocator:
         w, operands = self.w, terminator.operands
         flags: list[Flag] = [False] * len(operands)
         left: list[tuple[Value, Flag]] = []
+        views: dict[Value, list[int]] = defaultdict(list)
+        for slot, operand in enumerate(operands):
+            views[self.sites.bases.get(operand, operand)].append(slot)
         for handle in handles:
-            slots = [slot for slot, operand in enumerate(operands) if handle in aliased.get(operand, ())]
-            certain = [slot for slot in slots if self.sites.bases.get(operands[slot], operands[slot]) is handle.memref]
+            certain = [slot for slot in views[handle.memref] if handle in aliased.get(operands[slot], ())]
             if certain:
                 flags[certain[0]] = either(w, flags[certain[0]], handle.owns)
                 continue
             owns = handle.owns
-            for slot in slots:
+            for slot in (slot for slot, operand in enumerate(operands) if handle in aliased.get(operand, ())):
                 same = same_buffer(w, operands[slot], handle.memref)
                 flags[slot] = either(w, flags[slot], both(w, owns, same))
                 owns = both(w, owns, negation(w, same))
@@ -145,7 +147,9 @@ class _Deallocator:
                     flagged.append((channel, slot, receivers, result))
                     for block, handle in zip(channel.blocks, receivers, strict=True):
                         incoming[block].append(handle)
-        flags = {block.terminator: self.block(block, list(handles)) for block, handles in incoming.items() if block.ops}
+        flags: dict[Op, list[Flag]] = {}
+        for block in filter(lambda block: block.ops, op.blocks):  # A comprehension would take one more Python frame.
+            flags[block.terminator] = self.block(block, list(incoming[block]))
         for channel, slot, receivers, result in flagged:
             sent = [flags[sender][slot] if sender is not op else False for sender in channel.senders]
             if (

@@ -230,7 +230,7 @@ def disjoint(a: Place, b: Place, varies: Callable[[Symbol], bool] | None = None)
         return False
     if varies and parted[0].parent and any(map(varies, parted[0].parent.symbols)):
         return False
-    for one, other in zip(_spans(first), _spans(second), strict=True):
+    for one, other in zip(spans(first), spans(second), strict=True):
         if one is None or other is None:
             continue
         if _least_difference(one[0], other[1], varies) > 0 or _least_difference(other[0], one[1], varies) > 0:
@@ -242,7 +242,7 @@ def disjoint(a: Place, b: Place, varies: Callable[[Symbol], bool] | None = None)
     return False
 
 
-def _spans(box: Box) -> Iterator[tuple[Index, Index, int] | None]:
+def spans(box: Box) -> Iterator[tuple[Index, Index, int] | None]:
     """The first index, the last index and the stride along each source axis."""
     for offset, extent, stride in zip(box.offsets, box.extents, box.strides, strict=True):
         yield (offset, offset + (extent - 1) * stride, stride) if isinstance(stride, int) and stride > 0 else None
@@ -285,7 +285,7 @@ def _box_contains(outer: Step | None, inner: Step | None) -> bool:
             wide == narrow
             or (wide[2] == 1 and min(bounds(narrow[0] - wide[0])[0], bounds(wide[1] - narrow[1])[0]) >= 0)
         )
-        for wide, narrow in zip(_spans(outer), _spans(inner), strict=True)
+        for wide, narrow in zip(spans(outer), spans(inner), strict=True)
     )
 
 

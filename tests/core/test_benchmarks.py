@@ -39,7 +39,7 @@ def test_comparison_has_both_sides_and_names_what_it_left_out(script, tmp_path):
 
 
 def test_scaling_reports_a_family_and_constants(script, capsys):
-    script("scaling", "--ops", 50, "--constants=2", "--no-start-up").main()
+    script("scaling", "--axes", "--ops", 50, "--constants=2", "--no-start-up").main()
     assert re.search(r"\| 1.0 \| 1.0 \| 1.0 \|\n\n2 MB of constants", capsys.readouterr().out)
 
 

@@ -11,16 +11,15 @@ from bufferize import Options
 from bufferize.pipeline.analysis_output import annotate
 from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.testing.generator import STEP_BYTES, build
 from ir_bridge.mlir.printing import to_text
 
 
 def annotated(source, conflicts=True, **options):
-    with roomy():
-        module, planner = load(source, "<input>", Stages()), Planner(Options(**options))
-        planner.plan_module(module)
-        return to_text(annotate(module, planner, conflicts))
+    module, planner = load(source, "<input>", Stages()), Planner(Options(**options))
+    planner.plan_module(module)
+    return to_text(annotate(module, planner, conflicts))
 
 
 def through_mlir(source, *flags):

@@ -10,7 +10,7 @@ from support import HALF, ROW, example, function, main, spelled_out
 from bufferize import Options, bufferize
 from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.pipeline.tensor_output import emit_tensor, tensor_options
 from bufferize.testing import evaluate, verify
 from bufferize.testing.generator import STEP_BYTES, build
@@ -21,10 +21,9 @@ CONTROL_AND_MEMORY = ("select", "if", "if-empty", "index-switch", "execute-regio
 
 
 def as_tensors(source, **options):
-    with roomy():
-        module, planner = load(source, "<input>", Stages()), Planner(tensor_options(Options(**options)))
-        planner.plan_module(module)
-        return to_text(emit_tensor(module, planner))
+    module, planner = load(source, "<input>", Stages()), Planner(tensor_options(Options(**options)))
+    planner.plan_module(module)
+    return to_text(emit_tensor(module, planner))
 
 
 def copied_after_one_shot(source, tensors, inputs=None):

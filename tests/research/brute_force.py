@@ -6,7 +6,7 @@ from math import prod
 from bufferize import Options, Weights
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
 
 # Orders that only lower the peak come from a local search, so brute force is matched exactly without them.
@@ -26,20 +26,19 @@ def selections(problem):
 
 def all_plans(source, options, most=300_000):
     """For each placement, the module under each valid order. None if there are too many."""
-    with roomy():
-        bench = Bench.plan(load(source, "<input>", Stages()), options)
-        ((function, one),) = bench.planned.items()
-        problem = one.problem
-        if prod(len(decision.options) for decision in problem.decisions) > most:
+    bench = Bench.plan(load(source, "<input>", Stages()), options)
+    ((function, one),) = bench.planned.items()
+    problem = one.problem
+    if prod(len(decision.options) for decision in problem.decisions) > most:
+        return None
+    placements, moves = selections(problem), None
+    while moves != (moves := [move for move in problem.moves.values() if move]):
+        if len(placements) * 2 ** len(moves) > most // 100:
             return None
-        placements, moves = selections(problem), None
-        while moves != (moves := [move for move in problem.moves.values() if move]):
-            if len(placements) * 2 ** len(moves) > most // 100:
-                return None
-            orders = [{m.decision: m for m in some} for n in range(len(moves) + 1) for some in combinations(moves, n)]
-            outcomes = [[evaluate(problem, chosen | order) for order in orders] for chosen in placements]
-        valid = [[bench.vary(function, o) for o in row if isinstance(o, Solution)] for row in outcomes]
-        return [row for row in valid if row]
+        orders = [{m.decision: m for m in some} for n in range(len(moves) + 1) for some in combinations(moves, n)]
+        outcomes = [[evaluate(problem, chosen | order) for order in orders] for chosen in placements]
+    valid = [[bench.vary(function, o) for o in row if isinstance(o, Solution)] for row in outcomes]
+    return [row for row in valid if row]
 
 
 def cheapest(plans):
