@@ -70,6 +70,16 @@ def branches(size: int) -> str:
     return chain([line for step in steps for line in step], f"%x{size}")
 
 
+def fresh_branches(size: int) -> str:
+    """In a row. Each may replace the tensor by one that cannot be computed over it."""
+    lines, square = [], "tensor<32x32xf32>"
+    for n in range(size):
+        fresh = [f"%zeros = tensor.splat %scalar : {ROW}"]
+        fresh += [f"%new = linalg.matvec ins(%weights, %x{n} : {square}, {ROW}) outs(%zeros : {ROW}) -> {ROW}"]
+        lines += maybe(f"%x{n + 1}", fresh, "%new", f"%x{n}")
+    return function("@main", {"%x0": ROW, "%weights": square}, lines, {f"%x{size}": ROW})
+
+
 def loops(size: int) -> str:
     """In a row."""
     steps = (repeat(f"%x{n + 1}", {"%old": f"%x{n}"}, [product("%new", "%old", "%x0")], ["%new"]) for n in range(size))
@@ -129,6 +139,15 @@ def slices_put_back(size: int) -> str:
     return function("@main", {"%x0": kind}, lines, {f"%x{size}": kind})
 
 
+def scan(size: int) -> str:
+    """Each of a chain of updates is also stored, as a row of the result."""
+    kind, lines = f"tensor<{size}x32xf32>", []
+    for n in range(size):
+        lines += [update(f"%x{n + 1}", f"%x{n}")]
+        lines += [f"%y{n + 1} = tensor.insert_slice %x{n + 1} into %y{n}[{n}, 0] [1, 32] [1, 1] : {ROW} into {kind}"]
+    return function("@main", {"%x0": ROW, "%y0": kind}, lines, {f"%y{size}": kind})
+
+
 def readers(size: int) -> str:
     lines = [update("%y0", "%x0"), product("%x1", "%y0", "%y0")]
     return chain(lines + [product(f"%x{n + 1}", f"%x{n}", "%y0") for n in range(1, size)], f"%x{size}")
@@ -174,8 +193,8 @@ NESTED = (nested_loops, nested_branches)
 AXES: dict[str, Callable[[int], str]] = {
     axis.__name__: axis
     for axes in (
-        (branches, loops, *NESTED, carried, rotation, delay_line, slices_read, slices_put_back),
-        (readers, readers_and_updates, updates, versions, calls, recursion),
+        (branches, fresh_branches, loops, *NESTED, carried, rotation, delay_line, slices_read, slices_put_back),
+        (scan, readers, readers_and_updates, updates, versions, calls, recursion),
     )
     for axis in axes
 }

@@ -82,11 +82,11 @@ class Conducts:
     def check_calls(self, plan: Plan) -> None:
         for op, call, callee in sorted(self.calls(plan), key=lambda entry: entry[0].number):
             if callee not in self._written:
-                self._written[callee] = _hosts(callee, (value for op in callee.running for value in callee.written(op)))
+                self._written[callee] = callee.hosts((value for op in callee.running for value in callee.written(op)))
             for slot in _positions(callee, self._written[callee]) - {write.slot for write in call.writes}:
                 raise rejection(plan, op, "calls a function that overwrites its operand", op.operands[slot])
             returned = callee.function.body.terminator.operands
-            hosts = [_hosts(callee, [value]) if value.buffered else set() for value in returned]
+            hosts = [callee.hosts([value]) if value.buffered else set() for value in returned]
             for number, outcome in enumerate(call.summary.outcomes):
                 if outcome and not _keeps_to(callee, outcome, number, call, hosts):
                     raise rejection(plan, op, "gets its result in another buffer than it expects", op.results[number])
@@ -103,8 +103,8 @@ class Conducts:
                 if lent := self.lent(plan, op):
                     is_stored, is_returned, _ = self.fate(plan, op)
                     conduct.stores |= is_stored
-                    conduct.lends |= _positions(plan, _hosts(plan, lent)) if is_stored or is_returned else set()
-        conduct.late = _positions(plan, _hosts(plan, used_late))
+                    conduct.lends |= _positions(plan, plan.hosts(lent)) if is_stored or is_returned else set()
+        conduct.late = _positions(plan, plan.hosts(used_late))
         return conduct
 
     def _find_borrowed(self, plan: Plan) -> set[Value]:
@@ -148,10 +148,6 @@ def _touched(plan: Plan, op: Op) -> list[Value]:
     if isinstance(op.behaviour, (Hold, Insert)):
         return plan.written(op) + op.operands[: plan.arrivals[op].kind in COPYING]
     return [value for _, value in plan.operands(op) if value.buffered] if isinstance(op.behaviour, Access) else []
-
-
-def _hosts(plan: Plan, values: Iterable[Value]) -> set[Root | Arena]:
-    return {plan.host(leaf.root) for root in {plan.places[value].root for value in values} for leaf in leaves(root)}
 
 
 def _positions(plan: Plan, hosts: set[Root | Arena]) -> set[int]:

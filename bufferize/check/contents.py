@@ -49,7 +49,9 @@ def check_contents(plan: Plan, conducts: Conducts) -> None:
 def _combined(*states: Damaged) -> Damaged:
     combined: Damaged = {}
     for state in states:
-        combined |= state | {v: combined[v] | state[v] for v in combined.keys() & state if combined[v] is not state[v]}
+        for value, damages in state.items():
+            if (known := combined.setdefault(value, damages)) is not damages:
+                combined[value] = known | damages
     return combined
 
 
@@ -98,6 +100,7 @@ class _Walker:
         root = self.places[value].root
         self.residents[root][value] = None
         self.storage.occupy(root)
+        self.aliases.occupy(root, True)
         if damages:
             self.damaged[value] = damages
         else:
@@ -112,6 +115,7 @@ class _Walker:
             self.damaged.pop(value, None)
             if not self.residents[root]:
                 self.storage.vacate(root)
+                self.aliases.occupy(root, False)
 
     def damages(self, value: Value) -> frozenset[Damage]:
         return self.damaged.get(value, frozenset())
@@ -238,20 +242,14 @@ class _Walker:
             carried, spare, following = (self.places[operand] for operand in op.operands)
             takes_turns = not any(self.aliases.overlap(following, place, True) for place in (carried, spare))
             if takes_turns and following is following.root and not self.aliases.overlap(carried, spare):
-                self.aliases.shares[root].pop(following.root, None)
+                self.aliases.separate(root, following.root)
         self.define(op.result, inherited)
 
     def define_merge(self, op: Op, value: Value, exact: bool = False) -> None:
         root = self.places[value].root
         assert op.block is not None
         if root.origin is Origin.MERGE and root.value is value:
-            shares = unite(
-                {root: {}}, *(self.aliases.hand_over([(root, source)], op.block) for source in root.sources)
-            )[root]
-            shares.pop(root, None)
-            if not exact:
-                shares = {other: frozenset(s._replace(exact=False) for s in found) for other, found in shares.items()}
-            self.aliases.define({root: shares})
+            self.aliases.define_choice(root, op.block, exact)
 
     def transfer(self, op: Op) -> None:
         source, target, window = self.plan.transfer(op)
@@ -350,6 +348,7 @@ class _Walker:
 
     def loop(self, op: Op) -> None:
         blocks = op.own_blocks
+        assert op.block is not None
         skipped = self.hand_over(op, op.results, op)
         entry = self.hand_over(op, blocks[0].arguments, op)
         self.retire(v for v in self.last_uses.get(op, ()) if v not in self.used_inside and v.owner is not op)
@@ -371,7 +370,7 @@ class _Walker:
             following = _combined(entry[0], aged), unite(entry[1], state[1])
             if following == entry:
                 return self.finish(op, exits)
-            entry = following
+            entry = following[0], self.aliases.spread(following[1], op.block)
 
 
 def _aged(damage: Damage, loop: Op) -> Damage:

@@ -1,5 +1,6 @@
 """Check that a plan writes only what it may, and that no buffer is shared where it must not be."""
 
+from collections import defaultdict
 from itertools import permutations
 
 from bufferize.check.blame import rejection
@@ -11,35 +12,38 @@ from ir_bridge.model.plan import Arena, Plan
 
 
 def check_permissions(plan: Plan) -> None:
+    written, inserted, returned = set[Root](), set[Root](), set[Root]()  # The merges that have passed each test.
     for op in plan.ops():
         if op.behaviour is None or op not in plan.running:
             continue
         for value in plan.written(op):
-            _check_write(plan, op, value)
+            _check_write(plan, op, value, written)
         if isinstance(op.behaviour, Insert) and op.behaviour.window:  # Its piece may have been written there earlier.
             place = plan.places[op.operands[1]]
-            if any(map(_repeats_elements, (place, *leaves(place)))):
+            if any(map(_repeats_elements, (place, *leaves(place, inserted)))):
                 raise rejection(plan, op, "inserts into a view whose elements share their places", op.operands[1])
         for value in op.operands if isinstance(op.behaviour, Return) else ():
-            if value.buffered and any(isinstance(plan.host(leaf.root), Arena) for leaf in leaves(plan.places[value])):
+            places = leaves(plan.places[value], returned) if value.buffered else ()
+            if any(isinstance(plan.host(leaf.root), Arena) for leaf in places):
                 raise rejection(plan, op, "returns a part of an arena", value)
-    for value, join in plan.function.joins.items():
-        for leaf in leaves(plan.places[value]) if join.carried and value in plan.places else ():
+    carried: dict[Op, set[Root]] = defaultdict(set)
+    for value, join in plan.function.joins.items() if plan.suballocations else ():
+        for leaf in leaves(plan.places[value], carried[join.op]) if join.carried and value in plan.places else ():
             if leaf.root in plan.suballocations and any(block.encloses(leaf.root.block) for block in join.op.blocks):
                 raise rejection(plan, join.op, "carries a buffer whose memory the next iteration uses again", value)
 
 
-def _check_write(plan: Plan, op: Op, value: Value) -> None:
-    place = plan.places[value]
-    for leaf in (place, *leaves(place)):
+def _check_write(plan: Plan, op: Op, value: Value, passed: set[Root]) -> None:
+    place, hold = plan.places[value], value.owner and value.owner.behaviour
+    is_pinned = isinstance(hold, Hold) and hold.pinned
+    for leaf in dict.fromkeys([place, *leaves(place, None if is_pinned else passed)]):
         host = plan.host(leaf.root)
         if isinstance(host, Root) and not host.writable:
             raise rejection(plan, op, "writes to a constant or a read-only argument", value)
         is_lent = isinstance(host, Root) and host is not leaf.root and host.origin is not Origin.BUFFER
         if isinstance(host, Root) and is_lent and host.value in plan.function.watched:
             raise rejection(plan, op, "writes to memory that the program can see", value)
-        hold = value.owner and value.owner.behaviour
-        if _repeats_elements(leaf) and not (isinstance(hold, Hold) and hold.pinned and leaf is leaf.root):
+        if _repeats_elements(leaf) and not (is_pinned and leaf is leaf.root):
             raise rejection(plan, op, "writes to a view whose elements share their places", value)
     block = op.block
     while block and block.owner and plan.function.settings.check_parallel_regions:

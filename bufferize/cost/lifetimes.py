@@ -1,5 +1,6 @@
 """When each buffer of a plan is live, and how many bytes are at the most."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +9,14 @@ from itertools import accumulate
 from bufferize.cost.timeline import Timeline
 from bufferize.cost.work import buffer_size, size_of
 from bufferize.egraph.facts import repeats
+from ir_bridge.ir.graphs import components, post_order
 from ir_bridge.ir.ops import Block, Op, Value
-from ir_bridge.model.behaviour import Access, Alias, Hold, Insert, Return
-from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.behaviour import Access, Alias, Hold, Insert, Join, Return
+from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import COPYING, Plan, lends
 
 OWN = (Origin.BUFFER, Origin.RETURNED)
+Use = tuple[Op, Value]
 
 
 @dataclass(slots=True)
@@ -21,11 +24,12 @@ class Span:
     start: int
     end: int  # Inclusive.
     size: int
-    first: tuple[Op, Value]  # The first and the last op that use the buffer, and as which tensor.
-    last: tuple[Op, Value]
+    first: Use  # The first and the last op that use the buffer, and as which tensor.
+    last: Use
     block: Block  # The innermost one around all its uses.
     is_returned: bool = False
     escapes: bool = False  # The program gets it as a memref.
+    carriers: int = 0  # A bit for each tensor of a loop that may lie in it.
     instances: int = 1  # A loop allocates it anew while it still carries those from before. `size` counts them all.
 
 
@@ -33,22 +37,25 @@ class Lifetimes:
     def __init__(self, plan: Plan, timeline: Timeline) -> None:
         self.plan, self.timeline = plan, timeline
         self.spans: dict[Root, Span] = {}
-        self._leaves: dict[Root, list[Root]] = {}
+        self._carried: dict[Block | None, int] = defaultdict(int)  # The bits of each loop's tensors.
         for value in plan.function.arguments:
             entry = (timeline.ops[0], value)
             self.spans[plan.places[value].root] = Span(0, 0, size_of(value), entry, entry, plan.function.body)
         for op in timeline.ops:
             if op.behaviour and op in plan.running:
                 self._use(op)
-        for value, join in plan.function.joins.items():
+        for number, (value, join) in enumerate(plan.function.joins.items()):
             if value in plan.places and (join.carried or plan.places[value].root.value is value):
-                self._hand_over(value, join.op, join.carried)
+                self._hand_over(value, join, number)
         for loop in plan.slab_loops:
             for value in (value for op in loop.ops for value in self.used_by(op)):
                 self._touch(loop.ops[0], value)
                 self._touch(loop.ops[-1], value)
-        for span in self.spans.values():
+        self._dissolve_merges()
+        for root, span in self.spans.items():
             self._cover_loops(span)
+            if span.carriers:
+                self._count_instances(root, span)
         self.others = [interval for op in plan.function.usages if op in plan.running for interval in self._outside(op)]
 
     def used_by(self, op: Op) -> list[Value]:
@@ -61,50 +68,82 @@ class Lifetimes:
         return []
 
     def _use(self, op: Op) -> None:
+        is_return, lent = isinstance(op.behaviour, Return), lends(op)
         for value in self.used_by(op):
-            for span in self._touch(op, value):
-                span.is_returned |= isinstance(op.behaviour, Return)
-                if value in lends(op):
-                    span.escapes, span.end = True, self.timeline.length
+            span = self._touch(op, value)
+            span.is_returned |= is_return
+            if value in lent:
+                span.escapes, span.end = True, self.timeline.length
 
-    def _hand_over(self, value: Value, op: Op, carried: bool) -> None:
-        for root in self._roots(value):
-            is_inner = any(block.encloses(root.block) for block in op.blocks)
-            span = self._extend(root, op, value, self.timeline.ends[op], carried or not is_inner)
-            if carried and is_inner and value.block is op.body:
-                span.instances, span.size = span.instances + 1, span.size + span.size // span.instances
+    def _hand_over(self, value: Value, join: Join, number: int) -> None:
+        op, merge = join.op, self.plan.places[value].root
+        if join.carried:
+            span = self._touch(op, value)
+            if merge.origin is Origin.MERGE:
+                span.carriers |= 1 << number
+                for block in op.blocks:
+                    self._carried[block] |= 1 << number
+            return
+
+        def is_inner(root: Root) -> bool:
+            return root is merge or any(block.encloses(root.block) for block in op.blocks)
+
+        end = self.timeline.ends[op]
+        for root in post_order([merge], lambda root: _sources(root) if is_inner(root) and not join.follows else ()):
+            start = end if is_inner(root) else self.timeline.starts[op]
+            self._extend(root, start, end, (op, value), (op, value), op.block)
+
+    def _dissolve_merges(self) -> None:
+        """A merge has had a span of its own so far. That goes to its sources, once for all its uses."""
+        merges = [root for root in self.spans if root.origin is Origin.MERGE]
+        for members in reversed(components(merges, _sources)):
+            if members[0].origin is Origin.MERGE:
+                first, *others = (self.spans.pop(root) for root in members if root in self.spans)
+                self.spans[members[0]] = first
+                for other in others:
+                    self._absorb(members[0], other)
+                for source in dict.fromkeys(source for root in members for source in _sources(root)):
+                    self._absorb(source, first)
+                for root in members:
+                    self.spans.pop(root, None)
+
+    def _absorb(self, root: Root, other: Span) -> None:
+        span = self._extend(root, other.start, other.end, other.first, other.last, other.block)
+        span.is_returned |= other.is_returned
+        span.escapes |= other.escapes
+        span.carriers |= other.carriers
+
+    def _count_instances(self, root: Root, span: Span) -> None:
+        block: Block | None = root.block
+        while block:
+            span.instances += (span.carriers & self._carried[block]).bit_count()
+            block = block.parent
+        span.size *= span.instances
 
     def _outside(self, op: Op) -> Iterator[tuple[int, int, int]]:
         """What a call or an op of the program allocates, beyond the results that have spans."""
         usage, timeline, block = self.plan.function.usages[op], self.timeline, op.block
-        roots = {root for result in op.results if result.buffered for root in self._roots(result)}
+        places = (self.plan.places[result] for result in op.results if result.buffered)
+        roots = {self.plan.stored(r) for p in places for r in (p.root, *_sources(p.root)) if r.origin is not Origin.MERGE}
         returned = sum(self.spans[root].size // self.spans[root].instances for root in roots if root.value.owner is op)
         yield timeline.starts[op], timeline.ends[op], max(0, usage.peak - returned - usage.kept)
         if usage.kept and block:
             frees = (o for o in block.ops if o.name == "memref.dealloc" and o.operands == op.results)
             yield timeline.starts[op], next((timeline.ends[free] for free in frees), timeline.length), usage.kept
 
-    def _roots(self, value: Value) -> list[Root]:
-        root = self.plan.places[value].root
-        if root.origin is not Origin.MERGE:
-            return [self.plan.stored(root)]
-        if root not in self._leaves:
-            self._leaves[root] = list(dict.fromkeys(leaf.root for leaf in leaves(root)))
-        return self._leaves[root]
+    def _touch(self, op: Op, value: Value) -> Span:
+        root, use = self.plan.stored(self.plan.places[value].root), (op, value)
+        return self._extend(root, self.timeline.starts[op], self.timeline.ends[op], use, use, op.block)
 
-    def _touch(self, op: Op, value: Value) -> list[Span]:
-        return [self._extend(root, op, value, self.timeline.ends[op], True) for root in self._roots(value)]
-
-    def _extend(self, root: Root, op: Op, value: Value, end: int, from_start: bool) -> Span:
-        start = self.timeline.starts[op] if from_start else end
-        assert op.block is not None
+    def _extend(self, root: Root, start: int, end: int, first: Use, last: Use, block: Block | None) -> Span:
+        assert block is not None
         if (span := self.spans.get(root)) is None:
-            span = self.spans[root] = Span(start, end, self._size(root), (op, value), (op, value), op.block)
+            span = self.spans[root] = Span(start, end, self._size(root), first, last, block)
         if start < span.start:
-            span.start, span.first = start, (op, value)
+            span.start, span.first = start, first
         if end >= span.end:
-            span.end, span.last = end, (op, value)
-        while span.block is not op.block and not span.block.encloses(op.block) and span.block.parent:
+            span.end, span.last = end, last
+        while span.block is not block and not span.block.encloses(block) and span.block.parent:
             span.block = span.block.parent
         return span
 
@@ -148,6 +187,10 @@ class Lifetimes:
                 tops[-1] = time
         for time in sorted(tops, key=lambda time: -profile[time])[:most]:
             yield time, [root for root, span in self.own.items() if span.start <= time <= span.end]
+
+
+def _sources(root: Root) -> list[Root]:
+    return [source.root for source in root.sources]
 
 
 def live_bytes(intervals: Iterable[tuple[int, int, int]], length: int) -> list[int]:

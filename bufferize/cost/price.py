@@ -8,7 +8,7 @@ from bufferize.cost.work import CostModel
 from bufferize.options import Work
 from ir_bridge.model.behaviour import Access
 from ir_bridge.model.function import Usage
-from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import Arena, Kind, Plan, Primitive, Suballocation
 
 Suballocations = dict[Root, Suballocation]
@@ -66,8 +66,7 @@ def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     for op, usage in plan.function.usages.items():
         total = total.plus(usage, costs.runs[op.block] * (op in plan.running))
     sizes, profile = {one.host: one.size for one in made}, profile_of(lifetimes, made)
-    places = (plan.places.get(value) for value in plan.function.body.terminator.operands)
-    hosts = [{plan.host(leaf.root) for leaf in leaves(place)} if place else set() for place in places]
+    hosts = [plan.hosts([value] * value.buffered) if made else set() for value in plan.function.body.terminator.operands]
     returned = tuple(max((sizes.get(host, 0) for host in some), default=0) for some in hosts)
     lent = {plan.host(root) for root, span in lifetimes.own.items() if span.escapes}.difference(*hosts)
     kept = sum(sizes.get(host, 0) for host in lent) + sum(usage.kept for usage in plan.function.usages.values())

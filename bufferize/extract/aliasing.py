@@ -1,6 +1,8 @@
 """Whether two places may share an element, through any merges."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from functools import cached_property
 
 from bufferize.cost.timeline import Timeline
 from bufferize.extract.placement import Placement
@@ -10,6 +12,7 @@ from ir_bridge.model.indices import Symbol
 from ir_bridge.model.places import Origin, Place, Root, disjoint
 
 Located = tuple[Value | None, Place]  # A place, and the tensor through which it was reached.
+Trail = tuple["Trail", Value | None, Value | None] | None  # The tensors that a search has passed, the last ones last.
 Varies = Callable[[Symbol], bool] | None
 
 
@@ -38,17 +41,16 @@ class Aliasing:
             assert a[0] is not None and b[0] is not None
             apart = (same_is_fine and a[1] is b[1]) or disjoint(a[1], b[1], varies)
             return None if apart else self.placement.between(a[0], b[0])
-        pending: list[tuple[Located, Located, bool, bool, tuple[Value | None, ...]]] = [(a, b, same_is_fine, False, ())]
+        pending: list[tuple[Located, Located, bool, bool, Trail]] = [(a, b, same_is_fine, False, None)]
         seen: set[tuple[Place, Place, bool, bool]] = set()
-        while pending:
-            a, b, same_is_fine, aged, trail = pending.pop()
+        for a, b, same_is_fine, aged, trail in pending:  # The shortest way has the fewest options that do not matter.
             if (key := (a[1], b[1], same_is_fine, aged)) in seen:
                 continue
             seen.add(key)
             if a[1].root is b[1].root:
                 same = same_is_fine and a[1] is b[1] and not (aged and a[1].symbols)
                 if not (same or disjoint(a[1], b[1], (lambda _: True) if aged else varies)):
-                    return [o for value in (*trail, a[0], b[0]) if value for o in self.placement.path(value)]
+                    return self._reasons((trail, a[0], b[0]))
                 continue
             if self._birth(a[1].root) < self._birth(b[1].root):
                 a, b = b, a
@@ -58,11 +60,35 @@ class Aliasing:
             same_is_fine &= a[1] is a[1].root and not merge.partial
             aged |= merge.carried
             if other and merge.family is not None and merge.family is other.family:
+                if merge.family in self._apart:
+                    continue
                 pairs = zip(self._sources(a[1].root), self._sources(b[1].root), strict=True)
-                pending += [(x, y, same_is_fine and b[1] is b[1].root, aged, (*trail, a[0], b[0])) for x, y in pairs]
+                pending += [(x, y, same_is_fine and b[1] is b[1].root, aged, (trail, a[0], b[0])) for x, y in pairs]
             else:
-                pending += [(source, b, same_is_fine, aged, (*trail, a[0])) for source in self._sources(a[1].root)]
+                pending += [(source, b, same_is_fine, aged, (trail, a[0], None)) for source in self._sources(a[1].root)]
         return None
+
+    def _reasons(self, trail: Trail) -> list[Node]:
+        values: list[Value | None] = []
+        while trail:
+            trail, first, second = trail
+            values += second, first
+        return [option for value in reversed(values) if value for option in self.placement.path(value)]
+
+    @cached_property
+    def _apart(self) -> set[Hashable]:
+        """The loops' tensors that start in different buffers, and then only change places or get new ones."""
+        families: dict[Hashable, set[Root]] = defaultdict(set)
+        for root, merge in self.placement.merges.items():
+            families[merge.family].update([root] * merge.carried)
+
+        def stay_apart(roots: set[Root]) -> bool:
+            inits, nexts = ({root.sources[n].root for root in roots} for n in (0, -1))
+            body = next(iter(roots)).block
+            is_new = all(root.origin is Origin.BUFFER and body.encloses(root.block) for root in nexts - roots)
+            return is_new and len(inits) == len(nexts) == len(roots) and self.placement.merges.keys().isdisjoint(inits)
+
+        return {family for family, roots in families.items() if roots and stay_apart(roots)}
 
     def _sources(self, root: Root) -> list[Located]:
         merge = self.placement.merges[root]

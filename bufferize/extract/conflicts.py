@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import combinations, groupby
 from operator import attrgetter
 
@@ -12,13 +12,14 @@ from bufferize.extract.aliasing import Aliasing
 from bufferize.extract.problem import CLOBBERS, Node, Violation, violation
 from bufferize.extract.schedule import Schedule
 from ir_bridge.emit.summaries import borrowings
+from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Branch, Insert
 from ir_bridge.model.grid import FEW, Grid
 from ir_bridge.model.indices import Symbol
 from ir_bridge.model.places import Origin, Place, Root, contains
 
-MOST_PER_READ = 4  # The rest show up once these are resolved.
+MOST_PER_READ, MOST_PER_TENSOR = 4, 32  # The rest show up once these are resolved.
 _TIME = attrgetter("time")
 
 
@@ -52,14 +53,21 @@ def _exclusive(a: Op, b: Op) -> bool:
     return False
 
 
+def _during(writes: list[Event], start: int, end: int) -> range:
+    return range(bisect_right(writes, start, key=_TIME), bisect_right(writes, end, key=_TIME))
+
+
 class _Finder:
     def __init__(self, accesses: Accesses, aliasing: Aliasing, schedule: Schedule) -> None:
         self.accesses, self.aliasing, self.schedule = accesses, aliasing, schedule
         self.timeline, self.problem = accesses.timeline, accesses.problem
-        self.writes: dict[Root, list[Event]] = defaultdict(list)
-        self.grids: dict[Root, Grid[int]] = {}
+        self.writes: dict[Hashable, list[Event]] = defaultdict(list)  # By group, or by one buffer that they may hit.
+        self.into: dict[Root, list[Event]] = defaultdict(list)
+        self.grids: dict[Hashable, Grid[int]] = {}
+        self.reported: dict[Value, list[int]] = defaultdict(list)  # By a tensor, when it is known to be overwritten.
         for write in accesses.writes:
             self.writes[aliasing.group(write.place.root)].append(write)
+            self.into[write.place.root].append(write)
 
     def clobbering(self, read: Event) -> Iterator[Violation]:
         origin = read.value if read.is_rewritten else self.accesses.origins.get(read.value, read.value)
@@ -74,26 +82,35 @@ class _Finder:
         loop = None if read.op.block is origin.block else _outermost_loop(read.op, origin)
         born, last = self.timeline.birth(origin), self.timeline.ends[loop] if loop else read.time
         culprits: set[Node] = set()
+        if len(reported := self.reported[origin]) >= MOST_PER_TENSOR:  # Its other readers go on to further writes.
+            born = max(born, reported[-1] - 1)
         for write in self.between(read.place, born, last):
             if len(culprits) == MOST_PER_READ:
                 break
             repeated = loop if loop and write.time > self.timeline.starts[loop] else None
             if (path := self.hits(write, read, origin, repeated)) is not None:
                 if culprits.isdisjoint(path):  # Otherwise it only continues a write that is reported already.
+                    reported.append(write.time)
                     yield self.conflict(write, read, origin, repeated, path)
                 culprits.add(self.aliasing.placement.forms[write.value])
 
     def between(self, place: Place, start: int, end: int) -> Iterable[Event]:
         """The writes after one time and up to another that may be near the place, in their order."""
-        writes = self.writes[group := self.aliasing.group(place.root)]
-        positions = range(bisect_right(writes, start, key=_TIME), bisect_right(writes, end, key=_TIME))
+        key: Hashable = self.aliasing.group(place.root)
+        positions = _during(self.writes[key], start, end)
+        if len(positions) > FEW and place.root not in self.aliasing.placement.merges:
+            if (key := (place.root,)) not in self.writes:
+                roots = post_order([place.root], self.aliasing.placement.takers.__getitem__)
+                self.writes[key] = sorted((write for root in roots for write in self.into[root]), key=_TIME)
+            positions = _during(self.writes[key], start, end)
+        writes = self.writes[key]
         if len(positions) <= FEW or place is place.root:
             return map(writes.__getitem__, positions)
-        if group not in self.grids:
-            self.grids[group] = Grid()
+        if key not in self.grids:
+            self.grids[key] = Grid()
             for position, write in enumerate(writes):
-                self.grids[group].add(write.place, position)
-        return [writes[position] for position in sorted(self.grids[group].near(place)) if position in positions]
+                self.grids[key].add(write.place, position)
+        return [writes[position] for position in sorted(self.grids[key].near(place)) if position in positions]
 
     def hits(self, write: Event, read: Event, origin: Value, loop: Op | None) -> list[Node] | None:
         def varies(symbol: Symbol) -> bool:

@@ -1,6 +1,7 @@
-"""BufferSwap a selection into a plan, or into the clauses that it breaks."""
+"""Turn a selection into a plan, or into the clauses that it breaks."""
 
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from bufferize.cost.lifetimes import Lifetimes
 from bufferize.cost.timeline import Timeline
@@ -15,6 +16,9 @@ from bufferize.extract.sharing import shared_memory
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.places import Root
 from ir_bridge.model.plan import COPYING, Kind, Plan
+
+# Along a chain each violation names all that comes before it. The first ones suffice, and the rest show up later.
+LEAST_REASONS, REASONS_PER_OPTION = 20_000, 8
 
 
 @dataclass(eq=False)
@@ -56,9 +60,13 @@ def _evaluate(problem: Problem, chosen: Selection) -> Solution | list[Violation]
     timeline = Timeline(plan)
     accesses, aliasing = Accesses(problem, chosen, plan, timeline), Aliasing(placement, timeline)
     legality = Legality(accesses, aliasing, chosen)
-    violations = [*legality.broken_promises(), *legality.layouts(), *legality.writes(), *legality.results()]
-    violations += [*legality.loops(), *shared_memory(accesses, placement)]
-    violations += find_conflicts(accesses, aliasing, schedule)
+    checks = legality.broken_promises, legality.layouts, legality.writes, legality.results, legality.loops
+    found = *(check() for check in checks), shared_memory(accesses, placement), find_conflicts(accesses, aliasing, schedule)
+    violations, room = [], LEAST_REASONS + REASONS_PER_OPTION * len(chosen)
+    for clash in chain(*found):
+        violations.append(clash)
+        if (room := room - len(clash.reasons)) < 0:
+            break
     if violations:
         return violations
     lifetimes = Lifetimes(plan, timeline)

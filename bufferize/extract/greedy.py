@@ -26,6 +26,8 @@ class Greedy:
         self.banned: dict[Node, Violation | None] = dict.fromkeys(forbidden)
         self._moves: dict[Node, list[Violation]] = {}  # With the conflicts that each resolves.
         self._paid: dict[Node, float] = defaultdict(float)  # What has been given up so that each could stay.
+        self._victims: dict[Node, list[Node]] = defaultdict(list)
+        self._pardoned: set[Node] = set()
         self.lineage = Lineage(problem)
         self._estimates: dict[tuple[Decision, int], int] = {}
 
@@ -47,7 +49,7 @@ class Greedy:
             if isinstance(outcome, Solution):
                 return outcome if outcome.cost < below else None
             for clash in outcome:
-                if not any(reason in self.banned for reason in clash.reasons):
+                if self.banned.keys().isdisjoint(clash.reasons):
                     self._resolve(clash, round_.regrets, chosen)
 
     def _resolve(self, clash: Violation, regrets: dict[Node, float], chosen: Selection) -> None:
@@ -71,8 +73,13 @@ class Greedy:
             self._moves.setdefault(escapes[0], []).append(clash)
         elif victim:
             self.banned[victim], loss = clash, regret(victim)
+            for spared in self._victims.pop(victim, ()):  # They went for its sake. Each gets one more chance.
+                if spared not in self._pardoned:
+                    self._pardoned.add(spared)
+                    del self.banned[spared]
             for survivor in victims if 0 < loss < inf else ():
                 self._paid[survivor] += loss
+                self._victims[survivor] += [victim] * (survivor is not victim)
         else:
             raise refusal(self.problem, clash)
 

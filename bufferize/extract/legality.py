@@ -145,7 +145,7 @@ class Legality:
         return self.placement.everything(value, matters)
 
     def writes(self) -> Iterator[Violation]:
-        placement, faulted = self.placement, set[Value]()
+        placement = self.placement
         is_read_only, is_broadcast = placement.suspects(_is_read_only), placement.suspects(_is_broadcast)
         for op in self.plan.arrivals:  # A window of a broadcast need not be one, and its piece may be there already.
             if isinstance(op.behaviour, Insert) and op.behaviour.window and is_broadcast(op.operands[1]):
@@ -156,10 +156,8 @@ class Legality:
                 continue
             value, op = write.value, write.op
             if is_read_only(value):
-                if not placement.descends(value, faulted):  # Otherwise it only continues a write that is reported.
-                    path = placement.trace(value, _is_read_only) or []
-                    yield violation([*write.reasons, *path], "its destination may not be written", op)
-                faulted.add(value)
+                path = placement.trace(value, _is_read_only) or []
+                yield violation([*write.reasons, *path], "its destination may not be written", op)
             elif is_broadcast(value):
                 path = placement.trace(value, _is_broadcast) or []
                 yield violation([*write.reasons, *path], "its destination is a broadcast", op)

@@ -1,7 +1,7 @@
 """Where each tensor lies under a selection, and which options put it there."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from bufferize.egraph.facts import hoisted_block
@@ -36,6 +36,7 @@ class Placement:
         self.places: dict[Value, Place] = {}
         self.parents: dict[Value, Value] = {}  # The tensor of whose place its own is a view.
         self.merges: dict[Root, Merge] = {}
+        self.takers: dict[Root, list[Root]] = defaultdict(list)  # The merges that have a root among their sources.
         self.cycles: list[Violation] = []
         self._depths: dict[Value, int] = {}
         self._shared: dict[Hashable, Root] = {}
@@ -52,13 +53,6 @@ class Placement:
             reasons.append(self.forms[value])
         return reasons
 
-    def descends(self, value: Value, others: Container[Value]) -> bool:
-        """Whether the way to its root passes one of these."""
-        while value in self.parents:
-            if (value := self.parents[value]) in others:
-                return True
-        return False
-
     def between(self, a: Value, b: Value) -> list[Node]:
         """The options that fix where two tensors lie relative to each other."""
         reasons: list[Node] = []
@@ -73,31 +67,30 @@ class Placement:
 
     def suspects(self, is_bad: Callable[[Place], bool]) -> Callable[[Value], bool]:
         """Whether `trace` would find something. It takes one pass for all tensors, where that takes one for each."""
-        takers: dict[Root, list[Root]] = defaultdict(list)
-        for root in self.merges:
-            for source in root.sources:
-                takers[source.root].append(root)
-        bad = set(post_order((root for root in self.merges if any(map(is_bad, root.sources))), takers.__getitem__))
+        starts = (root for root in self.merges if any(map(is_bad, root.sources)))
+        bad = set(post_order(starts, self.takers.__getitem__))
         return lambda value: is_bad(place := self.places[value]) or place.root in bad
 
     def trace(
         self, value: Value, is_bad: Callable[[Place], bool], is_fine: Callable[[Place], bool] = lambda _: False
     ) -> list[Node] | None:
         """The options through which the tensor may lie in a bad place, if it may."""
-        pending: list[tuple[Value, tuple[Value, ...]]] = [(value, ())]
+        pending, trail = [value], dict[Value, Value]()
         seen: set[Root] = set()
-        while pending:
-            value, trail = pending.pop()
+        for value in pending:
             place = self.places[value]
             if is_fine(place):
                 continue
             merge = self.merges.get(place.root)
             if is_bad(place) or (merge and any(map(is_bad, merge.others))):
-                own = self.path(value, lambda parent: is_bad(self.places[parent]) or not is_bad(place))  # noqa: B023
-                return own + [option for passed in trail for option in self.path(passed)]
+                reasons = self.path(value, lambda parent: is_bad(self.places[parent]) or not is_bad(place))  # noqa: B023
+                while value is not pending[0]:
+                    reasons += self.path(value := trail[value])
+                return reasons
             if merge and place.root not in seen:
                 seen.add(place.root)
-                pending += [(source, (*trail, value)) for source in merge.values]
+                pending += merge.values
+                trail |= {source: value for source in merge.values if source not in trail}
         return None
 
     def everything(self, value: Value, while_: Callable[[Value], bool] = lambda _: True) -> list[Node]:
@@ -155,10 +148,12 @@ class Placement:
         assert value.block is not None
         joined = function.joins.get(value)
         if inputs and (option.source or not joined or self._collapses(joined, inputs)):
-            place = self.places[inputs[0]]
+            # The shortest way through a branch passes none of its updates, so their faults can be mended at once.
+            parent = min(inputs, key=self._depths.__getitem__) if joined else inputs[0]
+            place = self.places[parent]
             for step in option.steps:
                 place = place.view(step)
-            self.parents[value], self._depths[value] = inputs[0], self._depths[inputs[0]] + 1
+            self.parents[value], self._depths[value] = parent, self._depths[parent] + 1
             return place
         if joined:
             family = joined.op if value.owner else value.block
@@ -234,6 +229,8 @@ class Placement:
         """Find each merge's sources, and the most precise layout that suits them all."""
         for root, merge in self.merges.items():
             root.sources = [*(self.places[value] for value in merge.values), *merge.others]
+            for source in root.sources:
+                self.takers[source.root].append(root)
         inferred = sorted((root for root in self.merges if not root.layout), key=lambda root: root.value.number)
         changed = True
         while changed:

@@ -1,8 +1,9 @@
 """For each memref of an emitted function, the allocations that it may be a view of."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value, used_values, walk
 from ir_bridge.ir.types import MemRefType
 from ir_bridge.mlir.build import SAME
@@ -34,6 +35,13 @@ def channels(op: Op) -> list[Channel]:
             Channel([before.terminator], [after], True, len(after.arguments)),
         ]
     return [Channel([op, op.body.terminator], [op.body], True, len(op.results))]
+
+
+def _givers_first(channel: Channel) -> Iterable[int]:
+    """Its slots, so that one pass takes a buffer all the way down a delay line."""
+    slots = range(-channel.width, 0)
+    received = {block.arguments[slot]: [slot] for block in channel.blocks for slot in slots}
+    return post_order(slots, lambda slot: received.get(channel.senders[-1].operands[slot], ()))
 
 
 class Sites:
@@ -80,7 +88,7 @@ class Sites:
 
     def _pass(self, op: Op, flows_back: bool) -> None:
         for channel in channels(op):
-            for slot in range(-channel.width, 0):
+            for slot in _givers_first(channel):
                 sites = self.reached([sender.operands[slot] for sender in channel.senders])
                 for block in channel.blocks:
                     self._note(block.arguments[slot], sites, flows_back)

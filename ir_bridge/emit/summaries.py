@@ -16,9 +16,9 @@ from ir_bridge.model.plan import BORROWING, Plan, lends
 def summarize(plan: Plan, unread: Collection[Value]) -> Summary:
     function = plan.function
     running = [op for op in plan.ops() if op in plan.running and op.behaviour]
-    written = _hosts(plan, (value for op in running for value in plan.written(op)))
-    lent = _hosts(plan, (value for op in running for value in lends(op) if outlives_call(plan, op)))
-    late = _hosts(plan, _used_late(plan)) if function.is_called else set()
+    written = plan.hosts((value for op in running for value in plan.written(op)))
+    lent = plan.hosts((value for op in running for value in lends(op) if outlives_call(plan, op)))
+    late = plan.hosts(_used_late(plan)) if function.is_called else set()
     parameters: list[Parameter | None] = []
     for value in function.body.arguments:
         argument, root = function.arguments.get(value), plan.places.get(value)
@@ -44,11 +44,6 @@ def _is_stored(plan: Plan, op: Op) -> bool:
 def outlives_call(plan: Plan, op: Op) -> bool:
     """Whether what this op lends may be reached after the function returns."""
     return _is_stored(plan, op) or bool(plan.function.memory.fate(op.results).results)
-
-
-def _hosts(plan: Plan, values: Iterable[Value]) -> set[object]:
-    places = {plan.places[value].root for value in values}
-    return {plan.host(leaf.root) for place in places for leaf in leaves(place)}
 
 
 def _used_late(plan: Plan) -> list[Value]:

@@ -191,12 +191,14 @@ class Root(Place):
         return f"{self.origin.value}({self.value})"
 
 
-def leaves(place: Place) -> list[Place]:
-    """The places in real buffers within which this one may lie."""
+def leaves(place: Place, seen: set[Root] | None = None) -> list[Place]:
+    """The places in real buffers within which this one may lie, but for those behind the merges that are `seen`."""
     if place.root.origin is not Origin.MERGE:
         return [place]
     found: dict[Place, None] = {}
-    seen, pending = {place.root}, [place.root]
+    seen = set() if seen is None else seen
+    pending = [] if place.root in seen else [place.root]
+    seen.add(place.root)
     while pending:
         for source in pending.pop().sources:
             if source.root.origin is not Origin.MERGE:

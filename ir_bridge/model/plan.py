@@ -1,6 +1,6 @@
 """A plan: a described function in its final order, with a place for each tensor. It is plain data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -9,7 +9,7 @@ from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Hold, Insert
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index
-from ir_bridge.model.places import Box, Place, Root, Step
+from ir_bridge.model.places import Box, Place, Root, Step, leaves
 
 
 class Kind(StrEnum):
@@ -153,6 +153,11 @@ class Plan:
         """What is really allocated for a buffer."""
         root = self.stored(root)
         return self.suballocations[root].host if root in self.suballocations else root
+
+    def hosts(self, values: Iterable[Value]) -> set[Root | Arena]:
+        """Of all the buffers in which any of these tensors may lie."""
+        seen: set[Root] = set()
+        return {self.host(leaf.root) for value in values for leaf in leaves(self.places[value], seen)}
 
     def transfer(self, op: Op) -> tuple[Value | None, Value, Box | None]:
         """What a hold or an insertion moves, into which tensor, and into which window of it."""
