@@ -141,7 +141,7 @@ class _Deallocator:
         for channel in channels(op):
             for slot in range(-channel.width, 0):
                 reached = sites.reached([sender.operands[slot] for sender in channel.senders])
-                if inner := frozenset(s for s in reached if any(b.encloses(sites.homes[s]) for b in op.blocks)):
+                if inner := frozenset(s for s in reached if any(b.encloses(sites.homes[s]) for b in incoming)):
                     receivers = [_Handle(block.arguments[slot], Value(BOOLEAN), inner, -1) for block in channel.blocks]
                     result = _Handle(op.results[slot], Value(BOOLEAN), inner, position) if channel.has_results else None
                     flagged.append((channel, slot, receivers, result))
