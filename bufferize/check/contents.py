@@ -11,6 +11,7 @@ from bufferize.check.loans import changes
 from bufferize.check.storage import Storage
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Call, Hold, Insert, Loop, View
+from ir_bridge.model.grid import FEW, Grid
 from ir_bridge.model.indices import Symbol
 from ir_bridge.model.places import Origin, Place, Root, contains, disjoint
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Plan, frame, next_window
@@ -46,7 +47,12 @@ def check_contents(plan: Plan, conducts: Conducts) -> None:
 
 
 def _combined(*states: Damaged) -> Damaged:
-    return {value: frozenset().union(*(s.get(value, ()) for s in states)) for state in states for value in state}
+    combined: Damaged = {}
+    for state in states:
+        for value, damages in state.items():
+            if (known := combined.setdefault(value, damages)) is not damages:
+                combined[value] = known | damages
+    return combined
 
 
 def _anywhere(damages: Iterable[Damage]) -> frozenset[Damage]:
@@ -62,6 +68,7 @@ class _Walker:
         roots = dict.fromkeys(place.root for place in plan.places.values())
         self.outside = [root for root in roots if root.origin in (Origin.FOREIGN, Origin.GLOBAL)]
         self.residents: dict[Root, dict[Value, None]] = defaultdict(dict)
+        self.grids: dict[Root, tuple[Grid[Damage], set[Damage]]] = defaultdict(lambda: (Grid(), set()))
         self.handed: dict[Op, list[tuple[Value, Value]]] = defaultdict(list)  # By the op that hands them over.
         self.entries: dict[Op, tuple[Damaged, dict[Root, Shares]]] = {}  # The state at the top of each loop so far.
         self.undefined: set[Value] = set()
@@ -93,6 +100,7 @@ class _Walker:
         root = self.places[value].root
         self.residents[root][value] = None
         self.storage.occupy(root)
+        self.aliases.occupy(root, True)
         if damages:
             self.damaged[value] = damages
         else:
@@ -107,6 +115,7 @@ class _Walker:
             self.damaged.pop(value, None)
             if not self.residents[root]:
                 self.storage.vacate(root)
+                self.aliases.occupy(root, False)
 
     def damages(self, value: Value) -> frozenset[Damage]:
         return self.damaged.get(value, frozenset())
@@ -115,7 +124,17 @@ class _Walker:
         part = part or self.places[value]
         if value not in self.damaged or value in self.undefined or 0 in (part.shape or ()) or hole is part:
             return []
-        return [damage for damage in self.damaged[value] if not damage.spares(part, hole)]
+        return [damage for damage in self.near(self.damaged[value], part) if not damage.spares(part, hole)]
+
+    def near(self, damages: frozenset[Damage], part: Place) -> frozenset[Damage]:
+        """Without most of those that lie elsewhere."""
+        if len(damages) <= FEW:
+            return damages
+        grid, known = self.grids[part.root]
+        for damage in damages - known:
+            grid.add(damage.place or part.root, damage)
+        known |= damages
+        return damages.intersection(grid.near(part))
 
     def read(self, op: Op, value: Value, part: Place | None = None, hole: Place | None = None) -> None:
         if harm := self.harm(value, part, hole):
@@ -134,14 +153,19 @@ class _Walker:
                     if self.lent.get(value, op) is not op and not all(s.misses(self.places[value]) for s in hits):
                         fault = f"overwrites a buffer that {name_of(self.lent[value])} has handed out"
                         raise rejection(self.plan, op, fault, culprit, value)
-                    self.damaged[value] = self.damages(value).union(
-                        Damage(s.place, op, culprit, None, s.stale) for s in hits
-                    )
+                    self.hurt(value, [Damage(s.place, op, culprit, None, s.stale) for s in hits])
         for root in self.storage.neighbours(place):
             for value in self.residents[root]:
                 if value in self.lent:
                     raise rejection(self.plan, op, "overwrites a buffer that has been handed out", culprit, value)
-                self.damaged[value] = self.damages(value) | {Damage(None, op, culprit)}
+                self.hurt(value, [Damage(None, op, culprit)])
+
+    def hurt(self, value: Value, damages: list[Damage]) -> None:
+        known = self.damages(value)
+        for damage in damages:  # A buffer that is lost as a whole cannot be lost any further.
+            is_whole = damage.place is None or damage.place is damage.place.root
+            if not (is_whole and any((d.place, d.stale) == (damage.place, damage.stale) for d in known)):
+                self.damaged[value] = known = known | {damage}
 
     def programs_writes(self, op: Op) -> None:
         """`restrict` vouches for the tensors that the program itself has in a memref, and for no other."""
@@ -218,20 +242,14 @@ class _Walker:
             carried, spare, following = (self.places[operand] for operand in op.operands)
             takes_turns = not any(self.aliases.overlap(following, place, True) for place in (carried, spare))
             if takes_turns and following is following.root and not self.aliases.overlap(carried, spare):
-                self.aliases.shares[root].pop(following.root, None)
+                self.aliases.separate(root, following.root)
         self.define(op.result, inherited)
 
     def define_merge(self, op: Op, value: Value, exact: bool = False) -> None:
         root = self.places[value].root
         assert op.block is not None
         if root.origin is Origin.MERGE and root.value is value:
-            shares = unite(
-                {root: {}}, *(self.aliases.hand_over([(root, source)], op.block) for source in root.sources)
-            )[root]
-            shares.pop(root, None)
-            if not exact:
-                shares = {other: frozenset(s._replace(exact=False) for s in found) for other, found in shares.items()}
-            self.aliases.define({root: shares})
+            self.aliases.define_choice(root, op.block, exact)
 
     def transfer(self, op: Op) -> None:
         source, target, window = self.plan.transfer(op)
@@ -330,6 +348,7 @@ class _Walker:
 
     def loop(self, op: Op) -> None:
         blocks = op.own_blocks
+        assert op.block is not None
         skipped = self.hand_over(op, op.results, op)
         entry = self.hand_over(op, blocks[0].arguments, op)
         self.retire(v for v in self.last_uses.get(op, ()) if v not in self.used_inside and v.owner is not op)
@@ -351,7 +370,7 @@ class _Walker:
             following = _combined(entry[0], aged), unite(entry[1], state[1])
             if following == entry:
                 return self.finish(op, exits)
-            entry = following
+            entry = following[0], self.aliases.spread(following[1], op.block)
 
 
 def _aged(damage: Damage, loop: Op) -> Damage:

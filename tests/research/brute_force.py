@@ -7,7 +7,7 @@ from bufferize import Options, Weights
 from bufferize.extract.bound import every_order
 from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import load, roomy
+from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
 
 EXACT = {"fixed-order": Options(without=["order"]), "free-peak": Options(cost=Weights(peak=0))}
@@ -26,20 +26,19 @@ def selections(problem):
 
 def all_plans(source, options, most=300_000):
     """For each placement, the module under each valid order. None if there are too many."""
-    with roomy():
-        bench = Bench.plan(load(source, "<input>", Stages()), options)
-        ((function, one),) = bench.planned.items()
-        problem = one.problem
-        if prod(len(decision.options) for decision in problem.decisions) > most:
+    bench = Bench.plan(load(source, "<input>", Stages()), options)
+    ((function, one),) = bench.planned.items()
+    problem = one.problem
+    if prod(len(decision.options) for decision in problem.decisions) > most:
+        return None
+    placements, moves = selections(problem), None
+    while moves != (moves := [move for move in problem.moves.values() if move]):
+        if len(placements) * 2 ** len(moves) > most // 100:
             return None
-        placements, moves = selections(problem), None
-        while moves != (moves := [move for move in problem.moves.values() if move]):
-            if len(placements) * 2 ** len(moves) > most // 100:
-                return None
-            orders = [{m.decision: m for m in some} for n in range(len(moves) + 1) for some in combinations(moves, n)]
-            outcomes = [[evaluate(problem, chosen | order) for order in orders] for chosen in placements]
-        valid = (next((o for o in row if isinstance(o, Solution)), None) for row in outcomes)
-        return [[bench.vary(function, o) for o in every_order(problem, one, most)] for one in valid if one]
+        orders = [{m.decision: m for m in some} for n in range(len(moves) + 1) for some in combinations(moves, n)]
+        outcomes = [[evaluate(problem, chosen | order) for order in orders] for chosen in placements]
+    valid = (next((o for o in row if isinstance(o, Solution)), None) for row in outcomes)
+    return [[bench.vary(function, o) for o in every_order(problem, one, most)] for one in valid if one]
 
 
 def cheapest(plans):
