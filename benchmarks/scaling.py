@@ -1,4 +1,4 @@
-"""Print how the command's time and resident memory grow: along each axis, with a model, its constants, and from nothing.
+"""Print how the command's time and memory grow: along each axis, with a model, its constants, and from nothing.
 
 Each figure is from a process of its own, with its imports. Needs Linux or macOS.
 """
@@ -174,7 +174,9 @@ def versions(size: int) -> str:
 
 def calls(size: int) -> str:
     """Each private function calls the next."""
-    links = [chain([update("%x1", "%x0"), call("%x2", f"@f{n + 1}", "%x1")], "%x2", f"private @f{n}") for n in range(size)]
+    links = [
+        chain([update("%x1", "%x0"), call("%x2", f"@f{n + 1}", "%x1")], "%x2", f"private @f{n}") for n in range(size)
+    ]
     last = chain([update("%x1", "%x0")], "%x1", f"private @f{size}")
     return "".join([chain([call("%x1", "@f0", "%x0")], "%x1"), *links, last])
 

@@ -1,4 +1,4 @@
-"""BufferSwap MLIR tensor programs into memref programs, through an e-graph."""
+"""Turn MLIR tensor programs into memref programs, through an e-graph."""
 
 from bufferize.options import Options, UsageError, Weights, Work
 from bufferize.pipeline.run import Result, bufferize

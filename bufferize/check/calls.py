@@ -1,7 +1,7 @@
 """What each function does with its tensors' buffers, from its own plan. No call may count on less."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bufferize.check.blame import rejection
@@ -9,7 +9,7 @@ from bufferize.check.memory import Memory, Target
 from ir_bridge.ir.attributes import string
 from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.model.behaviour import Access, Alias, BufferSwap, Call, Hold, Insert, Outcome, View
-from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import COPYING, Arena, Plan
 
 
@@ -82,7 +82,7 @@ class Conducts:
     def check_calls(self, plan: Plan) -> None:
         for op, call, callee in sorted(self.calls(plan), key=lambda entry: entry[0].number):
             if callee not in self._written:
-                self._written[callee] = callee.hosts((value for op in callee.running for value in callee.written(op)))
+                self._written[callee] = callee.hosts(value for op in callee.running for value in callee.written(op))
             for slot in _positions(callee, self._written[callee]) - {write.slot for write in call.writes}:
                 raise rejection(plan, op, "calls a function that overwrites its operand", op.operands[slot])
             returned = callee.function.body.terminator.operands

@@ -1,4 +1,4 @@
-"""BufferSwap an MLIR tensor program into a memref program."""
+"""Turn an MLIR tensor program into a memref program."""
 
 import argparse
 import json

@@ -66,7 +66,9 @@ def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     for op, usage in plan.function.usages.items():
         total = total.plus(usage, costs.runs[op.block] * (op in plan.running))
     sizes, profile = {one.host: one.size for one in made}, profile_of(lifetimes, made)
-    hosts = [plan.hosts([value] * value.buffered) if made else set() for value in plan.function.body.terminator.operands]
+    hosts = [
+        plan.hosts([value] * value.buffered) if made else set() for value in plan.function.body.terminator.operands
+    ]
     returned = tuple(max((sizes.get(host, 0) for host in some), default=0) for some in hosts)
     lent = {plan.host(root) for root, span in lifetimes.own.items() if span.escapes}.difference(*hosts)
     kept = sum(sizes.get(host, 0) for host in lent) + sum(usage.kept for usage in plan.function.usages.values())

@@ -68,10 +68,7 @@ def every_order(problem: Problem, solution: Solution, most: int) -> list[Solutio
         orders.append([[(a, b) for a, b in combinations(order, 2) if a.number > b.number] for order in found])
     if prod(map(len, orders)) > most:
         return None
-    inversions = (
-        sorted(chain(*some), key=lambda pair: pair[0].number) for some in product(*orders)
-    )  # As a replay does.
-    moves = (filter(None, (problem.move(*pair) for pair in pairs)) for pairs in inversions)
+    moves = (filter(None, (problem.move(*pair) for pair in chain(*some))) for some in product(*orders))
     outcomes = (evaluate(problem, unmoved | {move.decision: move for move in some}) for some in moves)
     return [outcome for outcome in outcomes if isinstance(outcome, Solution)]
 

@@ -61,7 +61,11 @@ def _evaluate(problem: Problem, chosen: Selection) -> Solution | list[Violation]
     accesses, aliasing = Accesses(problem, chosen, plan, timeline), Aliasing(placement, timeline)
     legality = Legality(accesses, aliasing, chosen)
     checks = legality.broken_promises, legality.layouts, legality.writes, legality.results, legality.loops
-    found = *(check() for check in checks), shared_memory(accesses, placement), find_conflicts(accesses, aliasing, schedule)
+    found = (
+        *(check() for check in checks),
+        shared_memory(accesses, placement),
+        find_conflicts(accesses, aliasing, schedule),
+    )
     violations, room = [], LEAST_REASONS + REASONS_PER_OPTION * len(chosen)
     for clash in chain(*found):
         violations.append(clash)

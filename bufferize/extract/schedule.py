@@ -88,7 +88,8 @@ class Schedule:
             while stack:
                 op = next(reversed(stack))
                 waits = self._waits.get(op, {})
-                missing = next((o for o in (*self.problem.dependences.of(op), *waits) if o not in done), None)
+                early = sorted(waits, key=lambda other: other.number)  # A replay lists its moves in another order.
+                missing = next((o for o in (*self.problem.dependences.of(op), *early) if o not in done), None)
                 if missing is None:
                     if op is not start:
                         self.pulled[op] = [reason for o in stack.values() if o for reason in self._reasons(o)]

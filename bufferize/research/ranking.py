@@ -69,8 +69,7 @@ class Ranking:
         while self._listing.rest < self._cheapest() and (visit := next(self._visits, None)):
             self.tick()
             orders = every_order(self.problem, visit[1], MOST_ORDERS)
-            plans = (priced(self.problem, s, self.options) for s in orders or [lower_peak(self.problem, visit[1])])
-            best = self._add(min(plans, key=lambda plan: (plan.price, plan.solution.cost)))
+            best = self._add(orders or [lower_peak(self.problem, visit[1])])
             self._lowest = min(self._lowest, visit[0] if orders is None and visit[0] < best.price else inf)
         self.proved &= self._first_price <= self._cheapest() <= min(self._lowest, self._listing.rest)
         return heappop(self._valid)[-1] if self._valid else None
@@ -80,7 +79,9 @@ class Ranking:
             heappop(self._valid)
         return self._valid[0][0] if self._valid else inf
 
-    def _add(self, plan: Priced) -> Priced:
+    def _add(self, orders: list[Solution]) -> Priced:
+        plans = (priced(self.problem, solution, self.options) for solution in orders)
+        plan = min(plans, key=lambda plan: (plan.price, plan.solution.cost))
         heappush(self._valid, (plan.price, plan.solution.cost, next(self._tickets), plan.solution))
         return plan
 
@@ -108,7 +109,7 @@ class Ranking:
             self._seen.add(key)
             outcome = evaluate(self.problem, chosen)
             if isinstance(outcome, Solution) and _outline(outcome) not in self._outlines:
-                self._add(priced(self.problem, outcome, self.options))
+                self._add((self.proved and every_order(self.problem, outcome, MOST_ORDERS)) or [outcome])
                 wanted -= 1
             else:
                 failures += 1

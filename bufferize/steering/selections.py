@@ -7,6 +7,7 @@ from bufferize.extract.evaluate import Solution, evaluate
 from bufferize.extract.problem import HELPERS, Decision, Node, Problem, Selection
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.graphs import post_order
+from ir_bridge.model.behaviour import Call
 
 BEFORE = "before:"
 
@@ -47,12 +48,19 @@ def restore(problem: Problem, names: Mapping[str, str]) -> Solution:
     """The plan that has these options, by the identifiers of their decisions. Nothing is optimized.
 
     A decision that is not named had no choice when the plan was made, so it takes the option that is always there.
+    Only across calls have the contents of a named buffer gained a choice since.
     """
-    decisions = named_decisions(problem)
+    decisions, function = named_decisions(problem), problem.function
+    has_calls = function.is_called or any(isinstance(op.behaviour, Call) for op in function.ops)
+
+    def is_missing(decision: Decision) -> bool:
+        held = decision.kind == "arrival" and len(decision.options) > 1 and not has_calls and decision.value
+        return bool(held and problem.identifier(problem.forms[held]) in names)
+
     chosen: Selection = {
         decision: max(decision.options, key=lambda option: option.safe)
         for decision in problem.decisions
-        if decision.kind not in ("order", "reach")
+        if decision.kind not in ("order", "reach") and not is_missing(decision)
     }
     for identifier, name in names.items():
         if function_of(identifier) == problem.function.label:

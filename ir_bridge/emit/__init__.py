@@ -1,4 +1,4 @@
-"""BufferSwap checked plans into memref IR."""
+"""Turn checked plans into memref IR."""
 
 from collections.abc import Callable
 from typing import Any

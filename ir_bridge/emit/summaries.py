@@ -1,6 +1,6 @@
 """What callers may know of a planned function."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ir_bridge.describe.functions import upstream
@@ -16,8 +16,8 @@ from ir_bridge.model.plan import BORROWING, Plan, lends
 def summarize(plan: Plan, unread: Collection[Value]) -> Summary:
     function = plan.function
     running = [op for op in plan.ops() if op in plan.running and op.behaviour]
-    written = plan.hosts((value for op in running for value in plan.written(op)))
-    lent = plan.hosts((value for op in running for value in lends(op) if outlives_call(plan, op)))
+    written = plan.hosts(value for op in running for value in plan.written(op))
+    lent = plan.hosts(value for op in running for value in lends(op) if outlives_call(plan, op))
     late = plan.hosts(_used_late(plan)) if function.is_called else set()
     parameters: list[Parameter | None] = []
     for value in function.body.arguments:

@@ -1,4 +1,4 @@
-"""BufferSwap plain objects back into a verified MLIR module."""
+"""Turn plain objects back into a verified MLIR module."""
 
 from typing import Any
 

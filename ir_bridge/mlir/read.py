@@ -1,4 +1,4 @@
-"""BufferSwap an MLIR module into plain objects."""
+"""Turn an MLIR module into plain objects."""
 
 from dataclasses import dataclass
 from typing import Any

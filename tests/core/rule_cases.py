@@ -98,7 +98,7 @@ CASES = {
         updated_pick("linalg.matvec ins(%w, %pick : !m, !v) outs(%zeros : !v)"),
     ),
     "discard": (
-        onto_read_only_init("linalg.fill ins(%f1 : f32) outs(%init : !v)"),
+        onto_read_only_init("linalg.softmax dimension(0) ins(%x : !v) outs(%init : !v)"),
         onto_read_only_init("linalg.matvec ins(%w, %x : !m, !v) outs(%init : !v)"),
     ),
     "equalities": (slice_of_insertion(offset=4), slice_of_insertion(offset=5)),

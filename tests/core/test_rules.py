@@ -15,7 +15,6 @@ def test_every_optional_rule_file_has_its_cases():
 
 
 def gain(ran, without):
-    """Slabs and the sharing of dead buffers come after extraction, so they show in the peak and not in the cost."""
     return without.statistics.cost - ran.statistics.cost, without.peak - ran.peak
 
 
@@ -80,14 +79,16 @@ def test_an_equality_and_a_placement_rule_remove_a_copy_only_together():
 
 
 def test_optimal_is_strictly_cheaper_than_greedy():
-    source = main("""(%a: !v WRITABLE, %b: !h, %at: index) -> (!v, !v)
-        %window = tensor.extract_slice %a[%at] [8] [1] : !v to !h
-        %sums = linalg.map ins(%b : !h) outs(%window : !h) (%new: f32, %old: f32) {
-          %sum = arith.addf %new, %old : f32
-          linalg.yield %sum : f32
+    source = main("""(%a: !v WRITABLE) -> (!v, !v, !v)
+        %r:3 = scf.for %i = %c0 to %c8 step %c1 iter_args(%x = %a, %y = %a, %z = %a) -> (!v, !v, !v) {
+          %marked = tensor.insert %f5 into %z[%c2] : !v
+          %rest = linalg.map ins(%z : !v) outs(%y : !v) (%new: f32, %old: f32) {
+            %difference = arith.subf %new, %old : f32
+            linalg.yield %difference : f32
+          }
+          scf.yield %rest, %marked, %x : !v, !v, !v
         }
-        %r = tensor.insert_slice %sums into %a[%at] [8] [1] : !h into !v
-        return %r, %a : !v, !v""")
+        return %r#0, %r#1, %r#2 : !v, !v, !v""")
     optimal, greedy = (checked(source, strategy=strategy) for strategy in ("optimal", "greedy"))
     assert optimal.statistics.cost < greedy.statistics.cost
     assert optimal.copied < greedy.copied

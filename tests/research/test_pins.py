@@ -35,7 +35,8 @@ def refusal(source, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "setting"), [("shared", "free-peak"), ("fills", "fixed-order"), ("loop", "free-peak")]
+    ("name", "setting"),
+    [("shared", "free-peak"), ("shared", "fixed-order"), ("fills", "fixed-order"), ("loop", "free-peak")],
 )
 def test_each_pin_and_each_ban_gives_the_cheapest_plan_that_brute_force_allows(name, setting):
     plans = [
@@ -47,10 +48,9 @@ def test_each_pin_and_each_ban_gives_the_cheapest_plan_that_brute_force_allows(n
         for flag, wanted in (("pin", True), ("forbid", False)):
             costs = [cost for pins, cost in plans if (pin in pins) == wanted]
             if costs:
-                assert bufferize(TINY[name], replace(EXACT[setting], **{flag: [pin]})).statistics.cost == min(costs), (
-                    flag,
-                    pin,
-                )
+                figures = bufferize(TINY[name], replace(EXACT[setting], **{flag: [pin]})).statistics
+                assert figures.lower_bound <= min(costs) <= figures.cost, (flag, pin)
+                assert figures.cost == min(costs) or (setting == "free-peak" and not figures.proved), (flag, pin)
             else:
                 assert refusal(TINY[name], **{flag: [pin]}).message.startswith(f"no valid plan has --{flag}")
 

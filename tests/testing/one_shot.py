@@ -3,7 +3,7 @@
 import os
 import re
 
-from ir_bridge import mlir
+from ir_bridge.mlir import bindings as mlir
 from ir_bridge.execute.reader import parse
 
 OPTIONS = (

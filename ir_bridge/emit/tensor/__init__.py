@@ -1,4 +1,4 @@
-"""BufferSwap checked plans into tensor IR that leads One-Shot Bufferize to the same buffers."""
+"""Turn checked plans into tensor IR that leads One-Shot Bufferize to the same buffers."""
 
 from collections.abc import Mapping
 from dataclasses import replace
