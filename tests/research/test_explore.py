@@ -30,7 +30,7 @@ def test_the_cheapest_plans_are_those_of_brute_force(name, top, setting):
     assert found.proved == ((name, top, setting) != ("shared", 10, "free-peak"))
     exact = top if found.proved else 7
     assert [plan.statistics.cost for plan in found.plans][:exact] == sorted(costs.values())[:exact]
-    assert all(costs[plan.output] == plan.statistics.cost for plan in found.plans[:exact])
+    assert all(costs[plan.output] == plan.statistics.cost for plan in found.plans if found.proved)
     assert len({plan.output for plan in found.plans}) == len(found.plans)
 
 

@@ -40,7 +40,10 @@ def refusal(source, **options):
 )
 def test_each_pin_and_each_ban_gives_the_cheapest_plan_that_brute_force_allows(name, setting):
     plans = [
-        ({f"{key}={d.option}" for key, d in plan.planner.entries.items()}, plan.statistics.cost)
+        (
+            {f"{key}={d.option}" for key, d in plan.planner.entries.items() if "/before:" not in key},
+            plan.statistics.cost,
+        )
         for row in all_plans(TINY[name], EXACT[setting])
         for plan in row
     ]

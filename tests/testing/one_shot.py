@@ -3,8 +3,8 @@
 import os
 import re
 
-from ir_bridge.mlir import bindings as mlir
 from ir_bridge.execute.reader import parse
+from ir_bridge.mlir import bindings as mlir
 
 OPTIONS = (
     "bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map allow-return-allocs-from-loops"

@@ -1,0 +1,46 @@
+"""The one price: what is printed is true of the output, across calls too."""
+
+import pytest
+from support import ROW, checked, function, main
+
+from bufferize import BufferizeError, Options, bufferize
+from bufferize.research import explain
+
+EXPONENTIAL = function("private @f(%x: !v) -> !v", "%r = linalg.exp ins(%x : !v) outs(%x : !v) -> !v\nreturn %r : !v")
+UPDATE = function("private @f(%x: !v) -> !v", "%r = tensor.insert %f1 into %x[%c0] : !v\nreturn %r : !v")
+CALLER = main("(%a: !v READ_ONLY) -> !v", "%r = func.call @f(%a) : (!v) -> !v\nreturn %r : !v")
+DELAY_LINE = main("""(%a: !v READ_ONLY) -> !v
+    %r:4 = scf.for %i = %c0 to %c8 step %c1 iter_args(%w = %a, %x = %a, %y = %a, %z = %a) -> (!v, !v, !v, !v) {
+      %new = arith.addf %w, %z : !v
+      scf.yield %new, %w, %x, %y : !v, !v, !v, !v
+    }
+    return %r#3 : !v""")
+
+
+def test_callee_spares_an_argument_that_its_caller_would_have_to_copy():
+    ran = checked(EXPONENTIAL + CALLER)
+    assert ran.copied == 0
+    assert ran.statistics.lower_bound <= checked(EXPONENTIAL + CALLER, strategy="copy-before-write").statistics.cost
+
+
+def test_explain_follows_a_copy_into_the_callee_that_causes_it():
+    entries = explain(UPDATE + CALLER, Options(strategy="greedy")).entries
+    (copy,) = (entry for entry in entries if entry.kind == "copy")
+    assert (copy.site.op, copy.callee_write.op) == ("func.call", "tensor.insert")
+
+
+def test_peak_counts_each_buffer_that_a_loop_hands_down():
+    ran = checked(DELAY_LINE)
+    assert ran.statistics.peak_bytes >= ran.peak > 2 * ROW
+    with pytest.raises(BufferizeError, match="found no plan"):
+        bufferize(DELAY_LINE, Options(memory_limit=2 * ROW))
+
+
+def test_rule_that_only_adds_options_never_raises_the_price(tmp_path):
+    (rules := tmp_path / "any.egg").write_text("""
+        (rule ((writes op h r) (may-move h) (tensor h kind) (writes earlier g v) (tensor v kind) (< v op))
+              ((union (Destination h) (Use (Into h v))))
+              :ruleset placement :name "any-earlier-buffer")""")
+    steps = (f"%x{n + 1} = linalg.matvec ins(%w, %x{n} : !m, !v) outs(%zeros : !v) -> !v" for n in range(8))
+    source = main("(%w: !m, %x0: !v) -> !v", "%zeros = tensor.splat %f0 : !v", *steps, "return %x8 : !v")
+    assert checked(source, rules=[rules]).statistics.cost <= checked(source).statistics.cost
