@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.settings import BoundaryLayout, Settings, UnknownLayout
@@ -38,6 +38,7 @@ class Work:
     allocations: int = 0
     extra_ops: int = 0  # Beyond the first, where one copy or fill becomes several.
     peak: int = 0  # The most bytes live at one time. It is priced per byte, on its own.
+    repeated: int = 0  # Scalar ops that a rewrite runs once more.
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,13 @@ class Weights:
     extra_ops: int = 256
     peak: int = 16
     spaces: Mapping[str, "Weights"] = field(default_factory=dict)
+    repeated: int = 8
 
     def __call__(self, work: Work) -> int:
         own = self.spaces.get(work.space or "0", self)
         moved = own.copied * work.copied + own.written * work.written + own.strided * work.strided
         held = own.allocated * work.allocated + own.allocations * work.allocations + own.peak * work.peak
-        return moved + held + own.extra_ops * work.extra_ops
+        return moved + held + own.extra_ops * work.extra_ops + own.repeated * work.repeated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,13 +67,14 @@ class Options(Settings):
     strategy: Strategy = "optimal"
     copy_before_write_in: Sequence[str] = ()  # Functions that take that strategy in any case.
     budget: float = 100  # Units of solver work per function; never seconds.
-    rules: Sequence[Path] = ()  # Further rule files.
+    rules: Sequence[Path | str] = ()  # Further rule files. A string that starts with ( or ; is the text of one.
+    rewrite: str | Sequence[str] = ()  # "fuse" and "recompute", or "none".
     without: Sequence[str] = ()  # Rule files or rules to drop.
     objective: Objective = "balanced"
     cost: Callable[[Work], int] | None = None  # In place of the objective's weights.
-    pin: Sequence[str] = ()  # Options that the plan must have, each as "decision=option".
+    pin: Sequence[str] | Mapping[str, Any] = ()  # Each as "decision=option"; or a result's plan, or a part of it.
     forbid: Sequence[str] = ()  # Options that it must lack.
-    replay: Path | None = None  # A saved plan, in place of a search.
+    replay: Path | Mapping[str, Any] | None = None  # A saved plan or a result's, in place of a search.
     memory_limit: int | None = None  # Bytes.
     strict: bool = False  # A warning is an error.
     arena: bool = True
@@ -91,6 +94,14 @@ class Options(Settings):
         for name in ("rules", "without", "pin", "forbid", "dialects", "ops", "copy_before_write_in"):
             if isinstance(getattr(self, name), (str, Path)):
                 raise UsageError(f"{name} takes a list of strings")
+        if unknown := set(self.rewrites) - {"fuse", "recompute", "none"}:
+            raise UsageError(f"a rewrite must be fuse, recompute or none, not '{min(unknown)}'")
+        if "none" in self.rewrites and len(self.rewrites) > 1:
+            raise UsageError("--rewrite=none excludes every other rewrite")
+        if self.rewrites and "none" not in self.rewrites and (self.emit != "memref" or self.dialects):
+            raise UsageError("rewrites need all ops to be bufferized, and emitted as memrefs")
+        if self.stack_limit < 0:
+            raise UsageError("the stack limit cannot be negative")
         self._check_combinations()
         if not self.budget >= 0:
             raise UsageError("the budget cannot be negative")
@@ -100,7 +111,7 @@ class Options(Settings):
             raise UsageError(f"the alignment must be a power of two, not {self.alignment}")
 
     def _check_combinations(self) -> None:
-        if self.replay and (self.pin or self.forbid):
+        if self.is_replay and (self.pin or self.forbid):
             raise UsageError("a replay fixes every decision, so it takes no pins")
         if self.print_conflicts and self.emit != "analysis":
             raise UsageError("--print-conflicts needs --emit=analysis")
@@ -115,6 +126,15 @@ class Options(Settings):
             raise UsageError(f"--emit={self.emit} has no memrefs to pass or to normalize")
         if self.workspace_arg and not self.arena:
             raise UsageError("--workspace-arg passes the arena, so it excludes --no-arena")
+
+    @property
+    def rewrites(self) -> tuple[str, ...]:
+        names = self.rewrite.split(",") if isinstance(self.rewrite, str) else self.rewrite
+        return tuple(sorted({name.strip() for name in names} - {""}))
+
+    @property
+    def is_replay(self) -> bool:
+        return self.replay is not None
 
     def donates(self, function: str, position: int) -> bool:
         return self.donate == "all" or any(entry in (position, f"{function}:{position}") for entry in self.donate)

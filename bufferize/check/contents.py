@@ -179,9 +179,9 @@ class _Walker:
         self, op: Op, written: tuple[Value, Place], other: tuple[Value, Place], same_is_fine: bool = False
     ) -> None:
         """What one op writes, against something else that it reads or writes."""
-        if self.aliases.overlap(written[1], other[1], same_is_fine) or self.storage.collide(
-            written[1].root, other[1].root
-        ):
+        collides = self.storage.collide(written[1].root, other[1].root)
+        collides = collides and not (same_is_fine and self.storage.coincide(written[1], other[1]))
+        if collides or self.aliases.overlap(written[1], other[1], same_is_fine):
             raise rejection(self.plan, op, "overwrites one of its own operands", written[0], other[0])
 
     def block(self, block: Block) -> None:
@@ -266,7 +266,9 @@ class _Walker:
             arrived = frozenset() if kind in FILLING or source is None or source in self.undefined else lost
             if isinstance(op.behaviour, Insert) and arrived:
                 raise rejection(self.plan, op, "does not insert its piece", source)
-        if isinstance(op.behaviour, Insert) and op.results and window and not window.takes_all(target.shape):
+        keeps_rest = isinstance(op.behaviour, Insert) and op.results and window and not window.takes_all(target.shape)
+        inherited = frozenset(self.harm(target, hole=place) if keeps_rest else ())  # A later insertion may mend it.
+        if inherited and target in self.function.watched:
             self.read(op, target, hole=place)
         for part in [place.view(box) for box in frame(hole, target)] if hole else [place] * bool(self.plan.written(op)):
             if source and kind in (Kind.COPY, Kind.COPY_AROUND):
@@ -279,7 +281,7 @@ class _Walker:
         if isinstance(op.behaviour, Hold):
             self.define(target, arrived | lost if hole else arrived)
         elif op.results:
-            self.define(op.result)
+            self.define(op.result, inherited)
 
     def access(self, op: Op, access: Access) -> None:
         reads = [(r.slot, op.operands[r.slot], r.part) for r in access.reads if r.contents]

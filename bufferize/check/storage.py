@@ -24,7 +24,10 @@ class Storage:
             else:
                 room = product(host.shape or ()) - product(root.shape or ())
                 fits = isinstance(room, int) and room >= 0 and host.value.tensor.element == root.value.tensor.element
-            if not fits or root.value.space != (host.space if isinstance(host, Arena) else host.value.space):
+            is_moved = isinstance(host, Arena) and suballocation.rule  # A rule may choose its memory space.
+            if not fits or not (
+                is_moved or root.value.space == (host if isinstance(host, Arena) else host.value).space
+            ):
                 return root
         return None
 
@@ -49,6 +52,14 @@ class Storage:
                     if max(start, other_start) < min(end, other_end):
                         return True
         return False
+
+    def coincide(self, a: Place, b: Place) -> bool:
+        """Whether each element of one has the very bytes of that element of the other."""
+        is_whole = all(view.only_reshapes for place in (a, b) for view in place.chain()) and a.shape == b.shape
+        is_packed = all(
+            isinstance(self.plan.host(root), Arena) and root not in self.plan.slab_buffers for root in (a.root, b.root)
+        )
+        return is_whole and is_packed and self._range(a.root) == self._range(b.root)
 
     def _shared(self, root: Root) -> list[Root]:
         if root not in self._roots:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from bufferize.check.blame import rejection
 from bufferize.check.congruence import Congruence
 from bufferize.check.elements import Claim, called, compare
+from bufferize.check.rewrites import check_rewrites
 from ir_bridge.ir.errors import Rejection
 from ir_bridge.model.behaviour import Insert, Spelled
 from ir_bridge.model.plan import FILLING, STAND_INS, Kind, Plan, Primitive, next_window
@@ -15,7 +16,9 @@ def check_values(plan: Plan) -> list[Rejection]:
 
     Contents that a plan takes as undefined are left to the check of buffers, which lets no op read them.
     """
-    claims, undecided = dict(_claims(plan)), []
+    function = plan.function
+    doubts = check_rewrites(function) if function.doubts is None else function.doubts
+    claims, undecided = dict(_claims(plan)), list(doubts.values())
     congruence = Congruence(plan.function)
     while claims and congruence.refine():
         claims = {choice: claim for choice, claim in claims.items() if not congruence.proves(claim)}

@@ -31,13 +31,23 @@ def run(arguments: argparse.Namespace) -> int:
     entries = [entry for entry in explanation.entries if arguments.only in (None, entry.kind)][: arguments.top]
     if arguments.json:
         figures = asdict(explanation.statistics)
-        print(json.dumps({"version": JSON_VERSION, "entries": [*map(asdict, entries)], "statistics": figures}))
+        lists = {"entries": entries, "rewrites": explanation.rewrites, "idle_rules": explanation.idle_rules}
+        rows = {name: [*map(asdict, items)] for name, items in lists.items()}  # type: ignore[call-overload]
+        print(json.dumps({"version": JSON_VERSION, **rows, "statistics": figures}))
         return 0
     print(_summary(explanation))
+    for used in explanation.rewrites:
+        print(f"\n{used.location}: rewrite of '{used.op}'")
+        print(f"  decision: {used.identifier}={used.rule}, by rule {', '.join(used.rules)}\n  why:      {used}")
     for entry in entries:
         print("", *_lines(entry), sep="\n")
     if hidden := len(explanation.entries) - len(entries):
         print(f"\n{hidden:,} more not shown")
+    for number, idle in enumerate(explanation.idle_rules):
+        print(
+            "\n" * (not number)
+            + f"rule '{idle.rule}' fired {counted(idle.fired, 'time')} and was never chosen: {idle.reason}"
+        )
     return 0
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bufferize.cost.lifetimes import OWN, Lifetimes, live_bytes
-from bufferize.cost.work import CostModel
+from bufferize.cost.work import CostModel, repeated_work
 from bufferize.options import Work
 from ir_bridge.model.behaviour import Access
 from ir_bridge.model.function import Usage
@@ -32,6 +32,7 @@ def allocations(lifetimes: Lifetimes, suballocations: Suballocations) -> list[Al
             first, last = (op.ancestor(host.block) for op, _ in (span.first, span.last))
             start = min(span.start, timeline.starts[first]) if first else span.start
             end = max(span.end, timeline.ends[last]) if last else span.end
+            end = timeline.length if isinstance(host, Arena) and host.on_stack else end
             size = host.size if isinstance(host, Arena) else lifetimes.spans[host].size
             known = found.setdefault(host, Allocation(host, start, end, size))
             known.start, known.end = min(known.start, start), max(known.end, end)
@@ -57,6 +58,7 @@ def working(plan: Plan) -> Iterator[Primitive]:
 def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     made = allocations(lifetimes, plan.suballocations)
     works = [work for primitive in working(plan) if (work := costs.work(primitive))]
+    works += [Work(op.result.space, repeated=count * costs.runs[op.block]) for op, count in repeated_work(plan)]
     for host, size in ((one.host, one.size) for one in made if one.host is not plan.workspace):
         if isinstance(host, Arena):
             works.append(costs.allocation(host.space, host.block, size))

@@ -30,6 +30,8 @@ class Culprits:
 
     def rules(self, rejection: Rejection, functions: list[Function]) -> list[str]:
         """Those behind the suspect choices. Failing that, those that change what is derived for the module at all."""
+        if not rejection.terms and (named := [rule for rule in rejection.rules if rule in self.own]):
+            return named  # A rewrite knows the rules that made it.
         suspects = [function for function in functions if function.label == rejection.function]
         for scope, terms in ((suspects, rejection.terms), (suspects, None), (functions, None)) if self.own else ():
 

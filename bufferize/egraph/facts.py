@@ -10,6 +10,7 @@ from ir_bridge.model.behaviour import (
     Alias,
     Branch,
     BufferSwap,
+    Call,
     Constant,
     Foreign,
     Hold,
@@ -40,6 +41,8 @@ def encode(function: Function) -> Facts:
         encoder.op(op)
     for value in function.tensors:
         encoder.tensor(value)
+    if function.settings.stack_limit:
+        encoder.add("stack-limit", min(function.settings.stack_limit, 2**62))
     return encoder.facts
 
 
@@ -172,11 +175,16 @@ class _Encoder:
                 self.add("updates-pointwise", held)
             for read in access.reads:
                 given = op.operands[read.slot]
-                if read.slot in write.pointwise and (given.tensor.element, given.space) == (
-                    held.tensor.element,
-                    held.space,
-                ):
-                    self.add("reads-pointwise", held, read.slot, given)
+                if read.slot in write.pointwise and given.space == held.space:
+                    if given.tensor.element == held.tensor.element:
+                        self.add("reads-pointwise", held, read.slot, given)
+                    elif given.tensor.element.size == held.tensor.element.size is not None:
+                        self.add("converts-pointwise", held, given)
+        for result, outcome in (
+            zip(op.results, access.summary.outcomes, strict=True) if isinstance(access, Call) else ()
+        ):
+            if outcome and outcome.is_argument is not None:
+                self.add("returns-in", result, op.operands[outcome.is_argument])
         if access.fill:
             self.add("fills", op.result, self.scalar(access.fill))
         if access.remap:

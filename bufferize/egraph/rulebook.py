@@ -1,22 +1,25 @@
 """Load the rule files, and make each rule record its name on what it offers."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from bufferize.egraph import native as bindings
+from bufferize.egraph.questions import questions
 from bufferize.options import UsageError
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
 from ir_bridge.model.plan import Kind
 
-FOLDERS = ("core", "placement", "permissions")  # Those of `targets` are added for one form of output.
-SCHEDULE = "schedule"
-REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts")
+FOLDERS = ("core", "rewrites", "placement", "permissions")  # Those of `targets` are added for one form of output.
+SCHEDULE, TERMS, REWRITES = "schedule", "terms", "rewrites"
+REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts", TERMS)
+PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab", "Retype", "OnStack", "InArena", "OnHeap", "InSpace")
 _RECORDS = {"Use": "offered-by", "permit": "permitted-by"}
+_OFFERS = {name: f"{name}-by" for name in ("becomes", "becomes-too", "becomes-after")}
 _LATER_FIELDS = ("eval_mode", "no_decomp", "include_subsumed")  # Of a rule, since egglog 14.
 # The other commands run a schedule, print or touch files, outside every limit.
 _DECLARATIONS = "ActionCommand AddRuleset Constructor Datatype Datatypes FunctionCommand Relation Sort"
@@ -47,6 +50,7 @@ class Rule:
     file: RuleFile
     line: int
     reason: str  # The comment above it.
+    ruleset: str = ""
 
 
 @dataclass(eq=False)
@@ -54,17 +58,23 @@ class Rulebook:
     commands: list[tuple[RuleFile, Any]]
     rules: dict[str, Rule]
     rulesets: list[str]
+    rewriting: list[tuple[RuleFile, Any]] = field(default_factory=list)  # The commands of the e-graph of terms.
 
 
-def rule_files(extra: Iterable[Path] = ()) -> tuple[RuleFile, ...]:
+def rule_files(extra: Iterable[Path | str] = ()) -> tuple[RuleFile, ...]:
     shipped = {
         entry.name.removesuffix(".egg"): (f"rules/{folder}/{entry.name}", entry.read_text(encoding="utf-8"))
         for folder in FOLDERS
+        if (files("bufferize.rules") / folder).is_dir()
         for entry in (files("bufferize.rules") / folder).iterdir()
         if entry.name.endswith(".egg")
     }
     found = [RuleFile(name, *shipped[name], True) for name in dict.fromkeys([*REQUIRED, *sorted(shipped)])]
-    for path in map(Path, extra):
+    for number, entry in enumerate(extra, 1):
+        if isinstance(entry, str) and entry.lstrip().startswith(("(", ";")):
+            found.append(RuleFile(f"rules{number}", f"<rules {number}>", entry, False))
+            continue
+        path = Path(entry)
         try:
             found.append(RuleFile(path.stem, str(path), path.read_text(encoding="utf-8-sig"), False))
         except (OSError, UnicodeDecodeError) as error:
@@ -81,20 +91,23 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
             commands: list[Any] = parser.parse_program(file.text, file.path)
         except bindings.EggSmolError as error:
             raise rule_error(file, error) from None
+        rulesets = {command.rule.ruleset for command in commands if isinstance(command, bindings.RuleCommand)}
+        target = book.rewriting if REWRITES in rulesets else book.commands
         for command in commands:
             if file.shipped and file.name == SCHEDULE:  # Each step is (saturate (run ruleset)).
                 book.rulesets += [step.args[0].args[0].name for step in command.args]
             elif isinstance(command, bindings.RuleCommand):
-                rule = _describe(command.rule, file, book)
+                rule = _describe(command.rule, file, book, [REWRITES] if REWRITES in rulesets else book.rulesets)
                 known[rule.name] = file
                 if dropped.isdisjoint((rule.name, file.name)):
                     book.rules[rule.name] = rule
-                    book.commands.append((file, _recording(command.rule, file)))
+                    target += [(file, made) for made in _commands(command.rule, file)]
             elif isinstance(command, (bindings.RewriteCommand, bindings.BiRewriteCommand)):
                 where = _location(file, command.rewrite.span)
                 raise BufferizeError("a rewrite has no name", where, 'write it as (rule (…) ((union …)) :name "…")')
             elif type(command).__name__ in _DECLARATIONS.split():
-                book.commands.append((file, command))
+                target.append((file, command))
+                _check_constructor(command, commands, file)
             else:
                 where = _location(file, getattr(command, "span", None) or _schedule_span(command))
                 raise BufferizeError("a rule file can only hold declarations, facts and rules", where)
@@ -107,7 +120,7 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
 
 
 def _location(file: RuleFile, span: Any) -> SourceLocation:
-    before = file.text.encode()[: getattr(span, "i", 0)].decode(errors="replace")
+    before = file.text.encode()[: getattr(span, "i", 0)].decode(errors="becomes")
     return SourceLocation(file.path, before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1)
 
 
@@ -115,15 +128,18 @@ def _schedule_span(command: Any) -> Any:
     return command.schedule.span if isinstance(command, bindings.RunSchedule) else None
 
 
-def _describe(rule: Any, file: RuleFile, book: Rulebook) -> Rule:
+def _describe(rule: Any, file: RuleFile, book: Rulebook, rulesets: list[str]) -> Rule:
     where = _location(file, rule.span)
     if not rule.name or rule.name.startswith("(rule"):
         raise BufferizeError("this rule has no name", where, 'add :name "what-it-does"')
     if rule.name in book.rules:
         raise BufferizeError(f"{book.rules[rule.name].file.path} has a rule named '{rule.name}' already", where)
     if not file.shipped:
-        if rule.ruleset not in book.rulesets:
-            hint = f"give it a :ruleset, one of {', '.join(book.rulesets)}"
+        if rule.ruleset in book.rulesets and rule.ruleset not in rulesets:
+            hint = "rewrites have a vocabulary of their own, so give them a file of their own"
+            raise BufferizeError(f"rule '{rule.name}' places buffers, in a file of rewrites", where, hint)
+        if rule.ruleset not in rulesets:
+            hint = f"give it a :ruleset, one of {', '.join([*book.rulesets, REWRITES])}"
             raise BufferizeError(f"rule '{rule.name}' is in no ruleset that runs", where, hint)
         _check_offers(rule, file)
     comment: list[str] = []
@@ -131,7 +147,16 @@ def _describe(rule: Any, file: RuleFile, book: Rulebook) -> Rule:
         if not line.startswith(";"):
             break
         comment.insert(0, line.lstrip("; ").strip())
-    return Rule(rule.name, file, where.line, " ".join(comment))
+    return Rule(rule.name, file, where.line, " ".join(comment), rule.ruleset)
+
+
+def _check_constructor(command: Any, commands: list[Any], file: RuleFile) -> None:
+    """A term of a user's own is only a step on the way, so some rule must match it."""
+    if isinstance(command, bindings.Constructor) and command.schema.output == "Term" and not file.shipped:
+        premises = (str(premise) for c in commands if isinstance(c, bindings.RuleCommand) for premise in c.rule.body)
+        if not any(re.search(rf"\({re.escape(command.name)}[ )]", premise) for premise in premises):
+            hint = "add a rule that replaces it by terms of rules/core/terms.egg"
+            raise BufferizeError(f"the emitter does not know {command.name}", _location(file, command.span), hint)
 
 
 def _check_offers(rule: Any, file: RuleFile) -> None:
@@ -139,6 +164,12 @@ def _check_offers(rule: Any, file: RuleFile) -> None:
     for action in rule.head:
         sides = (action.lhs, action.rhs) if isinstance(action, bindings.Union) else ()
         calls = {side.name: side for side in sides if isinstance(side, bindings.Call)}
+        for call in (calls.get("Use"), getattr(action, "expr", None)):
+            known = {"Use": _KINDS, "permit": PERMISSIONS}.get(getattr(call, "name", ""))
+            for made in call.args if call and known else ():
+                if isinstance(made, bindings.Call) and known and made.name not in known:
+                    hint = "rules/core/vocabulary.egg has all that it knows"
+                    raise BufferizeError(f"the emitter does not know {made.name}", _location(file, made.span), hint)
         for decision in calls.keys() & OPTIONS_OF.keys() if "Use" in calls else ():
             for option in calls["Use"].args:
                 if isinstance(option, bindings.Call) and option.name in set(_KINDS) - set(OPTIONS_OF[decision]):
@@ -149,8 +180,16 @@ def _check_offers(rule: Any, file: RuleFile) -> None:
                     )
 
 
-def _recording(rule: Any, file: RuleFile) -> Any:
-    head = list(rule.head)
+def _commands(rule: Any, file: RuleFile) -> Iterator[Any]:
+    later = [getattr(rule, name) for name in _LATER_FIELDS if hasattr(rule, name)]
+    asking = questions(rule) if rule.ruleset == REWRITES else ()
+    for number, (head, body) in enumerate([(_recording(rule, file), rule.body), *asking]):
+        name = f"{rule.name} asks {number}" if number else rule.name
+        yield bindings.RuleCommand(bindings.Rule(rule.span, head, body, name, rule.ruleset, *later))
+
+
+def _recording(rule: Any, file: RuleFile) -> list[Any]:
+    head, records = list(rule.head), _OFFERS if rule.ruleset == REWRITES else _RECORDS
     name = bindings.Lit(rule.span, bindings.String(rule.name))
     for position, action in enumerate(rule.head):
         if isinstance(action, bindings.Panic) and not file.shipped:
@@ -158,12 +197,9 @@ def _recording(rule: Any, file: RuleFile) -> Any:
             head[position] = bindings.Panic(action.span, f"{where}: rule '{rule.name}': {action.msg}")
         is_union = isinstance(action, bindings.Union)
         for term in (action.lhs, action.rhs) if is_union else (getattr(action, "expr", None),):
-            if isinstance(term, bindings.Call) and term.name in _RECORDS:
-                head.append(
-                    bindings.Expr_(rule.span, bindings.Call(rule.span, _RECORDS[term.name], [*term.args, name]))
-                )
-    later = [getattr(rule, name) for name in _LATER_FIELDS if hasattr(rule, name)]
-    return bindings.RuleCommand(bindings.Rule(rule.span, head, rule.body, rule.name, rule.ruleset, *later))
+            if isinstance(term, bindings.Call) and term.name in records:
+                head.append(bindings.Expr_(rule.span, bindings.Call(rule.span, records[term.name], [*term.args, name])))
+    return head
 
 
 def rule_error(file: RuleFile, error: Any) -> BufferizeError:

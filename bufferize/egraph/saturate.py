@@ -1,7 +1,7 @@
 """Run the rules on a function's facts, and read the e-graph back as plain data."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,12 +13,11 @@ from typing import Any
 
 from bufferize.egraph import native as bindings
 from bufferize.egraph.facts import Facts
-from bufferize.egraph.rulebook import Rulebook, RuleFile, load, rule_error
+from bufferize.egraph.rulebook import PERMISSIONS, Rulebook, RuleFile, load, rule_error
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.plan import Kind, Term
 
 DECISIONS = ("Destination", "Arrival", "Form", "Reaches")
-PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab")
 CONSTRAINTS = ("requires", "needs", "excludes", "competes", "impossible", "conflict")
 # A user's rule may take this many matches and iterations per fact before it counts as never saturating.
 MATCHES_PER_FACT, SPARE_MATCHES, SPARE_ITERATIONS = 200, 200_000, 1000
@@ -36,9 +35,9 @@ class Saturated:
 class Engine:
     """An e-graph with the rules compiled, which serves one function after another."""
 
-    def __init__(self, book: Rulebook) -> None:
+    def __init__(self, book: Rulebook, commands: list[tuple[RuleFile, Any]] | None = None) -> None:
         self.book, self.egraph, self.lock = book, bindings.EGraph(), Lock()
-        for file, command in book.commands:
+        for file, command in book.commands if commands is None else commands:
             try:
                 self.egraph.run_program(command)
             except bindings.EggSmolError as error:
@@ -49,31 +48,37 @@ class Engine:
         return self.egraph.run_program(*self.egraph.parse_program(program))
 
     @contextmanager
-    def saturated(self, facts: Facts) -> Iterator[Counter[str]]:
-        """While the context lasts, `egraph` holds this function. Gives each rule's number of matches."""
+    def scope(self) -> Iterator[None]:
+        """While it lasts, `egraph` serves one function."""
         with self.lock:
             self.run("(push)")
             try:
-                self._load(facts)
-                yield self._saturate(sum(map(len, facts.rows.values())))
+                yield
             except bindings.EggSmolError as error:
                 engine.cache_clear()
                 raise BufferizeError(f"the rules failed: {error.context.strip().splitlines()[-1]}") from None
             finally:
                 self.run("(pop)")
 
-    def _load(self, facts: Facts) -> None:
+    @contextmanager
+    def saturated(self, facts: Facts) -> Iterator[Counter[str]]:
+        """Gives each rule's number of matches."""
+        with self.scope():
+            self.load(facts.rows)
+            self.run_rules(self.book.rulesets, sum(map(len, facts.rows.values())), fired := Counter[str]())
+            yield self.counted(fired)
+
+    def load(self, tables: Mapping[str, list[tuple[int, ...]]]) -> None:
         # As program text, facts would need quadratic memory.
         with TemporaryDirectory() as folder:
             span = bindings.RustSpan("facts", 0, 0)
-            for relation, rows in facts.rows.items():
+            for number, (relation, rows) in enumerate(tables.items()):
                 line = "\t".join(["%d"] * len(rows[0])) + "\n"
-                (path := Path(folder, relation)).write_text("".join([line % row for row in rows]))
+                (path := Path(folder, str(number))).write_text("".join([line % row for row in rows]))
                 self.egraph.run_program(bindings.Input(span, relation, str(path)))
 
-    def _saturate(self, size: int) -> Counter[str]:
-        fired: Counter[str] = Counter()
-        for ruleset in self.book.rulesets:
+    def run_rules(self, rulesets: list[str], size: int, fired: Counter[str]) -> None:
+        for ruleset in rulesets:
             if self.trusted:
                 fired.update(self.run(f"(run-schedule (saturate (run {ruleset})))")[0].report.num_matches_per_rule)
                 continue
@@ -87,11 +92,13 @@ class Engine:
                 rule = max(own, key=lambda rule: (report.num_matches_per_rule.get(rule.name, 0), fired[rule.name]))
                 message = f"rule '{rule.name}' does not saturate: stopped after {fired[rule.name]:,} matches"
                 raise BufferizeError(message, f"{rule.file.path}:{rule.line}:1")
+
+    def counted(self, fired: Counter[str]) -> Counter[str]:
         return Counter({name: count for name, count in fired.items() if count and name in self.book.rules})
 
     def saturate(self, facts: Facts) -> Saturated:
         with self.saturated(facts) as fired:
-            return _Reader(self.egraph).read(fired)
+            return _Reader(self).read(fired)
 
 
 @lru_cache(maxsize=4)
@@ -100,8 +107,8 @@ def engine(sources: tuple[RuleFile, ...], without: tuple[str, ...]) -> Engine:
 
 
 class _Reader:
-    def __init__(self, egraph: Any) -> None:
-        self.egraph, self.functions = egraph, egraph.freeze().functions
+    def __init__(self, engine: Engine) -> None:
+        self.egraph, self.functions, self.rules = engine.egraph, engine.egraph.freeze().functions, engine.book.rules
         self.terms: dict[str, dict[Any, Term]] = {"Option": {}, "Decision": {}, "Permission": {}}
 
     def rows(self, name: str) -> list[tuple[Term, Any]]:
@@ -121,6 +128,10 @@ class _Reader:
                 result.options.setdefault(decision, []).append(option)
         for relation in ("offered-by", "permitted-by"):
             for (term, rule), _ in self.rows(relation):
+                if term is None:
+                    where = self.rules[rule]
+                    message = f"rule '{rule}' uses a constructor that the emitter does not know"
+                    raise BufferizeError(message, f"{where.file.path}:{where.line}:1")
                 result.rules.setdefault(term, []).append(rule)
         result.constraints = {name: sorted(columns for columns, _ in self.rows(name)) for name in CONSTRAINTS}
         result.unread = {number for (number,), read in self.rows("is-read") if not self.egraph.value_to_bool(read)}

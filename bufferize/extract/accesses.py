@@ -10,6 +10,7 @@ from ir_bridge.model.places import Origin, Place, Root
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, STAND_INS, Kind, Plan, frame, next_window
 
 FOREIGN_WRITE = -1000  # The slot of a write that is not ours to place.
+MOST_HOLES = 4
 
 
 @dataclass(slots=True)
@@ -20,7 +21,7 @@ class Event:
     place: Place
     reasons: tuple[Node, ...]  # Under these options it happens.
     slot: int = -1
-    hole: Place | None = None  # A read does not need this part.
+    holes: tuple[Place, ...] = ()  # A read does not need these parts.
     pointwise: tuple[int, ...] = ()  # A write may share its place with these slots.
     lender: Op | None = None  # The op that handed out the memref through which it is read.
     is_rewritten: bool = False  # A read needs what the program has put there itself, and no earlier contents.
@@ -72,12 +73,12 @@ class Accesses:
         if kind in COPYING or kind in FILLING:
             for part in [place.view(box) for box in frame(next_window(op), target)] if kind in AROUND else [place]:
                 tolerated = (-1,) * (kind is Kind.SHIFT)
-                self.writes.append(Event(op, self.timeline.starts[op], target, part, reasons, 1, None, tolerated))
+                self.writes.append(Event(op, self.timeline.starts[op], target, part, reasons, 1, (), tolerated))
                 self.copies.setdefault(op, []).append(self.writes[-1])
         if source and (kind in COPYING or (kind is Kind.ALREADY_THERE and not is_hold)):
             always_reads = not is_hold and all(option.source is source for option in self.problem.arrivals[op].options)
             read = self._read(op, source, (self.problem.runs[op],) if always_reads else reasons)
-            read.hole = read.place.view(next_window(op)) if kind in AROUND else None
+            read.holes = (read.place.view(next_window(op)),) if kind in AROUND else ()
         elif is_hold and source and kind is Kind.ALREADY_THERE:
             self._inherit(target, source)
         elif is_hold and kind not in FILLING:
@@ -88,9 +89,29 @@ class Accesses:
         self._transfer(op, (self.arrivals[op],))
         if op.results and insert.window:
             read = self._read(op, op.operands[1], (runs,))
-            read.slot, read.hole = 1, read.place.view(insert.window)
+            read.slot, read.holes = 1, (read.place.view(insert.window),)
+            self._add_later_windows(op, read)
         if not insert.exclusive and op.source:
             self._clobber(op, op.source, self.plan.places[op.operands[1]].root)
+
+    def _add_later_windows(self, op: Op, read: Event) -> None:
+        """Insertions that follow in the same buffer need nothing of their windows either."""
+        uses = self.plan.function.uses
+        while (
+            len(read.holes) < MOST_HOLES and len(uses[op.result]) == 1 and op.result not in self.plan.function.watched
+        ):
+            hold = uses[op.result][0][0]
+            user = hold.behaviour.user if isinstance(hold.behaviour, Hold) else None
+            if not (
+                user in self.plan.running and user and user.block is op.block and user.results and user.name == "insert"
+            ):
+                return
+            if user.operands[1] is not hold.result or not (window := user.behaviour.window):  # type: ignore[attr-defined]
+                return
+            if self.plan.arrivals[hold].kind is not Kind.ALREADY_THERE:
+                read.reasons += (self.arrivals[hold],)
+                return
+            read.holes, op = (*read.holes, read.place.view(window)), user
 
     def _access(self, op: Op, access: Access) -> None:
         runs, time = (self.problem.runs[op],), self.timeline.ends[op]
@@ -101,7 +122,7 @@ class Accesses:
         for write in access.writes:
             held = op.operands[write.slot]
             place = self.plan.places[held].part(write.part)
-            self.writes.append(Event(op, time, held, place, runs, write.slot, None, write.pointwise))
+            self.writes.append(Event(op, time, held, place, runs, write.slot, (), write.pointwise))
             form = self.plan.forms[held]
             if form.kind is Kind.OVERWRITE and write.covers:  # The rule vouches for it, and the checker verifies that.
                 vouched = [slot for slot, operand in enumerate(op.operands) if operand is form.source]

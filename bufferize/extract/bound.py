@@ -1,6 +1,6 @@
 """Lower bounds on the price: without a search, and by listing the selections from the lowest bound up."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import chain, combinations, islice, product
 from math import inf, prod
 
@@ -14,16 +14,17 @@ from ir_bridge.model.behaviour import Hold, Insert
 VISIT_WORK = 0.1  # Units of the budget for each selection, outside the solver.
 
 
-def least_work(problem: Problem, for_any_callee: bool) -> int:
+def least_work(problem: Problem, for_any_callee: bool, ops: Container[Op] | None = None) -> int:
     """What moves cost at the least depends on what the callees do, and what the ops compute does not."""
-    certain = [decision for decision in problem.decisions if decision.certain]
+    certain = [decision for decision in problem.decisions if decision.certain and (ops is None or decision.op in ops)]
     counted = (d for d in certain if not (for_any_callee and isinstance(d.op.behaviour, (Hold, Insert))))
     return sum(min(option.price for option in decision.options) for decision in counted)
 
 
-def least_memory(problem: Problem) -> int:
-    peak = peak_floor(problem)
-    return memory_price(problem, peak, peak, peak > 0)
+def least_memory(problem: Problem, ops: Container[Op] | None = None) -> tuple[int, int]:
+    """The price, and the peak."""
+    peak = peak_floor(problem, ops=ops)
+    return memory_price(problem, peak, peak, peak > 0), peak
 
 
 class ByBound:
@@ -31,8 +32,8 @@ class ByBound:
 
     def __init__(self, problem: Problem, budget: float, limit: int | None) -> None:
         self.problem, self.limit = fork(problem), limit
-        self.relaxation = Relaxation(self.problem, budget, least_memory(problem), by_price=True)
-        self.rest: float = least_work(problem, False) + least_memory(problem)  # No other selection costs less.
+        self.relaxation = Relaxation(self.problem, budget, least_memory(problem)[0], by_price=True)
+        self.rest: float = least_work(problem, False) + least_memory(problem)[0]  # No other selection costs less.
         self.below: float = inf
 
     def __iter__(self) -> Iterator[tuple[int, Solution]]:

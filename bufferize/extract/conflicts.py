@@ -134,7 +134,7 @@ class _Finder:
             return None
         if write.value is read.value and write.op is read.lender:
             return None  # The program's own writes to a buffer that it was handed.
-        if read.hole and contains(read.hole, write.place) and not any(map(varies, read.hole.symbols)):
+        if any(contains(hole, write.place) and not any(map(varies, hole.symbols)) for hole in read.holes):
             return None
         path = self.aliasing.overlap(
             (write.value, write.place), (read.value, read.place), varies if loop else None, tolerated

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from bufferize.cost.work import CostModel
 from bufferize.egraph.facts import Facts, published
-from bufferize.egraph.rulebook import OPTIONS_OF, Rulebook
-from bufferize.egraph.saturate import PERMISSIONS, Saturated
+from bufferize.egraph.rulebook import OPTIONS_OF, PERMISSIONS, Rulebook
+from bufferize.egraph.saturate import Saturated
 from bufferize.extract.dependences import Dependences
 from bufferize.extract.problem import CLOBBERS, Decision, Node, Problem, violation
 from ir_bridge.ir.errors import CheckError, Rejection
@@ -16,6 +16,7 @@ from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Shape
 from ir_bridge.model.places import Reshape, Step
 from ir_bridge.model.plan import AROUND, FILLING, STAND_INS, Kind, Permissions, Term
+from ir_bridge.model.settings import memory_space
 
 _NAMES = {kind: re.sub("(?<=[a-z])(?=[A-Z])", "-", kind.value).lower() for kind in Kind}
 _ORDER = {kind.value: position for position, kind in enumerate(Kind)}
@@ -38,11 +39,14 @@ def decode(function: Function, facts: Facts, saturated: Saturated, book: Ruleboo
 
 
 def _permissions(saturated: Saturated) -> Permissions:
-    granted = sorted((t for t in saturated.rules if t[0] in PERMISSIONS and min(t[2:], default=1) > 0), reverse=True)
-    early, splits, lends, slabs = (
-        {term[1]: tuple(sorted(saturated.rules[term])) for term in granted if term[0] == name} for name in PERMISSIONS
-    )
-    return Permissions(early, splits, lends, slabs, {term[1]: term[2] for term in granted if term[0] == "HoldOneSlab"})
+    terms = (t for t in saturated.rules if t[0] in PERMISSIONS and (t[0] != "HoldOneSlab" or t[2] > 0))
+    rules = {term: tuple(sorted(saturated.rules[term])) for term in sorted(terms, reverse=True)}
+    early, splits, lends, slabs = ({t[1]: rules[t] for t in rules if t[0] == name} for name in PERMISSIONS[:4])
+    sizes = {term[1]: term[2] for term in rules if term[0] == "HoldOneSlab"}
+    retypes = {term[1:]: rules[term][0] for term in rules if term[0] == "Retype"}
+    stored = (term for name in PERMISSIONS[:4:-1] for term in rules if term[0] == name)  # The first one counts.
+    storage = {t[1]: (t[0], memory_space(str(t[2])) if t[2:] else None, rules[t][0]) for t in stored}
+    return Permissions(early, splits, lends, slabs, sizes, retypes, storage)
 
 
 class _Decoder:

@@ -1,6 +1,6 @@
 """What a plan must spend on memory, in any order of its ops and under any layout."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ def memory_price(problem: Problem, peak: int, allocated: int, count: int) -> int
     return price
 
 
-def peak_floor(problem: Problem, with_slabs: bool = True) -> int:
+def peak_floor(problem: Problem, with_slabs: bool = True, ops: Container[Op] | None = None) -> int:
     """No plan has fewer bytes live: some op that always runs needs its result and its largest input at once.
 
     It counts only tensors that must lie in buffers of the function's own, so any writable memory makes it zero.
@@ -48,7 +48,7 @@ def peak_floor(problem: Problem, with_slabs: bool = True) -> int:
         return 0
     floor, slabs = 0, with_slabs and problem.permissions.slab_sizes
     sizes: dict[Value, int] = {}
-    for op in function.body.ops:
+    for op in (op for op in function.body.ops if ops is None or op in ops):
         access, is_given = op.behaviour, op in problem.runs and problem.runs[op].is_given
         if isinstance(access, Access) and access.loops and op.results and is_given:
             apart = [op.operands[read.slot] for read in access.reads if read.slot not in access.writes[0].pointwise]
@@ -110,7 +110,8 @@ def _floor(problem: Problem, uses: list[Use], last: Use) -> Floor:
 
     uncut = {root for use in (*uses, last) if use.op.name != "hold" and not cut_axes(use.op) for root in use.roots}
     whole = {root for use in uses for root in use.roots if root.value.number not in problem.permissions.slabs} | uncut
-    sizes = {root: buffer_size(root.value) for root in whole if root.origin is Origin.BUFFER}
+    is_counted = (root for root in whole if root.origin is Origin.BUFFER)
+    sizes = {r: buffer_size(r.value) * (not problem.permissions.retypes) for r in is_counted}  # Those may share bytes.
     busy = {  # An argument cannot hold a buffer that is needed while, or before, the argument is.
         (root, other.value)
         for use in (*uses, last)

@@ -12,6 +12,7 @@ from ir_bridge.model.function import Function
 from ir_bridge.model.plan import Kind, Permissions, Primitive
 
 HELPERS = ("reach", "run")  # Kinds of decision that follow from the others.
+REWRITE, RESULT = "rewrite", "out-result"  # Questions that are settled before a problem is posed.
 CLOBBERS = "it overwrites a tensor that is still needed"
 
 

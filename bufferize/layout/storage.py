@@ -6,12 +6,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+from math import inf
 
 from bufferize.cost.lifetimes import Lifetimes, live_bytes
 from bufferize.cost.price import Suballocations, allocations, peak_of
 from bufferize.cost.work import CostModel
 from bufferize.egraph.facts import is_parallel, repeats
 from bufferize.layout.packing import Item, height, pack
+from bufferize.layout.requests import requested, successors
 from bufferize.layout.slabs import in_slabs
 from bufferize.options import Options
 from ir_bridge.ir.ops import Block, Op
@@ -33,7 +35,12 @@ def lay_out(
     is_plain = options.strategy == "copy-before-write" or function.name in options.copy_before_write_in
     is_pressed = options.objective == "peak" or options.memory_limit is not None
     peak_counts, share = is_pressed or costs.peak_price > 0, 1 if is_pressed else WORTH_SLABS
-    if peak_counts and not is_plain and (sliced := in_slabs(permissions.slab_sizes, lifetimes, lifetimes.peak * share)):
+    if (
+        peak_counts
+        and not is_plain
+        and "none" not in options.rewrites
+        and (sliced := in_slabs(permissions.slab_sizes, lifetimes, lifetimes.peak * share))
+    ):
         other = _Planner(permissions, sliced, options)
         planner = other if other.least_peak < planner.least_peak * share else planner
     return planner.with_workspace() if function.takes_workspace else _with_arenas(planner), planner.lifetimes
@@ -84,11 +91,33 @@ class _Planner:
         # MLIR's deallocation compares the aligned pointers of what control flow hands on, and a view shifts those.
         merges = (place for place in lifetimes.plan.places.values() if place.root.origin is Origin.MERGE)
         self.compared = set() if options.dealloc else {leaf.root for place in merges for leaf in leaves(place)}
+        self.successors = successors(permissions, lifetimes)
+        self.fixed = self._as_requested(permissions)
+
+    def _as_requested(self, permissions: Permissions) -> Suballocations:
+        """Such buffers take no further part in the layout."""
+        fixed: Suballocations = {}
+        body, limit = self.function.body, self.options.stack_limit or inf
+        packable = [root for root in self.movable if permissions.storage and self._is_packable(root)]
+        wanted = requested(permissions, self.lifetimes, [r for r in packable if _scope(r.block) is body])
+        taken = {root for (kind, _), roots in wanted.items() if kind == "OnHeap" for root in roots}
+        for (kind, space), roots in wanted.items():
+            if kind == "OnStack":
+                roots.sort(key=lambda root: self.spans[root].size)
+                counts = range(1, len(roots) + 1)
+                roots = roots[: bisect_right(counts, limit, key=lambda n: self._arena(roots[:n], space)[0].size)]  # noqa: B023
+            if roots and kind != "OnHeap" and not (kind == "InArena" and self._is_workspace(body, space)):
+                arena, packed = self._arena(roots, space)
+                if kind == "OnStack":
+                    arena.block, arena.on_stack, limit = body, True, limit - arena.size
+                fixed |= {r: replace(packed[r], rule=permissions.storage[r.value.number][2]) for r in roots}
+        self.movable = [root for root in self.movable if root not in fixed and root not in taken]
+        return fixed
 
     @cached_property
     def starts(self) -> list[Suballocations]:
         """With buffers in dead arguments; and, if any fit, in unborn results too."""
-        in_arguments = self.suballocate(self.dead_arguments(), {})
+        in_arguments = self.suballocate(self.dead_arguments(), self.fixed)
         in_results = self.suballocate(self.unborn_results(), in_arguments)
         return [in_arguments] if in_results == in_arguments else [in_arguments, in_results]
 
@@ -212,22 +241,32 @@ class _Planner:
             if self._is_packable(root) and root not in known and root not in hosts and self.spans[root].end < end:
                 groups[_scope(root.block), root.value.space].append(root)
         for (scope, space), roots in groups.items():
-            if len(roots) < 2 and not self._is_workspace(scope, space):
-                continue
-            spans = [self.spans[root] for root in roots]
-            unit = self.options.alignment or 1
-            while unit < max(root.value.tensor.element.size or 1 for root in roots):
-                unit *= 2
-            arena = Arena(_home([b for root in roots for b in (root.block, self.spans[root].block)]), space)
-            items = [Item(span.start, span.end, span.size) for span in spans]
-            if sketch:
-                offsets, arena.size = [0] * len(roots), max(live_bytes(items, self.lifetimes.timeline.length))
-            else:
-                units = [item._replace(size=-(-item.size // unit)) for item in items]
-                offsets = [offset * unit for offset in pack(units, exact=self.options.budget > 0)]
-                arena.size = height(items, offsets)
-            suballocations |= {root: Suballocation(arena, offset) for root, offset in zip(roots, offsets, strict=True)}
+            if len(roots) > 1 or self._is_workspace(scope, space):
+                suballocations |= self._arena(roots, space, sketch)[1]
         return suballocations
+
+    def _arena(self, roots: list[Root], space: str | None, sketch: bool = False) -> tuple[Arena, Suballocations]:
+        arena = Arena(_home([b for root in roots for b in (root.block, self.spans[root].block)]), space)
+        unit = self.options.alignment or 1
+        while unit < max(root.value.tensor.element.size or 1 for root in roots):
+            unit *= 2
+        items: list[Item] = []
+        inherited: dict[Root, tuple[int, str]] = {}  # A successor extends the item of the buffer before it.
+        numbers: dict[Root, tuple[int, str]] = {}
+        for root in sorted(roots, key=lambda root: self.spans[root].start) if self.successors else roots:
+            span, (number, _) = self.spans[root], numbers.setdefault(root, inherited.get(root, (len(items), "")))
+            items[number : number + 1] = [
+                Item(items[number].start if root in inherited else span.start, span.end, span.size)
+            ]
+            if root in self.successors:
+                inherited[self.successors[root][0]] = number, self.successors[root][1]
+        if sketch:
+            offsets, arena.size = [0] * len(items), max(live_bytes(items, self.lifetimes.timeline.length))
+        else:
+            units = [item._replace(size=-(-item.size // unit)) for item in items]
+            offsets = [offset * unit for offset in pack(units, exact=self.options.budget > 0)]
+            arena.size = height(items, offsets)
+        return arena, {root: Suballocation(arena, offsets[number], rule) for root, (number, rule) in numbers.items()}
 
 
 def _home(blocks: Collection[Block]) -> Block:

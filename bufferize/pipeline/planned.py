@@ -3,13 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from bufferize.extract.problem import Problem
 from bufferize.pipeline.search import Priced
 from ir_bridge.ir.attributes import string
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.behaviour import Call, Summary
-from ir_bridge.model.plan import Plan
+from ir_bridge.model.places import Root
+from ir_bridge.model.plan import Kind, Plan
+from ir_bridge.model.terms import Rewrite
+
+
+class Considered(NamedTuple):
+    """A rewrite that the rules offer."""
+
+    rewrite: Rewrite
+    is_chosen: bool
+    saving: int | None  # In the function's price. None if it was not tried apart from others.
+    obstacle: str
 
 
 @dataclass(eq=False)
@@ -17,13 +30,21 @@ class Planned:
     problem: Problem
     best: Priced
     bound: int  # Under its price, apart from what its callees add.
+    peak_bound: int
+    least_work: int  # Under its price, whatever its callers and callees do.
     summary: Summary
     fired: Counter[str]
     is_recursive: bool
+    considered: tuple[Considered, ...] = ()
 
     @property
     def plan(self) -> Plan:
         return self.best.plan
+
+    @cached_property
+    def copied_roots(self) -> set[Root]:
+        plan = self.plan
+        return {plan.places[a.source].root for a in plan.arrivals.values() if a.kind is Kind.COPY and a.source}
 
     def calls(self, planned: Mapping[Op, "Planned"]) -> Iterator[tuple[Op, Op]]:
         """Each call with tensors that the plan makes to a planned function, and that function."""

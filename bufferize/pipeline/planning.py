@@ -8,40 +8,37 @@ from dataclasses import replace
 from functools import partial
 
 from bufferize.check import check_module
-from bufferize.cost.outside import outside_usages
-from bufferize.cost.work import CostModel, frequencies
 from bufferize.egraph.culprits import Culprits
-from bufferize.egraph.facts import encode
 from bufferize.egraph.rulebook import rule_files
 from bufferize.egraph.saturate import engine
-from bufferize.extract import Extraction, extract
-from bufferize.extract.decode import decode
-from bufferize.extract.problem import Problem
+from bufferize.egraph.terms import term_engine
+from bufferize.extract import extract
 from bufferize.options import Options
+from bufferize.pipeline.display import Decisions
+from bufferize.pipeline.functions import Chooser, FunctionPlanner
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.recursion import plan_recursive
-from bufferize.pipeline.search import Search
-from bufferize.pipeline.variants import NEW_RESULTS, Variant, cheapest_variant
-from bufferize.steering.selections import PlanEntry, plan_entries, restore
-from ir_bridge.describe import Environment, describe
+from bufferize.pipeline.rewriting import Attempt
+from bufferize.pipeline.variants import Variant, cheapest_variant, passed_results
+from bufferize.steering.rewrites import Wishes
+from bufferize.steering.selections import plan_entries
+from ir_bridge.describe import Environment
 from ir_bridge.describe.calls import external_summary
 from ir_bridge.describe.out_params import add_out_params
 from ir_bridge.describe.own_ops import load_models
 from ir_bridge.describe.symbol_tables import SymbolTable, function_labels, symbol_tables
-from ir_bridge.emit import summarize
 from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError, Rejection
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.read import Module
 from ir_bridge.model.behaviour import Summary
 from ir_bridge.model.function import Function, Usage
 
-Chooser = Callable[[Problem], Extraction]
 Plans = dict[Op, Planned]  # By the input's function, callees first.
 
 
 class Planner:
-    """`choose` replaces the extraction that the options ask for, and keeps to `variant`."""
+    """`choose` replaces the extraction that the options ask for, and keeps to `variant` and `wishes`."""
 
     def __init__(
         self,
@@ -49,7 +46,9 @@ class Planner:
         stages: Stages | None = None,
         choose: Chooser | None = None,
         variant: Variant = frozenset(),
+        wishes: Wishes | None = None,
     ) -> None:
+        self.wishes = wishes or Wishes(is_closed=choose is not None)
         self.options, self.stages, self.variant = options, stages or Stages(), variant
         self.choose = choose or (lambda problem: extract(problem, options, self.stages.tick))
         self.planned: Plans = {}
@@ -62,11 +61,13 @@ class Planner:
         self._rules = rule_files(options.rules), tuple(options.without)
         with self.stages.timed("saturate"):
             self.engine = engine(*self._rules)
+            if any(not file.shipped for file, _ in self.engine.book.rewriting):
+                term_engine(self.engine.book)  # A mistake in it must show, whatever the program.
 
     @property
-    def entries(self) -> dict[str, PlanEntry]:
+    def entries(self) -> Decisions:
         found = (plan_entries(one.problem, one.best.solution.chosen) for one in self.planned.values())
-        return {identifier: entry for entries in found for identifier, entry in entries.items()}
+        return Decisions(entry for entries in found for entry in entries.items())
 
     def plan_module(self, module: Module) -> None:
         options = self.options
@@ -74,10 +75,12 @@ class Planner:
             add_out_params(module, table, options)
         self._start_from_shipped_rules(module)
         with self._blaming():
-            if self._is_free and (options.pin or options.forbid or options.replay):
+            if self._is_free and (options.pin or options.forbid or options.is_replay):
                 from bufferize.steering.steering import Steering  # Most runs need none of it.
 
                 steering = Steering(module, options, self.stages.tick)
+                self.wishes = steering.wishes
+                self.variant |= passed_results(function_labels(module), steering.wanted)
                 steering.run(partial(self._plan_with, module))
                 self.choose = steering.choose
             else:
@@ -105,7 +108,7 @@ class Planner:
     def _start_from_shipped_rules(self, module: Module) -> None:
         """A rule that only adds options must not lead the search away from the plan that it would have found."""
         options = self.options
-        if options.rules and options.strategy == "optimal" and options.emit != "tensor" and not options.replay:
+        if options.rules and options.strategy == "optimal" and options.emit != "tensor" and not options.is_replay:
             with suppress(BufferizeError):
                 own = {name for file in self._rules[0] if not file.shipped for name in (file.name, f"{file.name}.egg")}
                 own.update(Culprits(self._rules[0], ()).own)
@@ -131,9 +134,11 @@ class Planner:
             self.planned = plan(self.variant)
         except BufferizeError as error:
             self.planned = self._plan_otherwise(plan, error)
-        if self._is_free and options.strategy == "optimal" and options.budget > 0 and not options.replay:
+        if self._is_free and options.strategy == "optimal" and options.budget > 0 and not options.is_replay:
             self.variant, planned = cheapest_variant(plan, self.variant, self.planned)
             self.planned = dict(planned)
+        for one in self.planned.values():
+            one.plan.function.reclaim_scalars()
 
     def _plan_otherwise(self, plan: Callable[[Variant], Plans], error: BufferizeError) -> Plans:
         """A pin or a limit may need callees that write every argument that they can, or none."""
@@ -152,6 +157,8 @@ class Planner:
         planned: Plans = {}
         usages: dict[Op, Usage] = {}
         changed: dict[Op, set[int]] = defaultdict(set)
+        shared = self.options, self.stages, self.engine, self.choose, self.wishes, self._smaller, self._described
+        planner = FunctionPlanner(*shared)
         for source, position in variant:
             changed[source].add(position)
         for table, environment in tables:
@@ -165,8 +172,8 @@ class Planner:
                 given = [(environment.summaries.get(callee), usages.get(table.symbols[callee])) for callee in callees]
                 key = *((source, frozenset(changed[source])) for source in sources), *given
 
-                def plan(source: Op, environment: Environment = environment) -> tuple[Planned, BufferizeError | None]:
-                    return self._plan(source, environment, changed[source], usages)
+                def plan(source: Op, environment: Environment = environment) -> Attempt:
+                    return planner.plan(source, environment, changed[source], usages)
 
                 if key not in self._known:
                     self._known[key] = plan_recursive(table, names, environment, plan, self.options)
@@ -176,29 +183,3 @@ class Planner:
         if not self.options.bufferizes("func.func"):
             self.declared.clear()
         return planned
-
-    def _plan(
-        self, source: Op, environment: Environment, changed: set[int], usages: dict[Op, Usage]
-    ) -> tuple[Planned, BufferizeError | None]:
-        options, timed = self.options, self.stages.timed
-        with timed("encode"):
-            function = self._described[source] = describe(source, environment)
-            costs = CostModel(function, options.price, frequencies(function))
-            function.usages = outside_usages(costs, usages)
-            facts = encode(function)
-        with timed("saturate"):
-            saturated = self.engine.saturate(facts)
-        with timed("extract"):
-            problem = decode(function, facts, saturated, self.engine.book, costs)
-            if not options.replay:
-                problem.intact = {v for v, a in function.arguments.items() if a.is_spare != (a.position in changed)}
-                problem.needs_new_results = NEW_RESULTS in changed
-            extraction = self.choose(problem)
-            with suppress(BufferizeError):
-                if self._smaller and not extraction.is_final:
-                    extraction.candidates.append(restore(problem, self._smaller))
-        with timed("lay out"):
-            search = Search(problem, options, self.stages.tick)
-            search.run(extraction)
-        summary, is_recursive = summarize(search.best.plan, problem.unread), function.name in environment.recursive
-        return Planned(problem, search.best, search.bound, summary, saturated.fired, is_recursive), extraction.failure

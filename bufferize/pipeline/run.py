@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, Generic, TypeVar, overload
 
 from bufferize.check import check_output
 from bufferize.options import Options
-from bufferize.pipeline.planning import Chooser, Planner
+from bufferize.pipeline.display import html_listing, html_table
+from bufferize.pipeline.functions import Chooser
+from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.statistics import Statistics, gather
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.emit import Globals, assemble, emit_declaration, emit_function
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.build import build
-from ir_bridge.mlir.parse import parse
+from ir_bridge.mlir.parse import parse, read_file
 from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module, is_module, read
 
@@ -28,13 +32,20 @@ class Result(Generic[Output]):
     remarks: tuple[str, ...] = ()  # On what was left as it is.
     warnings: tuple[str, ...] = ()  # Each was also issued as a `BufferizeWarning`.
 
+    def __repr__(self) -> str:
+        return f"<Result: {self.statistics}>"
+
+    def _repr_html_(self) -> str:
+        notes = (html_listing(title, "\n".join(lines)) for title, lines in (("Warnings", self.warnings),) if lines)
+        return html_table([self.statistics.headline()]) + "".join(notes) + html_listing("Output", str(self.output))
+
 
 @overload
-def bufferize(source: str, options: Options | None = None, *, name: str = "<input>") -> Result[str]: ...
+def bufferize(source: str | Path, options: Options | None = None, *, name: str = "<input>") -> Result[str]: ...
 @overload
 def bufferize(source: Any, options: Options | None = None, *, name: str = "<input>") -> Result[Any]: ...
 def bufferize(source: Any, options: Options | None = None, *, name: str = "<input>") -> Result[Any]:
-    """Bufferize MLIR text, or a `torch_mlir.ir.Module`, which stays as it is. The output is of the same kind.
+    """Bufferize MLIR text, a file, or a `torch_mlir.ir.Module`, which stays as it is and gives a module again.
 
     `name` stands for the input in errors and locations. Raises `BufferizeError` if the input cannot be bufferized.
     """
@@ -47,6 +58,8 @@ def bufferize(source: Any, options: Options | None = None, *, name: str = "<inpu
 
 def load(source: Any, name: str, stages: Stages) -> Module:
     with stages.timed("read"):
+        if isinstance(source, PathLike):
+            source, name = read_file(path := Path(source)), str(path) if name == "<input>" else name
         return read(source if is_module(source) else parse(source, name), name)
 
 

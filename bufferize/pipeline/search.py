@@ -50,7 +50,7 @@ class Search:
     def __init__(self, problem: Problem, options: Options, tick: Callable[[], object]) -> None:
         self.problem, self.options, self.tick = problem, options, tick
         self.is_small = len(problem.decisions) <= MOST_PROVED
-        self.bound = least_work(problem, not is_alone(problem)) + least_memory(problem)
+        self.bound = least_work(problem, not is_alone(problem)) + least_memory(problem)[0]
         self.best: Priced
         self._seen: set[Solution] = set()
 

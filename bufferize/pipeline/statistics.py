@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from bufferize.cost.lifetimes import live_bytes
-from bufferize.extract.bound import least_work
-from bufferize.extract.floor import peak_floor
 from bufferize.pipeline.planned import Planned, entry_points
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Insert
@@ -33,6 +31,13 @@ class Statistics:
     rules_fired: Mapping[str, int] = field(default_factory=dict)
     rules_chosen: Mapping[str, int] = field(default_factory=dict)
 
+    def headline(self) -> dict[str, object]:
+        names = ("cost", "copied_bytes", "peak_bytes", "allocations", "allocated_bytes", "lower_bound", "proved")
+        return {name: getattr(self, name) for name in names}
+
+    def __str__(self) -> str:
+        return f"cost {self.cost:,}, {self.copied_bytes:,} bytes copied, peak {self.peak_bytes:,}"
+
 
 def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Statistics:
     everyone, entries = list(planned.values()), [planned[source] for source in entry_points(planned)]
@@ -46,7 +51,7 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
         allocated_bytes=sum(usage.allocated for usage in usages),
         copied_bytes=sum(usage.copied for usage in usages),
         peak_bytes=max((usage.peak for usage in usages), default=0),
-        peak_lower_bound=max((peak_floor(one.problem) for one in entries), default=0),
+        peak_lower_bound=max((one.peak_bound for one in entries), default=0),
         arena_bytes=sum(size for size, _ in arenas),
         arena_live_bytes=sum(live for _, live in arenas),
         in_place=len(forms) - fresh,
@@ -66,9 +71,9 @@ def _bound(planned: Mapping[Op, Planned]) -> int:
     for source, one in planned.items():
         calls = ((op, callee) for op, callee in one.calls(planned) if op in one.plan.function.usages)
         callees[source] = sum(
-            one.problem.costs.runs[op.block] * (callees[callee] + least_work(planned[callee].problem, True))
+            one.problem.costs.runs[op.block] * (callees[callee] + planned[callee].least_work)
             for op, callee in calls
-            if one.problem.runs[op].is_given
+            if one.problem.runs[op].is_given and not one.considered
         )
     return sum(planned[source].bound + callees[source] for source in entry_points(planned))
 
@@ -93,6 +98,7 @@ def _arenas(one: Planned) -> Iterator[tuple[int, int]]:
 def _chosen_rules(one: Planned) -> Iterator[str]:
     for option in one.best.solution.chosen.values():
         yield from option.rules
+    yield from (rule for considered in one.considered if considered.is_chosen for rule in considered.rewrite.rules)
     permissions = one.problem.permissions
     yield from (rule for op in one.plan.splits for rule in permissions.splits[op.number])
     yield from (rule for root in one.plan.slab_buffers for rule in permissions.slabs[root.value.number])

@@ -3,16 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from bufferize.extract.problem import RESULT
 from bufferize.pipeline.planned import Planned, entry_points
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Call
+from ir_bridge.model.indices import is_static
 from ir_bridge.model.places import Origin, leaves
 
 NEW_RESULTS = -1  # In place of a position: no result lies in an argument.
+AS_WRITTEN = -2  # Likewise: it takes no rewrite.
 LEAST_TRIAL_WORK, TRIAL_WORK = 4000, 2  # Decisions that trials may plan: so many, and this multiple of the module's.
 # Each entry is a function and an argument's position. An argument that the program uses as a destination is then left
-# intact. One of a private function that it does not use so may then be overwritten.
+# intact. One of a private function that it does not use so may then be overwritten. Positions past the arguments
+# are results, for which callers then pass a buffer.
 Variant = frozenset[tuple[Op, int]]
 Plans = Mapping[Op, Planned]
 
@@ -64,8 +68,16 @@ def _changes(plans: Plans, variant: Variant) -> Iterator[Variant]:
         for op, callee in one.calls(plans):
             assert isinstance(op.behaviour, Call)
             for write in op.behaviour.writes:
-                if places[held := op.operands[write.slot]].root.value is held:
+                if places[held := op.operands[write.slot]].root.value is held and write.slot < len(
+                    callee.body.arguments
+                ):
                     yield _written(plans, callee, write.slot)
+            passed = frozenset(
+                (callee, len(callee.body.arguments) + n) for n in _copied_results(one, op, plans[callee])
+            )
+            yield from [passed] if passed else ()
+            if any(considered.is_chosen for considered in plans[callee].considered):
+                yield frozenset([(callee, AS_WRITTEN)])
             moved = (
                 user
                 for result in op.results
@@ -74,6 +86,33 @@ def _changes(plans: Plans, variant: Variant) -> Iterator[Variant]:
             )
             if (callee, NEW_RESULTS) not in variant and any(_gets_own_buffer(one, user.results) for user in moved):
                 yield frozenset([(callee, NEW_RESULTS)])
+
+
+def _copied_results(one: Planned, call: Op, callee: Planned) -> Iterator[int]:
+    """Those that a private callee always allocates, and that this caller then moves."""
+    function, plan = callee.plan.function, one.plan
+    if function.is_public or callee.is_recursive or function.settings.boundary_layout:
+        return
+    for number, (result, outcome) in enumerate(zip(call.results, callee.summary.outcomes, strict=True)):
+        is_new = outcome and outcome.buffers == {number} and not (outcome.arguments or outcome.constants)
+        if (
+            outcome
+            and is_new
+            and not outcome.derives_from
+            and result in plan.places
+            and result.shape
+            and is_static(result.shape)
+        ):
+            if plan.places[result].root in one.copied_roots:
+                yield number
+
+
+def passed_results(labels: Mapping[Op, str], identifiers: Iterable[str]) -> Variant:
+    """As a plan's decisions name them."""
+    named = (identifier.rpartition(f"/entry/{RESULT}") for identifier in identifiers)
+    functions = {label: source for source, label in labels.items()}
+    found = [(functions[label], int(number)) for label, _, number in named if label and number.isdecimal()]
+    return frozenset((source, len(source.body.arguments) + number) for source, number in found)
 
 
 def _gets_own_buffer(one: Planned, values: Iterable[Value]) -> bool:
@@ -91,7 +130,11 @@ def _written(plans: Plans, callee: Op, position: int) -> Variant:
         for op, inner in one.calls(plans):
             for value in one.plan.written(op):
                 entry = inner, op.operands.index(value)
-                if entry not in found and any(leaf.root is root for leaf in leaves(one.plan.places[value])):
+                if (
+                    entry[1] < len(inner.body.arguments)
+                    and entry not in found
+                    and any(leaf.root is root for leaf in leaves(one.plan.places[value]))
+                ):
                     found.add(entry)
                     pending.append(entry)
     return frozenset(found)

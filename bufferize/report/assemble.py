@@ -42,6 +42,7 @@ def _gather(source: str | bytes, options: Options, name: str, stages: Stages) ->
     bench = Bench.plan(load(text, name, stages), options, stages)
     shown = input_listing(text, bench.module)
     output = output_listing(load(emit(bench.module, bench.planner), name, stages), shown)
+    explanation = explain_bench(bench)
     return {
         "reprinted": is_reprinted,
         "statistics": asdict(replace(bench.statistics, seconds={})),  # The same input gives the same page.
@@ -49,8 +50,9 @@ def _gather(source: str | bytes, options: Options, name: str, stages: Stages) ->
         "output": asdict(output),
         "charts": [asdict(chart(one)) for one in bench.planned.values()],
         "classes": {name: asdict(eclass) for name, eclass in graph_of(bench.planned.values()).classes.items()},
-        "entries": [asdict(entry) for entry in explain_bench(bench).entries],
-        "front": None if options.replay else _front(bench),
+        "entries": [asdict(entry) for entry in explanation.entries],
+        "rewrites": [asdict(used) | {"saving": str(used)} for used in explanation.rewrites],
+        "front": None if options.is_replay else _front(bench),
     }
 
 

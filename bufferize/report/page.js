@@ -277,6 +277,15 @@ function find(text) {
   if (byId("find").reportValidity()) pick(matches.find((anchor) => anchor > picked) ?? matches[0]);
 }
 
+function showRewrites() {
+  byId("rewritten").hidden = !data.rewrites.length;
+  for (const used of data.rewrites) {
+    const button = element("button", "", `line ${used.location[1]}: ${used.rule}`);
+    button.onclick = () => pick(anchorOf(used.location));
+    byId("rewrites").append(element("li", "", button, ` rewrites '${used.op}'; ${used.saving}`));
+  }
+}
+
 const copying = new Set(data.entries.filter((entry) => entry.kind === "copy").map((entry) => anchorOf(entry.site.location)));
 const listings = [
   listing("input", data.input, (index) => copying.has(index + 1)),
@@ -291,5 +300,6 @@ byId("find").addEventListener("keydown", (event) => event.key === "Enter" && fin
 showFigures(data.statistics);
 showFront(data.front, data.statistics);
 showEntries();
+showRewrites();
 const first = data.entries.find((entry) => entry.kind === "copy") ?? data.entries[0];
 pick(first ? anchorOf(first.site.location) : 0);

@@ -4,6 +4,7 @@ from bufferize.cost.files import load_weights
 from bufferize.research.comparison import Comparison, Contender, Counts, compare
 from bufferize.research.explanation import Alternative, Conflict, Entry, Explanation, Site, explain
 from bufferize.research.exploration import Candidate, Difference, Exploration, explore
+from bufferize.research.rewrites import IdleRule, UsedRewrite
 from bufferize.research.saving import save_plan
 from bufferize.research.suggestions import Suggestion
 
@@ -18,8 +19,10 @@ __all__ = [
     "Entry",
     "Explanation",
     "Exploration",
+    "IdleRule",
     "Site",
     "Suggestion",
+    "UsedRewrite",
     "compare",
     "explain",
     "explore",

@@ -10,12 +10,14 @@ from bufferize.extract import Extraction
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.problem import Problem
 from bufferize.options import Options
+from bufferize.pipeline.functions import Chooser
 from bufferize.pipeline.planned import Planned
-from bufferize.pipeline.planning import Chooser, Planner
+from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import emit
 from bufferize.pipeline.search import priced
 from bufferize.pipeline.statistics import Statistics, gather
+from bufferize.steering.rewrites import Wishes
 from bufferize.steering.selections import restore
 from ir_bridge.emit import summarize
 from ir_bridge.ir.errors import BufferizeError, CheckError
@@ -82,7 +84,8 @@ class Bench:
             return Extraction([restore(problem, chosen)], is_final=True)
 
         try:
-            planner = Planner(replace(self.options, results_to_out_params=False), self.planner.stages, choose, variant)
+            options = replace(self.options, results_to_out_params=False)
+            planner = Planner(options, self.planner.stages, choose, variant, Wishes.of_plan(chosen))
             planner.plan_module(self.module)
             return Bench(self.module, planner, self._search)
         except CheckError:

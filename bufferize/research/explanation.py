@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from bufferize.options import Options
+from bufferize.pipeline.display import html_table
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load
@@ -12,6 +13,7 @@ from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.expenses import Expense, expenses
 from bufferize.research.obstacles import Obstacle, find_obstacles, inherent_reason
+from bufferize.research.rewrites import IdleRule, UsedRewrite, idle_rules, used_rewrites
 from bufferize.research.suggestions import Suggestion, suggest
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.errors import SourceLocation
@@ -86,6 +88,18 @@ class Explanation:
     output: str
     plan: Mapping[str, PlanEntry]
     statistics: Statistics
+    rewrites: tuple[UsedRewrite, ...] = ()
+    idle_rules: tuple[IdleRule, ...] = ()
+
+    def to_records(self) -> list[dict[str, object]]:
+        names = ("kind", "bytes", "times", "identifier", "option", "reason")
+        return [{"site": str(entry.site), **{name: getattr(entry, name) for name in names}} for entry in self.entries]
+
+    def __repr__(self) -> str:
+        return f"<Explanation: {len(self.entries):,} copies and buffers, {len(self.rewrites):,} rewrites; {self.statistics}>"
+
+    def _repr_html_(self) -> str:
+        return html_table(self.to_records())
 
 
 def explain(source: Any, options: Options | None = None, *, name: str = "<input>") -> Explanation:
@@ -97,7 +111,8 @@ def explain_bench(bench: Bench) -> Explanation:
     found = expenses(bench)
     obstacles, suggestions = find_obstacles(found, bench.options, bench.planner.stages.tick), suggest(bench, found)
     entries = [replace(_entry(bench, one, obstacles[one]), suggestion=suggestions.get(one)) for one in found]
-    return Explanation(tuple(entries), bench.output, bench.planner.entries, bench.statistics)
+    rules = tuple(used_rewrites(bench)), tuple(idle_rules(bench))
+    return Explanation(tuple(entries), bench.output, bench.planner.entries, bench.statistics, *rules)
 
 
 def _entry(bench: Bench, expense: Expense, obstacles: list[Obstacle]) -> Entry:

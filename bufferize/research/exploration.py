@@ -8,6 +8,7 @@ from typing import Any
 
 from bufferize.extract.problem import Problem
 from bufferize.options import Options, UsageError
+from bufferize.pipeline.display import html_listing, html_table
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load
@@ -29,6 +30,9 @@ class Difference:
     best: str | None  # None where a plan does not need the decision.
     option: str | None
 
+    def __str__(self) -> str:
+        return f"{self.identifier}={self.option or '(not needed)'}"
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -37,11 +41,31 @@ class Candidate:
     statistics: Statistics
     differences: tuple[Difference, ...]  # From the cheapest plan of the list.
 
+    def __repr__(self) -> str:
+        return f"<Candidate: {self.statistics}>"
+
+    def _repr_html_(self) -> str:
+        return html_table([self.statistics.headline()]) + html_listing("Output", self.output)
+
 
 @dataclass(frozen=True)
 class Exploration:
     plans: tuple[Candidate, ...]  # By cost; on a front, by peak.
     proved: bool  # The rules allow no plan that belongs in the list and is missing from it.
+
+    def to_records(self) -> list[dict[str, object]]:
+        """One for each plan, as `pandas.DataFrame` takes them."""
+        return [
+            {"plan": number, **one.statistics.headline(), "differences": ", ".join(map(str, one.differences))}
+            for number, one in enumerate(self.plans, 1)
+        ]
+
+    def __repr__(self) -> str:
+        costs = [plan.statistics.cost for plan in self.plans]
+        return f"<Exploration: {len(costs)} plans, cost {min(costs):,} to {max(costs):,}, {'not ' * (not self.proved)}proved>"
+
+    def _repr_html_(self) -> str:
+        return html_table(self.to_records())
 
 
 def explore(
@@ -56,7 +80,7 @@ def explore(
 
 
 def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False) -> Exploration:
-    if bench.options.replay:
+    if bench.options.is_replay:
         raise UsageError("a replay leaves nothing to explore")
     benches, proved = _front(bench) if pareto else _cheapest(bench, top or DEFAULT_TOP)
     best = min(benches, key=lambda one: one.statistics.cost).planner.entries
@@ -67,7 +91,8 @@ def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False) ->
     )
     # A callee's plan changes the options of its callers, and functions are searched one at a time.
     has_calls = not all(is_alone(one.problem) for one in bench.planned.values())
-    return Exploration(tuple(candidates), proved and not has_calls)
+    has_rewrites = any(one.considered for one in bench.planned.values())  # Only the chosen program is searched.
+    return Exploration(tuple(candidates), proved and not (has_calls or has_rewrites))
 
 
 def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:

@@ -32,7 +32,7 @@ def find_obstacles(
 ) -> dict[Expense, list[Obstacle]]:
     found: dict[Expense, list[Obstacle]] = {}
     for one in dict.fromkeys(expense.planned for expense in expenses):
-        trials, own = _Trials(one, options), [expense for expense in expenses if expense.planned is one]
+        trials, own = Trials(one, options), [expense for expense in expenses if expense.planned is one]
         trials.learn_together([option for expense in own for option in _ways_out(expense)])
         for expense in sorted(own, key=lambda expense: expense.kind != "copy"):
             tick()
@@ -45,7 +45,7 @@ def _ways_out(expense: Expense) -> Iterator[Node]:
     return (option for option in expense.option.decision.options if option.kind not in same)
 
 
-class _Trials:
+class Trials:
     def __init__(self, one: Planned, options: Options) -> None:
         self.problem, self.solution, self.options = one.problem, one.best.solution, options
         self.price = priced(self.problem, self.solution, options).price

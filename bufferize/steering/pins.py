@@ -1,6 +1,6 @@
 """Extract a plan that has some options and lacks others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
 from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, fork
 from bufferize.options import Options, UsageError
-from bufferize.steering.selections import BEFORE, function_of, named_decisions, named_move
+from bufferize.steering.selections import BEFORE, function_of, is_settled, named_decisions, named_move, options_in
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError
 
@@ -37,7 +37,11 @@ def pin_text(identifier: str, option: str) -> str:
 
 
 def pins_of(options: Options) -> list[Pin]:
-    pins = [_parse(text, True) for text in options.pin] + [_parse(text, False) for text in options.forbid]
+    given = options.pin
+    texts = (
+        [pin_text(key, option) for key, option in options_in(given).items()] if isinstance(given, Mapping) else given
+    )
+    pins = [_parse(text, True) for text in texts] + [_parse(text, False) for text in options.forbid]
     return list(dict.fromkeys(pins))
 
 
@@ -53,7 +57,9 @@ def _parse(text: str, wanted: bool) -> Pin:
 
 def resolve(problem: Problem, pins: Sequence[Pin]) -> dict[Pin, Node]:
     """The option that each of this function's pins names."""
-    own = [pin for pin in pins if function_of(pin.identifier) == problem.function.label]
+    own = [
+        pin for pin in pins if function_of(pin.identifier) == problem.function.label and not is_settled(pin.identifier)
+    ]
     decisions = named_decisions(problem) if own else {}
     found = {}
     for pin in own:

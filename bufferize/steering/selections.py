@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from bufferize.extract.evaluate import Solution, evaluate
-from bufferize.extract.problem import HELPERS, Decision, Node, Problem, Selection
+from bufferize.extract.problem import HELPERS, RESULT, REWRITE, Decision, Node, Problem, Selection
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.model.behaviour import Call
@@ -17,13 +17,25 @@ class PlanEntry(NamedTuple):
     rules: tuple[str, ...]
 
 
+def options_in(plan: Mapping[str, PlanEntry | str]) -> dict[str, str]:
+    return {identifier: entry if isinstance(entry, str) else entry.option for identifier, entry in plan.items()}
+
+
 def plan_entries(problem: Problem, chosen: Selection) -> dict[str, PlanEntry]:
     """By the decision's identifier, wherever there was a choice."""
-    return {
-        problem.identifier(decision): PlanEntry(option.name, option.rules)
-        for decision, option in sorted(chosen.items(), key=lambda entry: entry[0].position)
-        if decision.kind == "order" or (len(decision.options) > 1 and decision.kind != "reach")
-    }
+    function = problem.function
+    rewrites = {r.rewrite.identifier: PlanEntry(r.rewrite.rule, r.rewrite.rules) for r in function.replacements}
+    passed = (argument.result for argument in function.arguments.values() if argument.result is not None)
+    results = {f"{function.label}/entry/{RESULT}{number}": PlanEntry("from-caller", ()) for number in passed}
+    return (
+        rewrites
+        | results
+        | {
+            problem.identifier(decision): PlanEntry(option.name, option.rules)
+            for decision, option in sorted(chosen.items(), key=lambda entry: entry[0].position)
+            if decision.kind == "order" or (len(decision.options) > 1 and decision.kind != "reach")
+        }
+    )
 
 
 def named_decisions(problem: Problem) -> dict[str, Decision]:
@@ -42,6 +54,15 @@ def named_move(problem: Problem, identifier: str) -> Node | None:
 
 def function_of(identifier: str) -> str:
     return identifier.rsplit("/", 2)[0]
+
+
+def is_rewrite(identifier: str) -> bool:
+    return identifier.rpartition("/")[2].startswith(REWRITE)
+
+
+def is_settled(identifier: str) -> bool:
+    """Whether that decision says which program is planned."""
+    return identifier.rpartition("/")[2].startswith((REWRITE, RESULT))
 
 
 def restore(problem: Problem, names: Mapping[str, str]) -> Solution:
@@ -63,7 +84,7 @@ def restore(problem: Problem, names: Mapping[str, str]) -> Solution:
         if decision.kind not in ("order", "reach") and not is_missing(decision)
     }
     for identifier, name in names.items():
-        if function_of(identifier) == problem.function.label:
+        if function_of(identifier) == problem.function.label and not is_settled(identifier):
             offered = decisions[identifier].options if identifier in decisions else [named_move(problem, identifier)]
             if (option := next((o for o in offered if o and o.name == name), None)) is None:
                 raise BufferizeError(f"no rule offers '{identifier}={name}'")

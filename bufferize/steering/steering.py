@@ -1,6 +1,6 @@
 """Plan a module as the user's pins or a saved plan demand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from bufferize.extract import Extraction, extract
@@ -8,7 +8,8 @@ from bufferize.extract.problem import Problem
 from bufferize.options import Options
 from bufferize.steering.pins import Impossible, Pin, extract_pinned, minimal_clash, pins_of, resolve
 from bufferize.steering.planfile import load_plan
-from bufferize.steering.selections import function_of, restore
+from bufferize.steering.rewrites import Wishes
+from bufferize.steering.selections import function_of, options_in, restore
 from ir_bridge.describe.symbol_tables import function_labels
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, CheckError
@@ -21,7 +22,12 @@ class Steering:
     def __init__(self, module: Module, options: Options, tick: Callable[[], object]) -> None:
         self.options, self.tick = options, tick
         self.pins = pins_of(options)
-        self.saved = load_plan(options.replay, module) if options.replay else None
+        self.saved: dict[str, str] | None = None
+        if (replay := options.replay) is not None:
+            self.saved = options_in(replay) if isinstance(replay, Mapping) else load_plan(replay, module)
+        pinned = Wishes((pin.identifier, pin.option, pin.wanted) for pin in self.pins)
+        self.wishes = pinned if self.saved is None else Wishes.of_plan(self.saved)
+        self.wanted = [*(self.saved or ()), *(pin.identifier for pin in self.pins if pin.wanted)]
         functions = list(function_labels(module).values())
         for identifier in (*(pin.identifier for pin in self.pins), *(self.saved or ())):
             if (name := function_of(identifier)) not in functions:
@@ -73,5 +79,6 @@ class Steering:
             solution = restore(problem, saved)
         except BufferizeError as error:
             hint = "a replay needs the --rules, --without and --donate with which the plan was saved"
-            raise BufferizeError(f"cannot replay the plan: {error.message}", str(self.options.replay), hint) from None
+            where = None if isinstance(self.options.replay, Mapping) else str(self.options.replay)
+            raise BufferizeError(f"cannot replay the plan: {error.message}", where, hint) from None
         return Extraction([solution], is_final=True)

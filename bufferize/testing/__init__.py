@@ -4,7 +4,20 @@ from bufferize.testing.fuzzing import Finding, Summary, fuzz
 from bufferize.testing.generator import Program
 from bufferize.testing.oracle import evaluate
 from bufferize.testing.strategies import programs
+from bufferize.testing.targets import Refused
 from bufferize.testing.verification import Problem, Verdict, verify
 from ir_bridge.execute import CannotRun
 
-__all__ = ["CannotRun", "Finding", "Problem", "Program", "Summary", "Verdict", "evaluate", "fuzz", "programs", "verify"]
+__all__ = [
+    "CannotRun",
+    "Finding",
+    "Problem",
+    "Program",
+    "Refused",
+    "Summary",
+    "Verdict",
+    "evaluate",
+    "fuzz",
+    "programs",
+    "verify",
+]

@@ -17,7 +17,7 @@ from bufferize.testing.permissions import Donated
 from bufferize.testing.recipes import Recipe, Steering
 from bufferize.testing.recipes import random_recipe as random_recipe
 from bufferize.testing.shrinking import shrink
-from bufferize.testing.targets import Output, Refusal, Target, run_target
+from bufferize.testing.targets import Output, Refusal, Target, portable, run_target
 from bufferize.testing.verification import Problem, Verdict, verify
 from ir_bridge.execute import CannotRun, Crashed
 from ir_bridge.execute.worker import Worker
@@ -57,7 +57,7 @@ class _Trial:
 class _Bench:
     """Tries programs, each on whichever worker is idle."""
 
-    target: Target
+    target: str | bytes
     verify: Callable[..., Verdict]
     timeout: float
     idle: queue.SimpleQueue[Worker] = field(default_factory=queue.SimpleQueue)
@@ -122,7 +122,7 @@ def fuzz(
     check = functools.partial(
         verify, runs=1, allow_leaks=allow_leaks, donated=donated, engine="monitor", timeout=_SECONDS_TO_INTERPRET
     )
-    bench, summary = _Bench(target, check, timeout), Summary()
+    bench, summary = _Bench(portable(target), check, timeout), Summary()
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
     numbers = itertools.count() if examples is None else range(examples)
     recipes, ahead = map(steering.recipe, numbers), _STEERING_LAG if toward else 8 * jobs

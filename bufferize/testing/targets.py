@@ -1,18 +1,22 @@
 """Run the bufferizer under test, so that whatever it does is only an outcome."""
 
+import pickle
 import shlex
 import subprocess
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
+
+import cloudpickle
 
 from bufferize.testing.verification import Problem
 from ir_bridge.execute import CannotRun, Crashed, TimedOut
 from ir_bridge.execute.worker import Worker, describe_exit
 from ir_bridge.ir.errors import BufferizeWarning
 
-# A command that filters standard input, or a picklable function of the text that returns text or our Result.
+# A command that filters standard input, or a function of the text that returns text or our Result.
 Target = str | Callable[[str], Any]
 
 
@@ -22,6 +26,10 @@ class Output:
     rules_fired: dict[str, int] = field(default_factory=dict)
     rules_chosen: dict[str, int] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+
+
+class Refused(Exception):
+    """A target raises it for a program that it does not take."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +59,24 @@ def run_command(command: str, text: str, timeout: float) -> Output | Refusal | P
     return Refusal(lines[0].rpartition("error: ")[2] if lines else describe_exit(done.returncode))
 
 
-def _call(function: Callable[[str], Any], text: str) -> Output | Problem:
+def portable(target: Target) -> str | bytes:
+    """A function as another process can load it: by value, if it is a lambda or was defined interactively."""
+    try:
+        return target if isinstance(target, str) else cloudpickle.dumps(target)
+    except (TypeError, pickle.PicklingError) as error:
+        raise CannotRun(f"the target cannot be sent to another process: {error}") from None
+
+
+_loaded = lru_cache(maxsize=1)(pickle.loads)
+
+
+def _call(pickled: bytes, text: str) -> Output | Refusal | Problem:
+    function = _loaded(pickled)
     try:
         with warnings.catch_warnings(action="ignore", category=BufferizeWarning):  # The result has them too.
             result = function(text)
+    except Refused as error:
+        return Refusal(str(error))
     except Exception as error:
         return Problem(type(error).__name__, str(error))
     if isinstance(result, str):
@@ -68,8 +90,8 @@ def _call(function: Callable[[str], Any], text: str) -> Output | Problem:
     )
 
 
-def run_target(target: Target, text: str, worker: Worker, timeout: float) -> Output | Refusal | Problem:
-    """A command may refuse a program. A function may not: every generated program is valid."""
+def run_target(target: str | bytes, text: str, worker: Worker, timeout: float) -> Output | Refusal | Problem:
+    """Every generated program is valid, so an error from a function is a finding, unless it is `Refused`."""
     if isinstance(target, str):
         return run_command(target, text, timeout)
     try:

@@ -48,6 +48,11 @@ def external_summary(declaration: Op, settings: Settings) -> Summary:
 def _call(d: Describer, op: Op) -> None:
     summary = d.environment.summaries[op.attributes["callee"].value]
     call, operands = Call(summary=summary), [d.get(operand) for operand in op.operands]
+    for parameter in summary.parameters[len(operands) :]:  # The buffers for results.
+        assert parameter is not None
+        operands.append(
+            d.empty_of(parameter.type.element, tuple(n or 0 for n in parameter.type.shape or ()), parameter.type.space)
+        )
     call.lends = tuple(slot for slot, parameter in enumerate(summary.parameters) if parameter and parameter.lent)
     is_freed = bool(call.lends) and d.environment.memory.fate(op.results).is_freed
     for slot, parameter in enumerate(summary.parameters):

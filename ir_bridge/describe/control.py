@@ -174,7 +174,7 @@ class _Carrier:
 def _counted(d: Describer, op: Op, lower: Index | None, upper: Index | None, step: Index) -> None:
     variable, behaviour = op.body.arguments[0], Loop()
     if lower is not None and upper is not None and "unsignedCmp" not in op.attributes:
-        behaviour.trips = d.scalars.induction(variable, lower, upper, step)
+        behaviour.trips, behaviour.limits = d.scalars.induction(variable, lower, upper, step), (lower, upper)
     if isinstance(step, int):
         behaviour.induction = (d.index(variable), step)
     carrier = _Carrier(d, op, behaviour, len(op.results))

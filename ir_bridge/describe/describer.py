@@ -19,6 +19,7 @@ from ir_bridge.model.indices import Index, Shape, Symbol, static_shape, symbols,
 from ir_bridge.model.memory import Memory
 from ir_bridge.model.places import Box, Step
 from ir_bridge.model.settings import Settings
+from ir_bridge.model.terms import Piece, Replacement, Rewrite
 
 Model = Callable[["Describer", Op], None]
 MODELS: dict[str, Model] = {}  # By op name; `dialect.*` stands for the rest of a dialect, and `*` for all else.
@@ -45,6 +46,7 @@ class Environment:
     has_spares: bool  # A private function may overwrite arguments that it does not use as destinations.
     summaries: dict[str, Summary] = field(default_factory=dict)
     recursive: set[str] = field(default_factory=set)
+    out_results: set[int] = field(default_factory=set)  # Of the function at hand: those whose buffers callers pass.
 
     @cached_property
     def memory(self) -> Memory:
@@ -65,21 +67,44 @@ class Describer:
         self.explicit: set[Value] = set()  # Buffers that the program allocated itself, and their views.
         self.materialized: list[Value] = []
         self.kept: dict[Op, list[Value]] = {}  # What regions that run later use, by the op that ends that.
-        self._renamed: dict[Value, Value] = {}
+        self.steps: dict[Op, Callable[[], object]] = {}  # What a rewrite does in place of describing an op.
+        self.replacements: list[Replacement] = []
+        self.added: dict[Op, Rewrite] = {}  # The outermost ops that rewrites have made.
+        self.pieces: dict[Value, list[Piece]] = {}
+        self.renamed: dict[Value, Value] = {}
         self._awaiting: list[Hold] = []
 
     def describe(self, ops: Sequence[Op]) -> None:
         outer = self.source
         for op in ops:
-            if op.has_tensors:
+            if op in self.steps:
+                self.steps[op]()
+            elif op.has_tensors:  # Not through `describe_op`: the deepest nesting leaves no Python frame for it.
                 self.source = op
                 self._model(op.name)(self, op)
             else:
-                self.append(op)
-                self.scalars.note(op)
+                self.describe_op(op, op)
             if op in self.kept:
                 self.keep(op)
         self.source = outer
+
+    def describe_op(self, op: Op, stand_in: Op) -> None:
+        if op.has_tensors:
+            self._model(op.name)(self, stand_in)
+        else:
+            self.append(op)
+            self.scalars.note(op)
+
+    def step(self, action: Callable[[], object]) -> Op:
+        """An op that only stands for doing this."""
+        self.steps[op := Op("step")] = action
+        return op
+
+    def open_blocks(self) -> Iterator[Block]:
+        block: Block | None = self.block
+        while block:
+            yield block
+            block = block.parent
 
     def keep(self, until: Op) -> None:
         self.source, values = until, self.kept.pop(until)
@@ -171,12 +196,12 @@ class Describer:
             return self.empty(value.tensor, tuple(size or 0 for size in value.tensor.shape or ()))
         if value in self.opaque:
             self.new_space(value.tensor)
-        return self._renamed.get(value, value)
+        return self.renamed.get(value, value)
 
     def bind(self, source: Value, value: Value) -> None:
         if source.type != value.type:
             value = self.view(value, None, source.tensor, value.shape)
-        self._renamed[source] = value
+        self.renamed[source] = value
 
     def new(self, kind: TensorType, shape: Shape | None, space: str | None = None) -> Value:
         """A tensor value. Without a shape, only its own buffer tells its dynamic sizes."""

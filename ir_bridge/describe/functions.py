@@ -1,6 +1,6 @@
 """Describe a whole function, and find what holds for it as a whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -8,35 +8,75 @@ from typing import Any
 from ir_bridge.describe.calls import declared_type
 from ir_bridge.describe.describer import Describer, Environment
 from ir_bridge.describe.opaque import adopt
+from ir_bridge.describe.rewriting import plant
 from ir_bridge.describe.symbol_tables import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import AffineLayout, Layout, TensorType
+from ir_bridge.mlir.read import SIGNATURE
 from ir_bridge.model.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Loop, Read, Return, View
 from ir_bridge.model.effects import drop_dead, has_effect, has_own_effect, may_write_memory
 from ir_bridge.model.function import Argument, Function
 from ir_bridge.model.indices import symbols
 from ir_bridge.model.layouts import may_overlap_itself
 from ir_bridge.model.settings import BoundaryLayout
+from ir_bridge.model.terms import Rewrite
 
 WRITABLE = "bufferization.writable"
 
 
-def describe(source: Op, environment: Environment) -> Function:
+def describe(
+    source: Op, environment: Environment, written: Function | None = None, rewrites: Sequence[Rewrite] = ()
+) -> Function:
+    """Rewrites need the function as it is `written`. Raises `Unbuildable` if they do not make a program."""
     if not source.label:
         _prepare(source, environment)
     varying: set[Value] = set()
     while True:  # Carried tensors are taken to keep their size until a pass shows otherwise.
         known, describer = len(varying), Describer(environment, source, varying)
+        if written:
+            written.reclaim_scalars()
+            plant(describer, written, rewrites)
         function = _describe_body(describer, source)
         if len(varying) == known:
             break
     function.indices, function.label = describer.scalars.known, environment.labels[source]
+    function.described, function.pieces = describer.renamed, describer.pieces
+    function.replacements = describer.replacements
+    function.added = {inner: rewrite for op, rewrite in describer.added.items() for inner in (op, *_inside(op))}
     _number(function, function.body, count(), {})
+    function.measured -= {old for old in function.replaced.values() if old in function.joins} - _sizing(function)
+    function.requested = describer.explicit | upstream(function, describer.materialized)
     _find_destinations(function, environment.has_spares and function.is_called and not function.is_public)
     _find_watched(function, describer.materialized)
     _find_effects(function, environment)
+    if function.replacements:
+        _drop_superseded(function)
+    function.remember_scalars()
     return function
+
+
+def _inside(op: Op) -> Iterator[Op]:
+    return (child for block in op.own_blocks for outer in block.ops for child in (outer, *_inside(outer)))
+
+
+def _sizing(function: Function) -> set[Value | None]:
+    """The tensors in whose sizes the replacements are measured."""
+    return {symbol.value for new in function.replaced for symbol in symbols(new.sizes)}
+
+
+def _drop_superseded(function: Function) -> None:
+    """Rules would take their uses for real ones."""
+    dropped: set[Op] = set()
+    for op in reversed(function.ops):
+        is_plain = op.behaviour and op not in function.always and op not in function.effects and op.results
+        if is_plain and all(user in dropped for result in op.results for user, _ in function.uses[result]):
+            dropped.update((op, *_inside(op)))
+    function.ops = [op for op in function.ops if op not in dropped]
+    function.tensors = [value for value in function.tensors if function.definer(value) not in dropped]
+    function.uses = {v: [use for use in function.uses[v] if use[0] not in dropped] for v in function.tensors}
+    for block in {op.block for op in dropped if op.block and op.block.owner not in dropped}:
+        block.ops = [op for op in block.ops if op not in dropped]
 
 
 def _call_has_effect(environment: Environment, call: Op) -> bool:
@@ -77,17 +117,24 @@ def _describe_body(d: Describer, source: Op) -> Function:
             argument = _argument(environment, source, position, kind, marks)
             values[position] = d.new(kind, None, argument.type.space)
             arguments[values[position]] = argument
-    layout = _result_layout(environment, source)
+    layout, passed = _result_layout(environment, source), dict[int, Value]()
+    for number in sorted(environment.out_results):
+        kind = source.attributes[SIGNATURE][1][number] if number < len(source.attributes[SIGNATURE][1]) else None
+        if is_public(source) or not isinstance(kind, TensorType) or not kind.shape or None in kind.shape:
+            raise d.refuse(f"its callers cannot pass a buffer for result {number}")
+        memref = replace(declared_type(kind, {}, d.settings), layout=Layout.unknown(len(kind.shape)))
+        values.append(passed.setdefault(number, d.new(kind, None, memref.space)))
+        arguments[values[-1]] = Argument(len(values) - 1, memref, True, result=number)
     with d.inside(d.region(op, values)):
         d.block.owner = None
-        for value, argument in arguments.items():
+        for value, argument in ((v, a) for v, a in arguments.items() if a.result is None):
             tiled = isinstance(argument.type.layout, AffineLayout)
             d.bind(source.body.arguments[argument.position], d.hold(value, for_next_op=False) if tiled else value)
         for value in () if converts else values:
             adopt(d, value)
         d.describe(source.body.ops[:-1])
         if converts and source.body.terminator.name == "func.return":
-            _return(d, source.body.terminator, layout == "identity")
+            _return(d, source.body.terminator, layout == "identity", passed)
         else:
             d.describe(source.body.ops[-1:])
         if source in d.kept:
@@ -116,9 +163,12 @@ def _result_layout(environment: Environment, source: Op) -> BoundaryLayout:
     return "dynamic" if layout == "inferred" and is_recursive else layout
 
 
-def _return(d: Describer, source: Op, is_dense: bool) -> None:
+def _return(d: Describer, source: Op, is_dense: bool, passed: dict[int, Value]) -> None:
     d.source = source
     operands, reads = [d.get(operand) for operand in source.operands], []
+    for number, buffer in passed.items():
+        given = d.hold(buffer, pinned=True)
+        operands[number] = d.add("insert", [operands[number], given], [d.like(given)], Insert(None)).result
     held: dict[Value, Value] = {}  # A tensor that is returned twice needs one buffer.
     for slot, value in enumerate(operands):
         if value.buffered:
@@ -145,7 +195,7 @@ def _number(function: Function, block: Block, numbers: Iterator[int], parts: dic
         function.ops.append(op)
         if op.source:
             parts[op.source.label] = part = parts.get(op.source.label, 0) + 1
-            op.label = f"{op.source.label}.{part}"
+            op.label, op.source_part = f"{op.source.label}.{part}", part
             for slot, operand in enumerate(op.operands):
                 if operand.buffered:
                     function.uses[operand].append((op, slot))
@@ -159,6 +209,8 @@ def _number(function: Function, block: Block, numbers: Iterator[int], parts: dic
 
 def _same_storage(function: Function, value: Value) -> list[Value]:
     """The tensors that this one is a view or an update of, as the program is written."""
+    if value in function.replaced:
+        return [function.replaced[value]]
     if value in function.joins:
         return [source for source, _ in function.joins[value].sources]
     op = value.owner
@@ -191,6 +243,8 @@ def _find_destinations(function: Function, has_spares: bool) -> None:
     destinations: list[Value] = []
     for op in function.ops:
         match op.behaviour:
+            case _ if op in function.added:
+                pass
             case Call(summary=summary):
                 destinations += [v for v, p in zip(op.operands, summary.parameters, strict=True) if p and p.offered]
             case Access(writes=writes):
@@ -198,7 +252,8 @@ def _find_destinations(function: Function, has_spares: bool) -> None:
             case Insert():
                 destinations.append(op.operands[1])
             case Loop():
-                destinations += [operand for operand in op.operands if operand.buffered]
+                own = op.operands[: len(op.source.operands)] if op.source else op.operands  # Not a rewrite's.
+                destinations += [operand for operand in own if operand.buffered]
     offered = upstream(function, destinations)
     for value, argument in function.arguments.items():
         argument.offered = value in offered and argument.writable is not False

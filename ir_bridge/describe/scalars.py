@@ -51,7 +51,8 @@ class Scalars:
             self.known[value] = lower
             return trips
         last = lower + step * (trips - 1) if trips else upper - 1
-        self.known[value] = variable(Symbol(value, None, bounds(lower)[0], max(bounds(lower)[0], bounds(last)[1])))
+        low, high = bounds(lower)[0], max(bounds(lower)[0], bounds(last)[1])
+        self.known[value] = variable(Symbol(value, None, low, high, least=lower, most=last))
         return trips
 
     def note(self, op: Op) -> None:

@@ -61,7 +61,12 @@ class Buffers:
         if not value.buffered:
             return value
         place = self.plan.places[value]
-        return coerce(self.w, self.at(place), kind or declared_type(value, place), place.shape)
+        return coerce(self.w, self.at(place), kind or self._stored(declared_type(value, place), place), place.shape)
+
+    def _stored(self, kind: MemRefType, place: Place) -> MemRefType:
+        """A rule may have put the buffer into another memory space than its tensor has."""
+        host = self.plan.host(place.root)
+        return replace(kind, space=host.space) if isinstance(host, Arena) and host.space != kind.space else kind
 
     def at(self, place: Place) -> Value:
         pending = []
@@ -73,7 +78,7 @@ class Buffers:
             assert inner.parent is not None and inner.step is not None and inner.parent.shape is not None
             if isinstance(layout_of(inner), Folded):
                 continue
-            kind, count = place_type(inner), len(self.w.block.ops)
+            kind, count = self._stored(place_type(inner), inner), len(self.w.block.ops)
             if isinstance(layout_of(inner.parent), Folded):
                 strides = tuple(stride or 0 for stride in layout_in(kind).strides)
                 memref = reinterpret(self.w, memref, kind, geometry(self.w, memref)[0], inner.step.shape, strides)
@@ -98,11 +103,11 @@ class Buffers:
             self.w.location = owner.location if owner else outer
             self._roots[root] = self._make(root)
             self.w.location = outer
-        kind = place_type(root)
+        kind = self._stored(place_type(root), root)
         return coerce(self.w, self._roots[root], kind, root.shape)
 
     def _make(self, root: Root) -> Value:
-        w, kind, suballocation = self.w, place_type(root), self.plan.suballocations.get(root)
+        w, kind, suballocation = self.w, self._stored(place_type(root), root), self.plan.suballocations.get(root)
         if root.origin is Origin.FOREIGN:
             assert isinstance(root.key, Value)
             return root.key
@@ -144,7 +149,11 @@ class Buffers:
     def _arena(self, arena: Arena) -> Value:
         if arena not in self._roots:
             with self.w.outside(arena.block):
-                self._roots[arena] = self._allocate(MemRefType.plain((arena.size,), BYTE, arena.space), [], {})
+                kind, own = MemRefType.plain((arena.size,), BYTE, arena.space), aligned(self.plan.alignment)
+                if arena.on_stack:
+                    self._roots[arena] = self.w.add("memref.alloca", [], [kind], own | segment_sizes([], [])).result
+                else:
+                    self._roots[arena] = self._allocate(kind, [], {})
         return self._roots[arena]
 
     def _allocate(self, kind: MemRefType, sizes: list[Value], attributes: dict[str, Any]) -> Value:

@@ -16,6 +16,7 @@ MAY_ALIAS, WORKSPACE, WORKSPACE_SIZE = "bufferize.may_alias", "bufferize.workspa
 
 def signature(source: Op, summary: Summary) -> tuple[list[Type], list[Type]]:
     inputs, results = source.attributes[SIGNATURE]
+    inputs = inputs + [None] * (len(summary.parameters) - len(inputs))  # The buffers for results.
     outcomes = summary.outcomes or [None] * len(results)
     return (
         [parameter.type if parameter else kind for kind, parameter in zip(inputs, summary.parameters, strict=True)],
@@ -30,7 +31,9 @@ def function_attributes(
     attributes = {name: a for name, a in source.attributes.items() if name not in ("arg_attrs", "res_attrs")}
     arguments = [
         {name: mark for name, mark in marks.items() if not (parameter and name in (WRITABLE, LAYOUT))}
-        for marks, parameter in zip(dictionaries(source, "arg_attrs", len(inputs)), summary.parameters, strict=True)
+        for marks, parameter in zip(
+            dictionaries(source, "arg_attrs", len(inputs)) + [{}] * len(inputs), summary.parameters, strict=False
+        )
     ]
     if workspace and workspace.shape:
         inputs, arguments = [*inputs, workspace], [*arguments, {WORKSPACE: "unit"}]

@@ -47,6 +47,7 @@ class Op:
     has_tensors: bool = False  # Among its operands and results, or anywhere inside.
     label: str = ""  # What users call it: its number in the input function, then a part if it was split.
     source: Op | None = None  # The op of the input that it stands for.
+    source_part: int = 0  # Which of the ops that stand for it, from 1 on.
     behaviour: object = None  # One of `model.behaviour`, if the op is described and has tensors.
     block: Block | None = None
     number: int = -1

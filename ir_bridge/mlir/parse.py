@@ -3,6 +3,7 @@
 import re
 from array import array
 from itertools import accumulate, islice
+from pathlib import Path
 from typing import Any
 
 from ir_bridge.ir.dialects import lowering_for
@@ -73,3 +74,10 @@ def first_diagnostic(error: Any, name: str, prefix: str = "") -> BufferizeError:
             return BufferizeError(f"cannot bufferize '{missing[2]}': it is not lowered to linalg yet", where, hint)
         return BufferizeError(message, where, "an op of an unknown dialect must be written in generic form")
     return BufferizeError(prefix + message, where if where.line else SourceLocation(name, 1, 1))
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BufferizeError(f"cannot read it: {error.strerror}", str(path)) from None

@@ -141,6 +141,7 @@ class Loop:
     parallel: bool = False
     trips: int | None = None
     induction: tuple[Index, int] | None = None  # The variable and its constant step.
+    limits: tuple[Index, Index] | None = None  # The variable's first value, and the one that it stays below.
     hoists: bool = True  # Its scratch buffers may be allocated outside.
     opaque: bool = False  # It is any op that only contains tensor code.
     sealed: bool = False  # Of the tensors outside, it may use only those that it names: no other is kept for it.

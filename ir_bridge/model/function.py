@@ -1,9 +1,10 @@
 """A described function: its ops with their behaviour, and what is known of it as a whole."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
-from ir_bridge.ir.errors import SourceLocation
+from ir_bridge.ir.errors import Rejection, SourceLocation
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import MemRefType
 from ir_bridge.mlir.read import Module
@@ -11,6 +12,7 @@ from ir_bridge.model.behaviour import Join
 from ir_bridge.model.indices import Index
 from ir_bridge.model.memory import Memory
 from ir_bridge.model.settings import BoundaryLayout, Settings
+from ir_bridge.model.terms import Piece, Replacement, Rewrite
 
 
 @dataclass(slots=True)
@@ -19,6 +21,7 @@ class Argument:
     type: MemRefType
     writable: bool | None  # None until the program's own use of it has decided.
     offered: bool = False  # The program uses it as a destination.
+    result: int | None = None  # The input has no such argument: callers pass the buffer for this result.
     is_spare: bool = False  # It does not, but only callers in the module can tell whether it is written.
 
 
@@ -62,6 +65,45 @@ class Function:
     watched: set[Value] = field(default_factory=set)  # Tensors at home in memory that others can see.
     anchored: set[Value] = field(default_factory=set)  # Those of them whose updates are meant to land there.
     usages: dict[Op, Usage] = field(default_factory=dict)  # Of its calls, and of the program's own allocations.
+    described: dict[Value, Value] = field(default_factory=dict)  # What each tensor of the input has become.
+    requested: set[Value] = field(default_factory=set)  # Tensors whose buffers the program has asked for.
+    replacements: list[Replacement] = field(default_factory=list)
+    added: dict[Op, Rewrite] = field(default_factory=dict)  # The ops that rewrites have made.
+    pieces: dict[Value, list[Piece]] = field(default_factory=dict)  # By the results of those that compute.
+    doubts: dict[Rewrite, Rejection] | None = None  # The checker's verdict on them, once it has one.
+    _shared: list[tuple[Op | Value, Block | None, int, Op | None]] = field(default_factory=list)
+
+    @cached_property
+    def names(self) -> dict[Value, Value]:
+        """The first tensor of the input that each described one stands for."""
+        return {value: name for name, value in reversed(self.described.items())}
+
+    @cached_property
+    def loops(self) -> dict[Op, Op]:
+        """The counted, sequential ones, by their ops in the input."""
+        return {op.source: op for op in self.ops if op.source and op.name in ("scf.for", "affine.for") and op.behaviour}
+
+    @cached_property
+    def homes(self) -> dict[Op, Block]:
+        """The block of each op of the input that has tensors."""
+        return {op.source: op.block for op in self.ops[::-1] if op.source and op.block and op.source_part == 1}
+
+    @cached_property
+    def replaced(self) -> dict[Value, Value]:
+        return {replacement.new: replacement.old for replacement in self.replacements}
+
+    def remember_scalars(self) -> None:
+        values = (v for op in self.ops for v in (*op.results, *(a for b in op.own_blocks for a in b.arguments)))
+        scalars = [value for value in (*self.body.arguments, *values) if not value.buffered]
+        self._shared = [(value, value.block, value.number, value.owner) for value in scalars]
+        self._shared += [(op, op.block, op.number, None) for op in self.ops if op.behaviour is None]
+
+    def reclaim_scalars(self) -> None:
+        """All descriptions of one function share its scalars, which know their place in only one."""
+        for thing, block, number, owner in self._shared:
+            thing.block, thing.number = block, number
+            if isinstance(thing, Value):
+                thing.owner = owner
 
     @property
     def body(self) -> Block:

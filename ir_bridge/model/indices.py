@@ -22,6 +22,8 @@ class Symbol:
     low: float = -inf
     high: float = inf
     is_part: bool = False  # It sizes a slice, so it is likely to be smaller than other sizes.
+    least: Index | None = None  # A loop's variable also lies between these, which may be symbols.
+    most: Index | None = None
     order: int = field(default_factory=lambda: next(_creation_order))
 
     def __lt__(self, other: Symbol) -> bool:
@@ -92,6 +94,22 @@ def split(index: Index, chosen: Callable[[Symbol], bool]) -> tuple[Index, Index]
     """The terms that have a chosen symbol, and the others."""
     part = _sum(term for term in terms(index) if any(map(chosen, term[0])))
     return part, index - part
+
+
+def substitute(index: Index, meaning: Callable[[Symbol], Index]) -> Index:
+    return sum((product(map(meaning, monomial)) * factor for monomial, factor in terms(index)), 0)
+
+
+def at_least(index: Index) -> float:
+    """A lower bound, for which a loop's variable may give way to its own bounds."""
+    low = bounds(index)[0]
+    ranged = [(m[0], n) for m, n in terms(index) if len(m) == 1 and m[0].least is not None and m[0].value]
+    if ranged and low <= 0:
+        symbol, factor = max(ranged)
+        limit = symbol.least if factor > 0 else symbol.most
+        assert limit is not None
+        low = max(low, at_least(index + (limit - variable(symbol)) * factor))
+    return low
 
 
 def bounds(index: Index) -> tuple[float, float]:

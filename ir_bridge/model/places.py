@@ -9,7 +9,18 @@ from typing import Any
 
 from ir_bridge.ir.ops import Block, Value
 from ir_bridge.ir.types import AnyLayout
-from ir_bridge.model.indices import Index, Shape, Symbol, bounds, is_static, product, split, symbols
+from ir_bridge.model.indices import (
+    Index,
+    Shape,
+    Symbol,
+    at_least,
+    bounds,
+    is_static,
+    product,
+    substitute,
+    symbols,
+    variable,
+)
 
 Groups = tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]
 
@@ -245,16 +256,25 @@ def disjoint(a: Place, b: Place, varies: Callable[[Symbol], bool] | None = None)
 
 
 def spans(box: Box) -> Iterator[tuple[Index, Index, int] | None]:
-    """The first index, the last index and the stride along each source axis."""
+    """The least index, the greatest index and the distance between two, along each source axis."""
     for offset, extent, stride in zip(box.offsets, box.extents, box.strides, strict=True):
-        yield (offset, offset + (extent - 1) * stride, stride) if isinstance(stride, int) and stride > 0 else None
+        ends = offset, offset + (extent - 1) * stride
+        yield (ends[stride < 0], ends[stride > 0], abs(stride)) if isinstance(stride, int) and stride else None
 
 
 def _least_difference(a: Index, b: Index, varies: Callable[[Symbol], bool] | None) -> float:
     if varies is None:
-        return bounds(a - b)[0]
-    (moving_a, fixed_a), (moving_b, fixed_b) = split(a, varies), split(b, varies)
-    return bounds(fixed_a - fixed_b)[0] + bounds(moving_a)[0] - bounds(moving_b)[1]
+        return at_least(a - b)
+    others: dict[Symbol, Index] = {}
+
+    def in_other_run(symbol: Symbol) -> Index:
+        if symbol not in others:
+            least, most = (n if n is None else substitute(n, in_other_run) for n in (symbol.least, symbol.most))
+            twin = Symbol(symbol.value, symbol.axis, symbol.low, symbol.high, least=least, most=most)
+            others[symbol] = variable(twin if varies(symbol) else symbol)
+        return others[symbol]
+
+    return at_least(a - substitute(b, in_other_run))
 
 
 def contains(outer: Place, inner: Place) -> bool:

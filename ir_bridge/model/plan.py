@@ -73,6 +73,7 @@ class Arena:
     block: Block
     space: str | None
     size: int = 0
+    on_stack: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +102,8 @@ class Permissions:
     lends: dict[int, tuple[str, ...]]
     slabs: dict[int, tuple[str, ...]]
     slab_sizes: dict[int, int]  # The bytes of the least slab.
+    retypes: dict[tuple[int, int], str]  # By hold and input, a rule.
+    storage: dict[int, tuple[str, str | None, str]]  # The constructor, a memory space, and a rule.
 
 
 @dataclass(eq=False)

@@ -25,6 +25,7 @@ class Settings:
     check_parallel_regions: bool = True
     results_to_out_params: bool = False
     workspace_arg: bool = False
+    stack_limit: int = 0  # Bytes, for each function.
 
     def bufferizes(self, op_name: str) -> bool:
         dialect = op_name.partition(".")[0]

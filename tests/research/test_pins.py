@@ -55,7 +55,9 @@ def test_each_pin_and_each_ban_gives_the_cheapest_plan_that_brute_force_allows(n
                 assert figures.lower_bound <= min(costs) <= figures.cost, (flag, pin)
                 assert figures.cost == min(costs) or (setting == "free-peak" and not figures.proved), (flag, pin)
             else:
-                assert refusal(TINY[name], **{flag: [pin]}).message.startswith(f"no valid plan has --{flag}")
+                assert refusal(TINY[name], without=EXACT[setting].without, **{flag: [pin]}).message.startswith(
+                    f"no valid plan has --{flag}"
+                )
 
 
 @pytest.mark.parametrize("strategy", ["optimal", "greedy", "copy-before-write"])

@@ -19,6 +19,7 @@ from bufferize.testing.generator import (
     kernels,
     memory,
     packing,
+    rewritable,
     scheduling,
     structured,
     tensors,
@@ -112,6 +113,16 @@ KINDS: dict[str, tuple[Kind, int]] = {
     "store-then-change": (aliasing.store_then_change, 7),
     "returned-buffer": (aliasing.returned_buffer, 3),
     "memref-body": (aliasing.memref_body, 2),
+    "sliced-result": (rewritable.sliced_result, 4),
+    "use-assembly": (rewritable.use_assembly, 5),
+    "reassemble": (rewritable.reassemble, 2),
+    "reshape-chain": (rewritable.reshape_chain, 1),
+    "guarded-update": (rewritable.guarded_update, 3),
+    "nudge": (rewritable.nudge, 3),
+    "stacking-for": (rewritable.stacking_for, 4),
+    "sweep-below": (rewritable.sweep_below, 1),
+    "reflect": (rewritable.reflect, 2),
+    "convert-in-between": (rewritable.convert_in_between, 1),
 }
 
 

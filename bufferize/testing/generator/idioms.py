@@ -17,20 +17,20 @@ from bufferize.testing.generator.types import Shape, TensorType, Value, Window, 
 from bufferize.testing.generator.writer import braced
 
 
-def _box(whole: Value, offsets: Shape, sizes: Shape) -> Window:
+def box(whole: Value, offsets: Shape, sizes: Shape) -> Window:
     text = f"[{listed(offsets)}] [{listed(sizes)}] [{listed([1] * len(sizes))}]"
     return Window(whole.shape, text, whole.type.with_shape(sizes))
 
 
-def _along(axis: int, entry: int, others: Shape) -> Shape:
+def along(axis: int, entry: int, others: Shape) -> Shape:
     return (*others[:axis], entry, *others[axis + 1 :])
 
 
-def _long_axis(b: Builder, whole: Value) -> int:
+def long_axis(b: Builder, whole: Value) -> int:
     return b.pick([axis for axis, size in enumerate(whole.shape) if size > 1])
 
 
-def _has_long_axis(shape: Shape) -> bool:
+def has_long_axis(shape: Shape) -> bool:
     return sliceable(shape) and max(shape) > 1
 
 
@@ -46,25 +46,25 @@ def growing_concat(b: Builder) -> None:
 
 def shift(b: Builder) -> None:
     """Move a slice within its own tensor, so that the two windows often overlap."""
-    whole = b.any_tensor(_has_long_axis)
-    axis = _long_axis(b, whole)
+    whole = b.any_tensor(has_long_axis)
+    axis = long_axis(b, whole)
     distance = b.pick([1, min(2, whole.shape[axis] - 1)])
-    origin, sizes = (0,) * whole.type.rank, _along(axis, whole.shape[axis] - distance, whole.shape)
-    windows = [_box(whole, origin, sizes), _box(whole, _along(axis, distance, origin), sizes)]
+    origin, sizes = (0,) * whole.type.rank, along(axis, whole.shape[axis] - distance, whole.shape)
+    windows = [box(whole, origin, sizes), box(whole, along(axis, distance, origin), sizes)]
     source, target = windows[::-1] if b.one_in(2) else windows
     b.insert(b.extract(whole, source), whole, target)
 
 
 def update_nested_slice(b: Builder) -> None:
     """Take a slice of a slice, work on it, and put it back in one step."""
-    whole = b.any_tensor(_has_long_axis)
-    axis, origin = _long_axis(b, whole), (0,) * whole.type.rank
+    whole = b.any_tensor(has_long_axis)
+    axis, origin = long_axis(b, whole), (0,) * whole.type.rank
     start, outer_size = b.below(2), whole.shape[axis] - 1
-    outer = used(b.extract(whole, _box(whole, _along(axis, start, origin), _along(axis, outer_size, whole.shape))))
+    outer = used(b.extract(whole, box(whole, along(axis, start, origin), along(axis, outer_size, whole.shape))))
     offset = b.below(outer_size)
-    sizes = _along(axis, outer_size - offset, whole.shape)
-    part = update(b, b.extract(outer, _box(outer, _along(axis, offset, origin), sizes)))
-    b.insert(part, whole, _box(whole, _along(axis, start + offset, origin), sizes))
+    sizes = along(axis, outer_size - offset, whole.shape)
+    part = update(b, b.extract(outer, box(outer, along(axis, offset, origin), sizes)))
+    b.insert(part, whole, box(whole, along(axis, start + offset, origin), sizes))
 
 
 def reshaped_slice(b: Builder) -> None:
@@ -96,8 +96,8 @@ def zero_stride(b: Builder) -> None:
     if not b.one_in(4):  # A constant or a read-only argument would be copied in any case.
         whole = used(update(b, whole))
     axis, rank = b.below(whole.type.rank), whole.type.rank
-    offsets, sizes = _along(axis, b.below(whole.shape[axis]), (0,) * rank), _along(axis, b.pick([2, 4]), whole.shape)
-    text = f"[{listed(offsets)}] [{listed(sizes)}] [{listed(_along(axis, 0, (1,) * rank))}]"
+    offsets, sizes = along(axis, b.below(whole.shape[axis]), (0,) * rank), along(axis, b.pick([2, 4]), whole.shape)
+    text = f"[{listed(offsets)}] [{listed(sizes)}] [{listed(along(axis, 0, (1,) * rank))}]"
     part, style = (
         used(b.extract(whole, Window(whole.shape, text, whole.type.with_shape(sizes)))),
         b.pick([0, 0, 1, 2, 3]),

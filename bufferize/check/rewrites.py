@@ -1,0 +1,292 @@
+"""Show that each tensor which a rewrite has made equals the one that it replaces, for any sizes.
+
+Both sides are followed back, the later one first, until they meet. Their scalar ops must be the same, on the same
+operands and in the same order, so an equality here holds bit for bit. What a loop carries is shown by induction.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from itertools import product as every
+from random import Random
+from typing import NamedTuple
+
+from bufferize.check.elements import called, scalar_of
+from bufferize.check.formulas import Applied, Element, Fold, Formula, Formulas, Moment, Undecided, counter_of, nest_of
+from bufferize.check.inequalities import Facts
+from ir_bridge.ir.errors import Rejection
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.behaviour import Branch, Insert, Loop
+from ir_bridge.model.function import Function
+from ir_bridge.model.indices import Index, Shape, Symbol, is_static, split, symbols, terms, variable
+from ir_bridge.model.terms import Replacement, Rewrite
+
+MOST_STEPS, SAMPLES = 20_000, 48  # For one replacement.
+
+
+class Goal(NamedTuple):
+    """Wherever the facts hold and the first is defined, the second equals it."""
+
+    old: Formula
+    new: Formula
+    facts: Facts
+    assumed: tuple[tuple[Element, Element], ...] = ()  # Of the iteration that is looked at.
+
+
+class _Differs(Undecided):
+    def __init__(self, goal: Goal) -> None:
+        self.goal = goal
+
+
+def check_rewrites(function: Function) -> dict[Rewrite, Rejection]:
+    """Raises `Rejection` for a rewrite that is refuted, and returns those that are undecided."""
+    undecided: dict[Rewrite, Rejection] = {}
+    formulas, assumed = Formulas(function), dict[Rewrite, list[Op]]()
+    for replacement in function.replacements:
+        prover, rewrite = _Prover(formulas, replacement), replacement.rewrite
+        try:
+            prover.prove_replacement()
+        except Undecided:
+            if difference := _Prover(formulas, replacement).difference():
+                raise _rejection(function, rewrite, f"would be rewritten to another tensor: {difference}") from None
+            undecided[rewrite] = _rejection(function, rewrite, "is rewritten to another tensor")
+        assumed.setdefault(rewrite, []).extend(prover.visited)
+    for op, rewrite in function.added.items():
+        if rewrite not in undecided and not _is_defined(formulas, op, assumed.get(rewrite, [])):
+            undecided[rewrite] = _rejection(function, rewrite, "is rewritten to ops that may go out of bounds")
+    return undecided
+
+
+def _rejection(function: Function, rewrite: Rewrite, fault: str) -> Rejection:
+    return Rejection(f"'{rewrite.op.name}' {fault}", function.locate(rewrite.op), function.label, (), rewrite.rules)
+
+
+def _known(formulas: Formulas, ops: list[Op], site: Op) -> Facts:
+    """The input is defined, so those of its ops are that run whenever the site does."""
+    known: set[Index] = set()
+    for op in ops:
+        if op.block and op.block.encloses(site.block) and op not in formulas.function.added:
+            with suppress(Undecided):
+                known.update(row for row in formulas.requirements(op) if not isinstance(row, int))
+    return frozenset(known)
+
+
+def _is_defined(formulas: Formulas, op: Op, visited: list[Op]) -> bool:
+    try:
+        goals, numbers = list(formulas.requirements(op)) if op.behaviour else [], formulas.numbers
+        if numbers.holds(frozenset(), *goals):
+            return True
+        facts, cases, branch = _known(formulas, visited, op), [tuple[Index, ...]()], op.block and op.block.owner
+        if op.block and branch in formulas.function.added and branch and isinstance(branch.behaviour, Branch):
+            cases = formulas.taken(branch, branch.blocks.index(op.block))
+        return all(numbers.is_empty(facts, *case) or numbers.holds(facts.union(case), *goals) for case in cases)
+    except Undecided:
+        return False
+
+
+class _Prover:
+    def __init__(self, formulas: Formulas, replacement: Replacement) -> None:
+        self.formulas, self.numbers, self.function = formulas, formulas.numbers, formulas.function
+        self.old, self.new = replacement.old, replacement.new
+        self.site = self.function.definer(self.new)
+        self.visited: dict[Op, None] = {}
+        self.is_exact = True  # No case was told from another by a number that is not known.
+        self._steps = iter(range(MOST_STEPS))
+
+    def prove_replacement(self) -> None:
+        join = self.function.joins.get(self.old)
+        if join and join.carried and self.new.block is self.old.block and self._is_at_top(join.op):
+            counter, step, lower, _ = counter_of(join.op)
+            for stage, (handed, _) in enumerate(join.sources):
+                self._same_tensor(handed, Moment(join.op, counter + step if stage else lower, stage))
+        else:
+            self._same_tensor(self.old, None)
+
+    def _is_at_top(self, loop: Op) -> bool:
+        """Whether it replaces a carried tensor from the start of an iteration."""
+        before = (op for op in loop.body.ops if op.number < self.site.number)
+        return loop.name in ("scf.for", "affine.for") and all(op in self.function.added for op in before)
+
+    def _same_tensor(self, old: Value, moment: Moment | None) -> None:
+        shapes = self._shape(old), self.formulas.then(self.new.sizes, moment)
+        position = tuple(variable(Symbol(None, low=0)) for _ in shapes[0])
+        facts = frozenset(size - 1 - index for size, index in zip(shapes[0], position, strict=True))
+        if len(shapes[0]) != len(shapes[1]):
+            raise Undecided
+        if 0 not in shapes[0]:
+            self.prove(Goal(Element(old, position), Element(self.new, position, moment), facts))
+        if not self.numbers.equal(_known(self.formulas, list(self.visited), self.site), *shapes):
+            raise Undecided
+
+    def _shape(self, value: Value) -> Shape:
+        exit_ = self._at_exit(value)
+        return self.formulas.then(exit_[0].sizes, exit_[1]) if exit_ else self.formulas.then(value.sizes, None)
+
+    def _at_exit(self, value: Value) -> tuple[Value, Moment] | None:
+        """For a loop's result whose argument is replaced: that replacement, after the last iteration."""
+        join = self.function.joins.get(value)
+        new = join and join.follows and next((r.new for r in self.function.replacements if r.old is join.follows), None)
+        if not (join and new and new.block is join.op.body and new.sizes != join.follows.sizes):  # type: ignore[union-attr]
+            return None
+        _, step, lower, upper = counter_of(join.op)
+        if step != 1:
+            raise Undecided
+        self.numbers.maxima[end := Symbol(None)] = lower, upper
+        is_known = self.numbers.holds(frozenset(), upper - lower)
+        return new, Moment(join.op, upper if is_known else variable(end), 2)
+
+    def prove(self, goal: Goal) -> None:
+        pending, seen = [goal], {goal}
+        while pending:
+            if next(self._steps, None) is None:
+                raise Undecided
+            fresh = [one for one in self._subgoals(pending.pop()) if one not in seen]
+            seen.update(fresh)
+            pending += fresh
+
+    def _subgoals(self, goal: Goal) -> Iterator[Goal]:
+        old, new, facts, _ = goal
+        if old is None or self._is_same(old, new, facts):
+            return
+        if any(self._is_same(old, a, facts) and self._is_same(new, b, facts) for a, b in goal.assumed):
+            return
+        if isinstance(old, Applied) and isinstance(new, Applied):
+            if _operation(old) != _operation(new):
+                raise _Differs(goal)
+            yield from (goal._replace(old=a, new=b) for a, b in zip(old.operands, new.operands, strict=True))
+        elif isinstance(old, Fold) and isinstance(new, Fold):
+            yield from self._folds(goal, old, new)
+        else:
+            yield from self._step_back(goal)
+
+    def _is_same(self, old: Formula, new: Formula, facts: Facts) -> bool:
+        if isinstance(old, Element) and isinstance(new, Element):
+            is_alike = old.value is new.value and old.moment == new.moment
+            return is_alike and self.numbers.equal(facts, old.position, new.position)
+        return old is new or (isinstance(old, Value) and isinstance(new, Value) and scalar_of(old) == scalar_of(new))
+
+    def _step_back(self, goal: Goal) -> Iterator[Goal]:
+        sides = sorted(("old", "new"), key=lambda side: _age(getattr(goal, side)), reverse=True)
+        for side, other in (sides, sides[::-1]):
+            formula = getattr(goal, side)
+            if (cases := self.formulas.cases(formula, goal.facts)) is not None:
+                yield from self._split(goal, side, formula, cases)
+                return
+            join = self.function.joins.get(formula.value) if isinstance(formula, Element) else None
+            if join and isinstance(join.op.behaviour, Loop):
+                if exit_ := self._at_exit(formula.value):
+                    yield goal._replace(**{side: Element(exit_[0], formula.position, exit_[1])})
+                    return
+                if _is_outside(getattr(goal, other), join.op):
+                    yield from self._invariant(goal, side, formula)
+                    return
+        raise _Differs(goal)
+
+    def _split(self, goal: Goal, side: str, formula: Formula, cases: list[tuple[Formula, Shape]]) -> Iterator[Goal]:
+        facts, op = goal.facts, formula.value.owner if isinstance(formula, Element) and not formula.moment else None
+        if op:
+            self.visited[op] = None
+            facts |= _known(self.formulas, [op], self.site)
+        for found, conditions in cases:
+            self.is_exact &= not symbols(conditions)
+            if not (conditions and self.numbers.is_empty(facts, *conditions)):
+                yield goal._replace(**{side: found}, facts=facts.union(c for c in conditions if not isinstance(c, int)))
+
+    def _invariant(self, goal: Goal, side: str, element: Element) -> Iterator[Goal]:
+        """A carried element equals one from outside if it does at first, or is made to, and each iteration keeps that."""
+        argument = self.function.joins[element.value].follows or element.value
+        join, self.is_exact = self.function.joins[argument], False
+        if not join.carried or len(join.sources) < 2 or join.op.name not in ("scf.for", "affine.for"):
+            raise Undecided
+        first, following = (goal._replace(**{side: Element(source, element.position)}) for source, _ in join.sources)
+        now = goal._replace(**{side: Element(argument, element.position)})
+        assert isinstance(now.old, Element) and isinstance(now.new, Element)
+        yield following._replace(assumed=(*goal.assumed, (now.old, now.new)))
+        if argument is element.value or not self._is_overwritten(
+            following, join.sources[1][0], join.op, element.position
+        ):
+            yield first
+
+    def _is_overwritten(self, goal: Goal, following: Value, loop: Op, position: Shape) -> bool:
+        """Whether some iteration inserts this element, with the right value whatever it was."""
+        while following.owner and following.owner.name in ("hold", "spelled") and following.owner.operands:
+            following = following.owner.operands[0]
+        window = getattr(following.owner.behaviour, "window", None) if following.owner else None
+        if window is None or not isinstance(following.owner.behaviour, Insert):  # type: ignore[union-attr]
+            return False
+        with suppress(Undecided):
+            counter, step, lower, upper = counter_of(loop)
+            for index, offset in zip(position, window.offsets, strict=True):
+                moving, fixed = split(offset, lambda symbol: variable(symbol) == counter)
+                if (pace := terms(moving)[0][1]) > 0 and moving == counter * pace:
+                    witness = (
+                        lower + self.numbers.divide(goal.facts, index - fixed - lower * pace, pace * step)[0] * step
+                    )
+                    if self.numbers.holds(goal.facts, witness - lower, upper - 1 - witness):
+                        self.prove(goal._replace(facts=goal.facts | {counter - witness, witness - counter}))
+                        return True
+        return False
+
+    def _folds(self, goal: Goal, old: Fold, new: Fold) -> Iterator[Goal]:
+        sizes = [[nest_of(f.op).sizes[n] or 0 for n, loop in enumerate(f.loops) if loop is None] for f in (old, new)]
+        if not self.numbers.equal(goal.facts, *sizes):
+            raise Undecided
+        shared = [variable(Symbol(None, low=0)) for _ in sizes[0]]
+        facts = goal.facts.union(size - 1 - index for size, index in zip(sizes[0], shared, strict=True))
+        accumulator, inits, bodies = Value(old.op.body.arguments[-1].type), [], []
+        for fold in (old, new):
+            remaining = iter(shared)
+            point = tuple(next(remaining) if loop is None else loop for loop in fold.loops)
+            position = tuple(self.formulas.evaluate(e, point) for e in nest_of(fold.op).maps[-1].results)
+            inits.append(Element(fold.op.operands[-1], position))
+            bodies.append(self.formulas.body(fold.op, point, accumulator))
+        if any(old.op.body.arguments[-1] in op.operands for op in old.op.body.ops):
+            yield goal._replace(old=inits[0], new=inits[1])
+        yield goal._replace(old=bodies[0], new=bodies[1], facts=facts)
+
+    def difference(self) -> str:
+        """An element that surely differs, if one of those that are tried does."""
+        shape, other = self.old.sizes, self.new.sizes
+        if not is_static(shape + other) or self.old in self.function.joins:
+            return ""
+        if shape != other:
+            return f"its shape is {list(other)}, not {list(shape)}"
+        pick = Random(0)
+        scattered = (tuple(pick.choice([0, n - 1, pick.randrange(n)]) for n in shape) for _ in range(SAMPLES))
+        for position in (*islice(every(*map(range, shape)), SAMPLES), *(scattered if all(shape) else ())):
+            self.is_exact = True
+            try:
+                self.prove(Goal(Element(self.old, position), Element(self.new, position), frozenset()))
+            except _Differs as differs:
+                wanted, found = map(self._text, differs.goal[:2])
+                if self.is_exact and wanted and found:
+                    return f"element {list(position)} would come from {found}, not {wanted}"
+            except Undecided:
+                continue
+        return ""
+
+    def _text(self, formula: Formula) -> str:
+        if isinstance(formula, Element):
+            is_sure = is_static(formula.position) and formula.value not in self.function.joins
+            return f"element {list(formula.position)} of {called(self.function, formula.value)}" * is_sure
+        if isinstance(formula, Applied | Fold):
+            return f"'{formula.op.name}'"
+        return "undefined contents" if formula is None else "a scalar"
+
+
+def _operation(applied: Applied) -> object:
+    op = applied.op
+    return op.name, applied.result, op.attributes, [value.type for value in (*op.operands, *op.results)]
+
+
+def _age(formula: Formula) -> tuple[bool, int]:
+    if isinstance(formula, Element):
+        return formula.moment is not None, formula.value.number
+    return False, formula.number if isinstance(formula, Value) else -1
+
+
+def _is_outside(formula: Formula, loop: Op) -> bool:
+    """Whether it is the same in each iteration, and defined before the first."""
+    if not isinstance(formula, Element) or formula.moment or formula.value.number > loop.number:
+        return False
+    return not any(s.value and any(b.encloses(s.value.block) for b in loop.blocks) for s in symbols(formula.position))

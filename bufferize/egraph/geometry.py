@@ -1,0 +1,164 @@
+"""Answer the rewrite rules' questions about views, shapes and run-time numbers, which they know only by number."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+from ir_bridge.describe.kernels import window_of
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model import windows
+from ir_bridge.model.behaviour import Loop
+from ir_bridge.model.indices import Index, Polynomial, Shape, Symbol, at_least, split, substitute, symbols, variable
+from ir_bridge.model.places import Box, Reshape, Step
+
+Thing = Step | Index
+Rows = dict[str, list[tuple[int, ...]]]
+# For each function, its arguments: a Box, any Step, a Reshape, a run-time Number, a Loop, a Tensor or a Constant.
+SIGNATURES = {
+    "Compose": "SS", "Inverse": "B", "Cover": "B", "Arrangement": "B", "Intersect": "BB", "Apart": "BB", "Within": "BB",
+    "Peel": "BB", "Trim": "BB", "Image": "TCB", "Unshape": "BRB", "Reshape": "BRB", "Band": "BCNN", "Previous": "LB",
+    "Sweep": "LB", "Length": "BC", "Number": "C", "Plus": "NN", "SoFar": "LN", "Total": "LN",
+    "Offset": "BC", "Extent": "BC", "Axis": "BC",
+}  # fmt: skip
+_GIVE_CONSTANTS = ("Offset", "Extent", "Axis")
+_CLASSES: dict[str, Any] = {"B": Box, "S": Step, "R": Reshape, "N": Index}
+
+
+class Geometry:
+    def __init__(self) -> None:
+        self.rows: Rows = defaultdict(list)  # Facts that the e-graph has not got yet.
+        self.things: list[Thing] = []
+        self.computed: dict[int, Op] = {}  # By their results' numbers.
+        self.loops: dict[int, Op] = {}
+        self._numbers: dict[Thing, int] = {}
+        self._sane: set[Index] = set()  # Not negative, or a window of the program would be out of bounds.
+        at_most = self._at_most
+        self._functions: dict[str, Callable[..., Thing | None]] = {
+            "Compose": windows.compose,
+            "Inverse": windows.inverse,
+            "Cover": windows.cover,
+            "Arrangement": windows.arrangement,
+            "Intersect": partial(windows.intersect, at_most=at_most),
+            "Apart": lambda a, b: a if windows.are_apart(a, b, at_most) else None,
+            "Within": partial(windows.within, at_most=at_most),
+            "Peel": lambda a, b: _entry(windows.cut(a, b, at_most), 0),
+            "Trim": lambda a, b: _entry(windows.cut(a, b, at_most), 1),
+            "Image": lambda op, slot, w: (
+                window_of(op, slot, w) if getattr(_entry(op.operands, slot), "buffered", 0) else None
+            ),
+            "Unshape": lambda source, step, w: _entry(_before_reshape(source, step, w), 0),
+            "Reshape": lambda source, step, w: _entry(_before_reshape(source, step, w), 1),
+            "Band": windows.band,
+            "Previous": _previous,
+            "Sweep": _sweep,
+            "Length": lambda view, axis: _entry(view.extents, axis),
+            "Number": lambda number: number,
+            "Plus": lambda a, b: a + b,
+            "SoFar": lambda loop, n: _sum(loop, n, _iteration(loop)),
+            "Total": lambda loop, n, trips=cache(_trips): _sum(loop, n, trips(loop)),  # noqa: B008
+            "Offset": lambda view, axis: _entry(view.offsets, axis),
+            "Extent": lambda view, axis: _entry(view.extents, axis),
+            "Axis": lambda view, axis: _entry(view.axes, axis),
+        }
+
+    def number(self, thing: Thing) -> int:
+        if thing not in self._numbers:
+            self._numbers[thing] = number = len(self.things)
+            self.things.append(thing)
+            if isinstance(thing, Step):
+                shape = self.shape(thing.shape)
+                self.rows["view-shape"].append((number, shape))
+            if isinstance(thing, Reshape) or (isinstance(thing, Box) and (thing.permutes or thing.broadcasts)):
+                self.rows["is-reshape" if isinstance(thing, Reshape) else "is-rearrangement"].append((number,))
+            elif isinstance(thing, Box):
+                self.rows["moves-along"] += [(number, axis) for axis, offset in enumerate(thing.offsets) if offset != 0]
+        return self._numbers[thing]
+
+    def shape(self, sizes: Shape) -> int:
+        return self.number(windows.whole(sizes))
+
+    def note(self, window: Step, source: Value) -> int:
+        """The number of a view that the program takes."""
+        if isinstance(window, Box):
+            columns = zip(window.offsets, window.extents, window.strides, source.sizes, strict=True)
+            for offset, extent, stride, size in columns:
+                self._sane.update((offset, extent, size - offset, size - offset - extent) if stride == 1 else ())
+        return self.number(window)
+
+    def answer(self, name: str, numbers: tuple[int, ...]) -> None:
+        signature = SIGNATURES[name]
+        arguments = [self._argument(kind, number) for kind, number in zip(signature, numbers, strict=False)]
+        result = None if any(argument is None for argument in arguments) else self._functions[name](*arguments)
+        if name not in _GIVE_CONSTANTS and result is not None:
+            result = self.number(result)
+        if isinstance(result, int):
+            self.rows[name].append((*numbers[: len(signature)], result))
+
+    def _argument(self, kind: str, number: int) -> object:
+        if kind in _CLASSES:
+            thing = _entry(self.things, number)
+            return thing if isinstance(thing, _CLASSES[kind]) else None
+        return number if kind == "C" else (self.loops if kind == "L" else self.computed).get(number)
+
+    def _at_most(self, a: Index, b: Index) -> bool:
+        return at_least(b - a) >= 0 or (isinstance(b - a, Polynomial) and b - a in self._sane)
+
+
+def _entry(entries: Any, position: int) -> Any:
+    return entries[position] if entries and 0 <= position < len(entries) else None
+
+
+def _before_reshape(source: Box, step: Reshape, view: Box) -> tuple[Box, Reshape] | None:
+    fits = step.groups is None or sum(len(axes) for axes, _ in step.groups) == len(source.shape)
+    return windows.before_reshape(source.shape, step, view) if fits else None
+
+
+def _counter(loop: Op) -> tuple[Index, int, Index, Index] | None:
+    """Its variable, step and limits."""
+    assert isinstance(behaviour := loop.behaviour, Loop)
+    if not (behaviour.induction and behaviour.limits) or behaviour.induction[1] <= 0 or behaviour.trips in (0, 1):
+        return None
+    return *behaviour.induction, *behaviour.limits
+
+
+def _is_steady(loop: Op, *indices: Index) -> bool:
+    return not any(symbol.value and loop.body.encloses(symbol.value.block) for symbol in symbols(indices))
+
+
+def _iteration(loop: Op) -> Index | None:
+    return counter[0] - counter[2] if (counter := _counter(loop)) and counter[1] == 1 else None
+
+
+def _trips(loop: Op) -> Index | None:
+    if (counter := _counter(loop)) is None or counter[1] != 1:
+        return None
+    span = counter[3] - counter[2]
+    return span if at_least(span) >= 0 else variable(Symbol(None, low=0, least=span))
+
+
+def _sum(loop: Op, number: Index, count: Index | None) -> Index | None:
+    return number * count if count is not None and _is_steady(loop, number) else None
+
+
+def _previous(loop: Op, window: Box) -> Box | None:
+    if (counter := _counter(loop)) is None:
+        return None
+    now, step = counter[:2]
+    offsets = [substitute(n, lambda s: now - step if variable(s) == now else variable(s)) for n in window.offsets]
+    fixed = (split(offset, lambda symbol: variable(symbol) == now)[1] for offset in window.offsets)
+    is_known = _is_steady(loop, *fixed, *window.strides, *window.shape) and tuple(offsets) != window.offsets
+    return Box.of(offsets, window.strides, window.axes, window.shape) if is_known else None
+
+
+def _sweep(loop: Op, window: Box) -> Box | None:
+    """For a window that moves along one axis by its own length."""
+    if (counter := _counter(loop)) is None or (before := _previous(loop, window)) is None:
+        return None
+    now, step, lower, upper = counter
+    moving = [axis for axis, offset in enumerate(window.offsets) if offset != before.offsets[axis]]
+    axis, trips = moving[0], loop.behaviour.trips if step > 1 else upper - lower  # type: ignore[attr-defined]
+    if moving[1:] or trips is None or window.offsets[axis] - before.offsets[axis] != window.extents[axis]:
+        return None
+    start = substitute(window.offsets[axis], lambda symbol: lower if variable(symbol) == now else variable(symbol))
+    return windows.band(window, axis, start, window.extents[axis] * trips)

@@ -1,0 +1,75 @@
+"""Run the rewrite rules on a function's terms, and read the e-graph back as plain data."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from bufferize.egraph.geometry import SIGNATURES, Geometry
+from bufferize.egraph.rulebook import REWRITES, Rulebook
+from bufferize.egraph.saturate import Engine
+
+MOST_ROUNDS = 48  # Of questions to the geometry. It bounds how far back a rewrite reaches, and keeps them all linear.
+CONSTRUCTORS = ("Value", "View", "Insert", "Store", "Load", "Fill", "Empty", "Select", "Compute", "With", "Again")
+CONSTRUCTORS += ("Inline", "First", "Carried", "Final")  # type: ignore[assignment]
+RELATIONS = ("becomes-by", "becomes-too-by", "becomes-after-by", "continues", "operand")
+Row = tuple[Any, ...]
+
+
+@dataclass
+class Terms:
+    """Classes go by numbers. Each relation is indexed by its first column."""
+
+    nodes: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))  # A constructor and its arguments.
+    relations: dict[str, dict[int, list[Row]]] = field(default_factory=dict)
+    fired: Counter[str] = field(default_factory=Counter)
+
+
+class TermEngine(Engine):
+    def __init__(self, book: Rulebook) -> None:
+        super().__init__(book, book.rewriting)
+
+    def terms(self, geometry: Geometry, requested: Collection[str]) -> Terms:
+        names, answered, fired = list(SIGNATURES), set[Row](), Counter[str]()
+        size = sum(map(len, geometry.rows.values()))
+        with self.scope():
+            for name in requested:
+                self.run(f'(requested "{name}")')
+            for _ in range(MOST_ROUNDS):
+                self.load({name: rows for name, rows in geometry.rows.items() if rows})
+                geometry.rows.clear()
+                self.run_rules([REWRITES], size, fired)
+                functions = self.egraph.freeze().functions
+                rows = (tuple(map(self.egraph.value_to_i64, row.inputs)) for row in functions["asked"].rows)
+                for question in sorted(set(rows) - answered):
+                    answered.add(question)
+                    geometry.answer(names[question[0]], question[1:])
+                if not any(geometry.rows.values()):
+                    break
+            return self._read(functions, self.counted(fired))
+
+    def _read(self, functions: dict[str, Any], fired: Counter[str]) -> Terms:
+        terms, classes = Terms(fired=fired), dict[Any, int]()
+        if not any(functions[name].rows for name in RELATIONS[:3]):
+            return terms
+        decoders = {"i64": self.egraph.value_to_i64, "String": self.egraph.value_to_string}
+
+        def number(value: Any) -> int:
+            return classes.setdefault(value, len(classes))
+
+        for name in (*CONSTRUCTORS, *RELATIONS):
+            columns = [decoders.get(sort, number) for sort in functions[name].input_sorts]
+            table = terms.relations.setdefault(name, defaultdict(list))
+            for row in functions[name].rows:
+                first, *others = (decode(value) for decode, value in zip(columns, row.inputs, strict=True))
+                if name in RELATIONS:
+                    table[first].append(tuple(others))
+                else:
+                    terms.nodes[number(row.output)].append((name, first, *others))
+        return terms
+
+
+@lru_cache(maxsize=4)
+def term_engine(book: Rulebook) -> TermEngine:
+    return TermEngine(book)

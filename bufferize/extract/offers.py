@@ -1,0 +1,264 @@
+"""Read the rewrites off the e-graph of terms: for each tensor and each rule that offers one, its cheapest term."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from math import prod
+from typing import NamedTuple
+
+from bufferize.cost.work import estimate
+from bufferize.egraph.term_facts import TermFacts
+from bufferize.egraph.terms import Row, Terms
+from bufferize.extract.problem import REWRITE
+from bufferize.options import Weights
+from ir_bridge.ir.graphs import post_order
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.places import Box, Step
+from ir_bridge.model.terms import Change, Rewrite, Term
+
+DEEPEST, DEEPEST_FUSION = 96, 12  # Terms within each other.
+_WEIGHTS, _ELEMENT = Weights(), 4  # They only choose among terms, and so that a replay finds the same ones.
+_FRESH = ("Compute", "Fill", "Empty", "Insert")  # Such a piece can be made in its window.
+
+
+class _Found(NamedTuple):
+    term: Term
+    cost: int
+    rules: tuple[str, ...] = ()
+    steps: int = 0  # Replacements on the way.
+
+
+@dataclass(eq=False)
+class Offer:
+    rewrite: Rewrite
+    cost: int  # Of the new ops, roughly.
+    targets: list[Value]  # These are cores of `TermFacts`.
+    kept: set[Value]  # The cores that the new ops use.
+
+
+def read_offers(facts: TermFacts, terms: Terms) -> list[Offer]:
+    """In the order of the function. Slices of one tensor are one offer, since it goes only if all of them do."""
+    if not terms.nodes:
+        return []
+    classes = {facts.values[node[1]]: n for n, nodes in terms.nodes.items() for node in nodes if _is_value(facts, node)}
+    members: dict[int, list[Value]] = defaultdict(list)
+    for core in facts.names:
+        members[classes[core]].append(core)
+    improvable: set[Value] = set()  # Something within the op that defines them has a replacement.
+    offers: dict[tuple[object, ...], Offer] = {}
+    for core in (value for value, core in facts.cores.items() if value is core and value in classes):
+        if any(part in improvable and part not in facts.names for part in facts.parts.get(core, ())):
+            improvable.add(core)
+        is_offered = any(classes[core] in terms.relations[name] for name in ("becomes-by", "becomes-after-by"))
+        if core not in facts.names:
+            improvable.update([core] * is_offered)
+        elif is_offered or core in improvable:
+            for offer in _Extractor(facts, terms, members, core).offers(classes[core], core in improvable):
+                is_piece = offer.targets == [core] and core.owner and core.owner.name == "view"
+                key = offer.rewrite.rule, facts.parts[core][0] if is_piece and core in facts.parts else offer
+                if (first := offers.setdefault(key, offer)) is not offer:
+                    first.rewrite.changes += offer.rewrite.changes
+                    first.cost, first.targets, first.kept = (
+                        first.cost + offer.cost,
+                        [*first.targets, core],
+                        first.kept | offer.kept,
+                    )
+    return list(offers.values())
+
+
+def _is_value(facts: TermFacts, node: Row) -> bool:
+    return node[0] == "Value" and node[1] in facts.values
+
+
+class _Extractor:
+    """For the offers at one tensor. A new term gives way to its replacements, as long as one of them can be built."""
+
+    def __init__(self, facts: TermFacts, terms: Terms, members: dict[int, list[Value]], core: Value) -> None:
+        self.facts, self.terms, self.members, self.core = facts, terms, members, core
+        self.function, self.relations = facts.function, terms.relations
+        self.site = self.function.described[facts.names[core]]
+        self.continuations: dict[Term, Term] = {}
+        self._best: dict[int, _Found | None] = {}
+        self._depth = self._fused = 0
+        self._horizon = 0  # Values up to this number can be used.
+
+    def offers(self, own: int, is_improvable: bool) -> Iterator[Offer]:
+        name, edges = self.facts.names[self.core], self.relations["becomes-by"].get(own, [])
+        for rule in sorted({rule for _, rule in edges}):
+            others = [row[:2] for row in self.relations["becomes-too-by"].get(own, ()) if row[2] == rule]
+            arguments = self.core.block.arguments if self.core.block and not self.core.owner else ()
+            horizon = max((argument.number + 1 for argument in arguments), default=self.core.number)
+            self._start(self.function.ends[self.function.body] if others else horizon)
+            found = _cheapest(self.best(new) for new, by in edges if by == rule)
+            tied = [(target, self.best(new)) for old, new in others for target in self.members.get(old, ())[:1]]
+            if found and len(tied) == len(others) and all(one for _, one in tied):
+                changes = [(self.core, found), *((target, one) for target, one in tied if one)]
+                yield from self._offer(rule, sorted(changes, key=lambda change: change[0].number))
+        self._start(self.core.number)
+        if is_improvable and (found := self._defined(own)) and found.rules:
+            yield from self._offer(found.rules[0], [(self.core, found)])
+        for old, new, rule in self.relations["becomes-after-by"].get(own, ()):
+            self._start(self.core.number + 1)
+            target = next(
+                (part for part in self.facts.parts.get(self.core, ()) if part in self.members.get(old, ())), None
+            )
+            if (after := self.facts.last_uses.get(self.core)) and target and name and (found := self.best(new)):
+                yield from self._offer(rule, [(target, found)], after)
+
+    def _start(self, horizon: int) -> None:
+        self._best, self.continuations, self._horizon = {}, {}, horizon
+
+    def _offer(self, rule: str, changes: list[tuple[Value, _Found]], after: Op | None = None) -> Iterator[Offer]:
+        function, facts, op = self.function, self.facts, self.function.definer(self.site).source
+        parts = [
+            part for term in (*(f.term for _, f in changes), *self.continuations.values()) for part in term.parts()
+        ]
+        if op is None or (not after and self._only_views(parts)):
+            return
+        name, question = facts.names[self.core], REWRITE
+        if name not in op.results:
+            question += f"-argument{op.body.arguments.index(name)}" if op.blocks and name in op.body.arguments else ""
+        elif len(op.results) > 1:
+            question += f"-result{op.results.index(name)}"
+        rules = tuple(dict.fromkeys([rule, *(other for _, found in changes for other in found.rules)]))
+        made = [Change(facts.names[target], found.term, after) for target, found in changes]
+        rewrite = Rewrite(f"{function.label}/{op.label}/{question}", rule, rules, op, made, self.continuations)
+        kept = {
+            facts.cores[function.described[p.value]]
+            for p in parts
+            if p.kind == "Value" and p.value in function.described
+        }
+        yield Offer(rewrite, sum(found.cost for _, found in changes), [t for t, _ in changes], kept)
+
+    def _only_views(self, parts: list[Term]) -> bool:
+        """Whether slices and reshapes would only take the place of others, which are free too."""
+        leaves = {self.facts.cores.get(self.function.described.get(p.value, self.site)) for p in parts if p.value}
+        old = post_order([self.core], lambda core: () if core in leaves else self.facts.parts.get(core, ()))
+        is_plain = all(part.kind in ("Value", "View") and not _rearranges(part.step) for part in parts)
+        return is_plain and all(core in leaves or (core.owner and core.owner.name == "view") for core in old)
+
+    def best(self, number: int) -> _Found | None:
+        if number not in self._best and self._depth < DEEPEST:
+            self._best[number], self._depth = None, self._depth + 1
+            self._best[number] = (
+                self._blank(number) or self._existing(number) or self._replaced(number) or self._defined(number)
+            )
+            self._depth -= 1
+        return self._best.get(number)
+
+    def _blank(self, number: int) -> _Found | None:
+        """It is made anew, so that it can lie anywhere."""
+        return _cheapest(self._build(number, node) for node in self.terms.nodes[number] if node[0] in ("Empty", "Fill"))
+
+    def _existing(self, number: int) -> _Found | None:
+        for core in self.members.get(number, ()):
+            block = core.block
+            if (
+                core.number < self._horizon
+                and block
+                and block.encloses(self.site.block)
+                and core.space == self.core.space
+            ):
+                return _Found(Term("Value", value=self.facts.names[core]), self._assembly(core))
+        scalars = (self.facts.values[node[1]] for node in self.terms.nodes[number] if _is_value(self.facts, node))
+        return next((_Found(Term("Value", value=scalar), 0) for scalar in scalars if not scalar.buffered), None)
+
+    def _assembly(self, core: Value) -> int:
+        """What keeping an insertion costs that nothing else uses."""
+        cost, facts = 0, self.facts
+        for _ in range(DEEPEST):
+            if not (core in facts.parts and core.owner and core.owner.name == "insert" and len(facts.users[core]) == 1):
+                break
+            cost, core = cost + _size(core.owner.behaviour.window) * _WEIGHTS.copied, facts.parts[core][1]  # type: ignore[attr-defined]
+        return cost
+
+    def _replaced(self, number: int, kind: str | None = None) -> _Found | None:
+        edges = ((self.best(new), rule) for new, rule in self.relations["becomes-by"].get(number, ()))
+        found = (f._replace(rules=(rule, *f.rules), steps=f.steps + 1) for f, rule in edges if f)
+        return _cheapest(one for one in found if kind in (None, one.term.kind))
+
+    def _defined(self, number: int, kinds: tuple[str, ...] = ()) -> _Found | None:
+        nodes = (node for node in self.terms.nodes[number] if node[0] in kinds or (not kinds and node[0] != "Value"))
+        return _cheapest(self._build(number, node) for node in nodes)
+
+    def _computation(self, number: int) -> _Found | None:
+        return self._defined(number, ("Compute", "With"))
+
+    def _step(self, number: int) -> Step | None:
+        things = self.facts.geometry.things
+        return step if 0 <= number < len(things) and isinstance(step := things[number], Step) else None
+
+    def _build(self, number: int, node: Row) -> _Found | None:
+        kind, *columns = node
+        if kind in ("Compute", "With"):
+            return self._compute(number, *columns) if kind == "Compute" else self._with(*columns)
+        if kind == "Again":
+            return self._computation(columns[0])
+        if kind == "Inline":
+            self._fused += 1
+            further = self._replaced(columns[0], "Compute") if self._fused < DEEPEST_FUSION else None
+            inner = further or self._computation(columns[0])
+            self._fused -= 1
+            return inner and _joined(Term("Inline"), [inner], -_size(inner.term.step) * _WEIGHTS.allocated)
+        if kind in ("First", "Carried"):
+            return self._in_loop(number, kind, *columns)
+        step = None if kind in ("Select", "Final") else self._step(columns.pop())
+        parts = [found for column in columns if (found := self.best(column))]
+        if len(parts) < len(columns) or (step is None and kind not in ("Select", "Final")):
+            return None
+        is_copy = kind == "Insert" and parts[0].term.kind not in _FRESH
+        weight = _WEIGHTS.copied if is_copy else _WEIGHTS.written * (kind == "Fill" or _rearranges(step))
+        return _joined(Term(kind, step=step), parts, _size(step) * weight)
+
+    def _compute(self, number: int, result: int, window: int) -> _Found | None:
+        op, step, operands = self.facts.geometry.computed.get(result), self._step(window), list[_Found]()
+        given = dict(self.relations["operand"].get(number, ()))
+        for slot, value in enumerate(op.operands if op else ()):
+            found = _Found(Term("Value", value=value), 0)
+            if value.buffered and (slot not in given or (found := self.best(given[slot])) is None):  # type: ignore[assignment]
+                return None
+            operands.append(found)
+        cost = _size(step) * (_WEIGHTS.written + _WEIGHTS.allocated)
+        return op and step and _joined(Term("Compute", step=step, value=op.result), operands, cost)
+
+    def _with(self, computation: int, slot: int, operand: int) -> _Found | None:
+        old, new = self._computation(computation), self.best(operand)
+        if not (old and new and old.term.value and (op := old.term.value.owner) and 0 <= slot < len(op.operands)):
+            return None
+        maps, cores = op.behaviour.loops.maps, self.facts.cores  # type: ignore[attr-defined]
+        keys = [(cores.get(value, value), maps[n], n == len(maps) - 1) for n, value in enumerate(op.operands)]
+        operands = tuple(
+            new.term if key == keys[slot] else term for key, term in zip(keys, old.term.operands, strict=True)
+        )
+        rules = tuple(dict.fromkeys(old.rules + new.rules))
+        return _Found(replace(old.term, operands=operands), old.cost + new.cost, rules, old.steps + new.steps + 1)
+
+    def _in_loop(self, number: int, kind: str, loop: int, *init: int) -> _Found | None:
+        op, parts = self.facts.geometry.loops.get(loop), [found for one in init if (found := self.best(one))]
+        if op is None or len(parts) < len(init):
+            return None
+        self._best[number] = found = _joined(Term(kind, loop=op.source), parts, 0)
+        for (following,) in self.relations["continues"].get(number, [(number,)])[: len(init)]:
+            if (continued := self.best(following)) is None:
+                return None
+            self.continuations[found.term] = continued.term
+        return found
+
+
+def _joined(term: Term, parts: list[_Found], cost: int) -> _Found:
+    rules = tuple(dict.fromkeys(chain.from_iterable(part.rules for part in parts)))
+    whole = replace(term, operands=tuple(part.term for part in parts))
+    return _Found(whole, cost + sum(part.cost for part in parts), rules, sum(part.steps for part in parts))
+
+
+def _cheapest(found: Iterator[_Found | None]) -> _Found | None:
+    return min(filter(None, found), key=lambda one: (one.cost, -one.steps, one.rules, one.term.kind), default=None)
+
+
+def _rearranges(step: Step | None) -> bool:
+    return isinstance(step, Box) and (step.permutes or step.broadcasts)
+
+
+def _size(step: Step | None) -> int:
+    return _ELEMENT * prod(map(estimate, step.shape)) if step else 0

@@ -1,0 +1,126 @@
+"""Plan one function: as it is written, and with the rewrites that the rules offer."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from bufferize.check.rewrites import check_rewrites
+from bufferize.cost.outside import outside_usages
+from bufferize.cost.work import CostModel, frequencies, repeated_work
+from bufferize.egraph.facts import encode
+from bufferize.egraph.rulebook import REWRITES
+from bufferize.egraph.saturate import Engine
+from bufferize.egraph.term_facts import TermFacts
+from bufferize.egraph.terms import term_engine
+from bufferize.extract import Extraction
+from bufferize.extract.bound import least_work
+from bufferize.extract.decode import decode
+from bufferize.extract.floor import peak_floor
+from bufferize.extract.offers import read_offers
+from bufferize.extract.problem import Problem
+from bufferize.options import Options
+from bufferize.pipeline.planned import Planned
+from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.rewriting import Attempt, Trials
+from bufferize.pipeline.search import Search
+from bufferize.pipeline.variants import AS_WRITTEN, NEW_RESULTS
+from bufferize.steering.rewrites import Wishes
+from bufferize.steering.selections import restore
+from ir_bridge.describe import Environment, describe
+from ir_bridge.emit import summarize
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Op
+from ir_bridge.model.function import Function, Usage
+from ir_bridge.model.terms import Rewrite, Unbuildable
+
+Chooser = Callable[[Problem], Extraction]
+
+
+@dataclass
+class FunctionPlanner:
+    options: Options
+    stages: Stages
+    engine: Engine
+    choose: Chooser
+    wishes: Wishes
+    smaller: Mapping[str, str]  # The plan that the shipped rules give alone.
+    described: dict[Op, Function]  # The last description of each function, for blame.
+
+    def plan(self, source: Op, environment: Environment, changed: set[int], usages: dict[Op, Usage]) -> Attempt:
+        """`changed` is its part of the variant."""
+        options, book = self.options, self.engine.book
+        environment.out_results = {n - len(source.body.arguments) for n in changed if n >= len(source.body.arguments)}
+        with self.stages.timed("encode"):
+            written = self.described[source] = describe(source, environment)
+        searches = options.strategy == "optimal" and options.budget > 0 and not self.wishes.is_closed
+        searches &= AS_WRITTEN not in changed
+        may_rewrite = options.emit == "memref" and not (options.dialects or "none" in options.rewrites)
+        is_plain = options.strategy == "copy-before-write" or written.name in options.copy_before_write_in
+        if not (self.wishes.concern(written) or (may_rewrite and not is_plain and not self.wishes.is_closed)):
+            return self._place(written, environment, changed, usages)
+        with self.stages.timed("saturate"):
+            facts = TermFacts(written)
+            terms = term_engine(book).terms(facts.geometry, options.rewrites) if facts.parts and may_rewrite else None
+            offers = read_offers(facts, terms) if terms else []
+        pinned, open_ = self.wishes.select(written, offers)
+        own = {name for name, rule in book.rules.items() if not rule.file.shipped and rule.ruleset == REWRITES}
+        own |= {name for name, rule in book.rules.items() if rule.file.shipped and rule.file.name in options.rewrites}
+
+        def plan(rewrites: Sequence[Rewrite]) -> Attempt:
+            written.reclaim_scalars()
+            function = self._rewritten(environment, written, rewrites, own) if rewrites else written
+            self.described[source] = function
+            attempt = self._place(function, environment, changed, usages)
+            if rewrites and not any(own.intersection(r.rules) for r in rewrites) and repeated_work(attempt[0].plan):
+                raise Unbuildable("it would repeat arithmetic")
+            return attempt
+
+        try:
+            planned, failure = Trials(facts, offers, plan, own).best(pinned, open_ * searches) if offers else plan(())
+        except Unbuildable as error:
+            raise BufferizeError(f"cannot rewrite '{written.name}' as asked: {error}", written.locate(None)) from None
+        (function := planned.plan.function).reclaim_scalars()
+        self.described[source] = function
+        return replace(planned, fired=planned.fired + (terms.fired if terms else Counter())), failure
+
+    def _rewritten(
+        self, environment: Environment, written: Function, rewrites: Sequence[Rewrite], own: set[str]
+    ) -> Function:
+        assert written.op.source is not None
+        with self.stages.timed("encode"):
+            function = describe(written.op.source, environment, written, rewrites)
+        with self.stages.timed("check"):
+            function.doubts = check_rewrites(function)
+        rules = self.engine.book.rules
+        for rewrite in function.doubts:
+            if all(rules[rule].file.shipped for rule in rewrite.rules):
+                raise Unbuildable("the checker cannot show that it gives the same values")
+        return function
+
+    def _place(
+        self, function: Function, environment: Environment, changed: set[int], usages: dict[Op, Usage]
+    ) -> Attempt:
+        options, timed = self.options, self.stages.timed
+        with timed("encode"):
+            costs = CostModel(function, options.price, frequencies(function))
+            function.usages = outside_usages(costs, usages)
+            facts = encode(function)
+        with timed("saturate"):
+            saturated = self.engine.saturate(facts)
+        with timed("extract"):
+            problem = decode(function, facts, saturated, self.engine.book, costs)
+            if not options.is_replay:
+                problem.intact = {v for v, a in function.arguments.items() if a.is_spare != (a.position in changed)}
+                problem.intact -= {v for v, a in function.arguments.items() if a.result is not None}
+                problem.needs_new_results = NEW_RESULTS in changed
+            extraction = self.choose(problem)
+            with suppress(BufferizeError):
+                if self.smaller and not extraction.is_final:
+                    extraction.candidates.append(restore(problem, self.smaller))
+        with timed("lay out"):
+            search = Search(problem, options, self.stages.tick)
+            search.run(extraction)
+        summary, is_recursive = summarize(search.best.plan, problem.unread), function.name in environment.recursive
+        bounds = search.bound, peak_floor(problem), least_work(problem, True)
+        return Planned(problem, search.best, *bounds, summary, saturated.fired, is_recursive), extraction.failure

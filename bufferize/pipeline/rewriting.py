@@ -1,0 +1,167 @@
+"""Choose a function's rewrites together with its buffers: plan the programs that are on offer, and keep the cheapest."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import inf
+
+from bufferize.egraph.term_facts import TermFacts
+from bufferize.extract.bound import least_memory, least_work
+from bufferize.extract.offers import Offer
+from bufferize.pipeline.planned import Considered, Planned
+from ir_bridge.ir.errors import BufferizeError, CheckError
+from ir_bridge.ir.graphs import post_order
+from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.terms import Rewrite, Unbuildable
+
+# Decisions that trials may plan, beyond the first trial. Each trial counts for some more, which any plan takes.
+TRIAL_WORK, LEAST_WORK = 3000, 100
+WORTH_A_TRIAL = 0.01  # Of the price: the least that the estimates must promise, if one trial would take all that work.
+Attempt = tuple[Planned, BufferizeError | None]
+Chosen = frozenset[Offer]
+
+
+class Trials:
+    """`plan` plans the function with some rewrites. It raises `Unbuildable` if they cannot be used."""
+
+    def __init__(
+        self, facts: TermFacts, offers: list[Offer], plan: Callable[[Sequence[Rewrite]], Attempt], own: set[str]
+    ) -> None:
+        self.facts, self.offers, self._plan = facts, offers, plan
+        self.asked = {
+            offer for offer in offers if own.intersection(offer.rewrite.rules)
+        }  # Tried whatever they promise.
+        self.outcomes: dict[Chosen, Attempt | Exception] = {}
+        self._dying = {offer: self._find_dying(offer) for offer in offers}
+
+    def outcome(self, chosen: Chosen) -> Attempt | Exception:
+        if chosen not in self.outcomes:
+            try:
+                self.outcomes[chosen] = self._plan([offer.rewrite for offer in self.offers if offer in chosen])
+            except CheckError:
+                raise
+            except (BufferizeError, Unbuildable) as error:
+                self.outcomes[chosen] = error
+        return self.outcomes[chosen]
+
+    def rank(self, chosen: Chosen) -> tuple[float, ...]:
+        if isinstance(outcome := self.outcome(chosen), Exception):
+            return (inf,)
+        return outcome[1] is not None, outcome[0].best.penalty, outcome[0].best.price, len(chosen)
+
+    def best(self, pinned: Chosen, open_: list[Offer]) -> Attempt:
+        """First all that promise a gain at once, then one change at a time while the work lasts."""
+        chosen, first = pinned, self.outcome(pinned)
+        size = LEAST_WORK + (
+            len(self.facts.function.ops) if isinstance(first, Exception) else len(first[0].problem.decisions)
+        )
+        gains = self._gains(None if isinstance(first, Exception) else first[0], open_)
+        promising = [offer for offer in open_ if gains[offer] > 0 or offer in self.asked]
+        together = self._compatible(pinned, promising[::-1])
+        is_large = size > TRIAL_WORK and not isinstance(first, Exception) and self.asked.isdisjoint(together)
+        if not is_large or sum(gains.get(offer, 0) for offer in together) > WORTH_A_TRIAL * self.rank(pinned)[2]:
+            chosen = min(chosen, together, key=self.rank)
+        ranked = sorted(open_, key=lambda offer: (offer not in self.asked, -gains[offer]))
+        for offer in ranked[: TRIAL_WORK // size]:
+            toggled = chosen - {offer} if offer in chosen else self._compatible(pinned, [offer, *self._ordered(chosen)])
+            chosen = min(chosen, toggled, key=self.rank)
+        if isinstance(outcome := self.outcome(chosen), Exception):
+            raise outcome
+        return replace(outcome[0], considered=self._verdicts(chosen, open_), **self._bounds(outcome[0])), outcome[1]
+
+    def _ordered(self, chosen: Chosen) -> list[Offer]:
+        return [offer for offer in self.offers[::-1] if offer in chosen]
+
+    def _compatible(self, pinned: Chosen, offers: list[Offer]) -> Chosen:
+        """Without those that replace what an earlier one replaces too, or leaves without a use."""
+        chosen: set[Offer] = set()
+        taken: set[object] = set()
+        for offer in (*pinned, *offers):
+            is_later = offer.rewrite.changes[0].after is not None
+            own = {offer.rewrite.identifier, *(() if is_later else offer.targets)}
+            if offer in pinned or taken.isdisjoint({*own, *offer.kept} if is_later else own):
+                chosen.add(offer)
+                taken |= own | self._dying[offer]
+        return frozenset(chosen)
+
+    def _find_dying(self, offer: Offer) -> set[Value]:
+        facts, dying = self.facts, set(offer.targets) - offer.kept
+        pending = list(dying)
+        while pending:
+            for part in facts.parts.get(pending.pop(), ()):
+                if part not in dying and part not in offer.kept and len(facts.users[part]) <= len(dying) + 2:
+                    if all(facts.result_of(user) in dying for user in facts.users[part]):
+                        dying.add(part)
+                        pending.append(part)
+        return dying
+
+    def _gains(self, planned: Planned | None, offers: list[Offer]) -> dict[Offer, float]:
+        """What the ops that would go cost in this plan, less what the new ones will."""
+        if planned is None:
+            return dict.fromkeys(offers, 1)
+        costs, copies = Counter[Op | None](), Counter[Op | None]()
+        for option in planned.best.solution.chosen.values():
+            costs[option.op.source] += option.cost
+            block = option.op.block
+            while option.decision.kind == "arrival" and option.price and block and block.owner:
+                copies[block.owner.source] += option.price
+                block = block.parent
+        gains: dict[Offer, float] = {}
+        for offer in offers:
+            function, op = self.facts.function, offer.rewrite.op
+            going = {op, *(function.definer(core).source for core in self._dying[offer])}
+            times = planned.problem.costs.runs.get(planned.plan.function.homes.get(op), 1)
+            gains[offer] = sum(costs[source] for source in going) + copies[op] - offer.cost * times
+        return gains
+
+    def _bounds(self, best: Planned) -> dict[str, int]:
+        """Those that hold whichever rewrites are taken."""
+        planned = [outcome[0] for outcome in self.outcomes.values() if not isinstance(outcome, Exception)]
+        is_whole = len(planned) == 2 ** len(self.offers) and all(len(offer.rewrite.rules) == 1 for offer in self.offers)
+        if is_whole:
+            return {name: min(getattr(one, name) for one in planned) for name in ("bound", "peak_bound", "least_work")}
+        open_: set[Op | None] = set()
+        for offer in self.offers:
+            kept = offer.kept
+            reached = list(
+                post_order(offer.targets, lambda core: () if core in kept else self.facts.parts.get(core, ()))
+            )  # noqa: B023
+            if any(core not in kept and core not in self.facts.parts and core not in offer.targets for core in reached):
+                return {
+                    "bound": 0,
+                    "peak_bound": 0,
+                    "least_work": 0,
+                }  # An op without a term may go, with all before it.
+            open_.update(self.facts.function.definer(core).source for core in reached if core not in kept)
+        problem = best.problem
+        fixed = {op for op in problem.function.ops if open_.isdisjoint([op.source, *_around(op)])}
+        fixed -= problem.function.added.keys()
+        work, (memory, peak) = least_work(problem, True, fixed), least_memory(problem, fixed)
+        return {"bound": work + memory, "peak_bound": peak, "least_work": work}
+
+    def _verdicts(self, chosen: Chosen, open_: list[Offer]) -> tuple[Considered, ...]:
+        """Each from the last trial that differs from another in that rewrite alone."""
+        last = {offer: tried for tried in self.outcomes for offer in tried if tried - {offer} in self.outcomes}
+        last |= {offer: chosen for offer in chosen if chosen - {offer} in self.outcomes}
+        last |= {
+            offer: chosen | {offer} for offer in open_ if offer not in chosen and chosen | {offer} in self.outcomes
+        }
+        found = []
+        for offer in self.offers:
+            saving, obstacle = None, "" if offer in chosen or offer in open_ else "it is not allowed"
+            if tried := last.get(offer):
+                with_it, without = self.outcomes[tried], self.outcomes[tried - {offer}]
+                if isinstance(with_it, Exception):
+                    obstacle = getattr(with_it, "message", str(with_it))
+                elif not isinstance(without, Exception):
+                    saving = without[0].best.price - with_it[0].best.price
+            found.append(Considered(offer.rewrite, offer in chosen, saving, obstacle))
+        return tuple(found)
+
+
+def _around(op: Op) -> list[Op | None]:
+    """Of the input."""
+    found = []
+    while op.block and op.block.owner:
+        found.append((op := op.block.owner).source)
+    return found

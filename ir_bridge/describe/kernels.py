@@ -1,0 +1,118 @@
+"""The structured op of a `Compute` term: a piece of an op as written, or several in one loop nest."""
+
+from dataclasses import dataclass
+
+from ir_bridge.describe.linalg import as_generic, reductions
+from ir_bridge.ir.attributes import AffineMap, projection
+from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.types import TensorType
+from ir_bridge.mlir.read import MAPS
+from ir_bridge.model.behaviour import Access, Loops
+from ir_bridge.model.indices import static_shape
+from ir_bridge.model.places import Box
+from ir_bridge.model.terms import Piece, Term, Unbuildable
+from ir_bridge.model.windows import operand_window
+
+
+@dataclass
+class Operand:
+    term: Term
+    kind: TensorType | None  # None for a scalar.
+    window: Box | None  # Of the operand as written.
+    map: AffineMap
+    argument: Value
+
+
+@dataclass
+class Kernel:
+    op: Op  # As it is described. It gives the name, the attributes and the loops.
+    operands: list[Operand]  # The init last.
+    ops: list[Op]
+    pieces: list[Piece]
+    is_generic: bool = False
+
+    def as_op(self, operands: list[Value]) -> Op:
+        maps, loops = [operand.map for operand in self.operands], loops_of(self.op)
+        body = Block([operand.argument for operand in self.operands], self.ops)
+        if not self.is_generic:
+            return Op(self.op.name, operands, [], self.op.attributes, [[body]])
+        attributes = as_generic(self.op, maps, reductions(self.op, loops), len(operands) - 1) | {MAPS: maps}
+        return Op("linalg.generic", operands, [], attributes, [[body]])
+
+
+def loops_of(op: Op) -> Loops:
+    assert isinstance(op.behaviour, Access) and op.behaviour.loops
+    return op.behaviour.loops
+
+
+def window_of(op: Op, slot: int, window: Box) -> Box | None:
+    loops, shapes = loops_of(op), (op.result.sizes, op.operands[slot].sizes)
+    return operand_window((loops.maps[-1], loops.maps[slot]), shapes, loops.sizes, window)
+
+
+def is_elementwise(op: Op) -> bool:
+    """Whether it has one point for each element of its result."""
+    loops = loops_of(op)
+    return loops.axes is not None and set(loops.axes[-1]) >= set(range(len(loops.sizes)))
+
+
+def kernel(term: Term) -> Kernel:
+    if term.kind != "Compute" or not (term.value and (op := term.value.owner) and isinstance(term.step, Box)):
+        raise Unbuildable("only a structured op can be merged into another")
+    assert op.source is not None
+    loops, piece = loops_of(op), Piece((op.source, op.source_part), term.step, len(op.body.ops) - 1)
+    made = Kernel(op, [], list(op.body.ops), [piece])
+    for slot, (given, part) in enumerate(zip(op.operands, term.operands, strict=True)):
+        window = window_of(op, slot, term.step) if given.buffered else None
+        if given.buffered and window is None:
+            raise Unbuildable("its op cannot be cut to that window")
+        kind = None if window is None else TensorType(_declared(given, window), given.tensor.element)
+        operand, is_input = Operand(part, kind, window, loops.maps[slot], op.body.arguments[slot]), slot < loops.inputs
+        if part.kind == "Inline" and is_input:
+            _merge(made, operand)
+        elif part.kind == "Fill" and is_input and is_elementwise(op):
+            scalar = Operand(part.operands[0], None, None, projection(len(loops.sizes), []), operand.argument)
+            made.operands.append(scalar)
+            made.is_generic = True
+        else:
+            made.operands.append(operand)
+    return made
+
+
+def _declared(value: Value, window: Box) -> tuple[int | None, ...]:
+    """An axis that is not cut keeps its declared size, so that the op verifies as it did."""
+    columns = zip(value.tensor.shape or (), value.sizes, window.shape, static_shape(window.shape), strict=True)
+    return tuple(declared if size == extent else known for declared, size, extent, known in columns)
+
+
+def _merge(consumer: Kernel, operand: Operand) -> None:
+    producer, axes = kernel(operand.term.operands[0]), _axes(operand.map)
+    *inputs, init = producer.operands
+    if not is_elementwise(producer.op) or len(axes) != len(init.map.results):
+        raise Unbuildable("only an elementwise op can be merged into another")
+    loops = dict(zip(_axes(init.map), axes, strict=True))
+    renamed: dict[Value, Value] = {}
+    is_read = any(init.argument in op.operands for op in producer.ops)
+    for given in [*inputs, init] if is_read else inputs:
+        renamed[given.argument] = Value(given.argument.type)
+        mapping = projection(operand.map.dimensions, [None if n is None else loops[n] for n in _axes(given.map)])
+        consumer.operands.append(Operand(given.term, given.kind, given.window, mapping, renamed[given.argument]))
+    *ops, terminator = _cloned(producer.ops, renamed)
+    consumer.ops = ops + _cloned(consumer.ops, {operand.argument: terminator.operands[0]})
+    consumer.pieces += producer.pieces
+    consumer.is_generic = True
+
+
+def _axes(mapping: AffineMap) -> list[int | None]:
+    if any(e.operands or (e.kind == "constant" and e.number) for e in mapping.results):
+        raise Unbuildable("only ops with plain maps can be merged")
+    return [e.number if e.kind == "variable" else None for e in mapping.results]
+
+
+def _cloned(ops: list[Op], renamed: dict[Value, Value]) -> list[Op]:
+    clones = []
+    for op in ops:
+        operands = [renamed.get(operand, operand) for operand in op.operands]
+        clones.append(clone := Op(op.name, operands, [], op.attributes, [], op.location))
+        clone.results = [renamed.setdefault(result, Value(result.type, clone)) for result in op.results]
+    return clones
