@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bufferize import BufferizeError
-from ir_bridge.mlir.parse import decode
+from ir_bridge.mlir.parse import decode, read_file
 
 STANDARD = "-"
 
@@ -25,10 +25,7 @@ def overwrites(path: str, source: str, output: str) -> bool:
 
 def read_input(path: str) -> str | bytes:
     """Text, or bytecode."""
-    try:
-        return decode(sys.stdin.buffer.read() if path == STANDARD else Path(path).read_bytes(), display_name(path))
-    except OSError as error:
-        raise BufferizeError(f"cannot read the input: {error.strerror}", path) from None
+    return decode(sys.stdin.buffer.read(), display_name(path)) if path == STANDARD else read_file(Path(path))
 
 
 def write_output(path: str, contents: bytes | memoryview) -> None:

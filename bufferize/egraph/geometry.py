@@ -9,7 +9,7 @@ from ir_bridge.describe.kernels import window_of
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model import windows
 from ir_bridge.model.behaviour import Loop
-from ir_bridge.model.indices import Index, Polynomial, Shape, Symbol, at_least, split, substitute, symbols, variable
+from ir_bridge.model.indices import Index, Shape, Symbol, at_least, split, substitute, symbols, variable
 from ir_bridge.model.places import Box, Reshape, Step
 
 Thing = Step | Index
@@ -32,8 +32,10 @@ class Geometry:
         self.computed: dict[int, Op] = {}  # By their results' numbers.
         self.loops: dict[int, Op] = {}
         self._numbers: dict[Thing, int] = {}
+        self._shapes: dict[Shape, int] = {}
         self._sane: set[Index] = set()  # Not negative, or a window of the program would be out of bounds.
         at_most = self._at_most
+        cut = cache(partial(windows.cut, at_most=at_most))
         self._functions: dict[str, Callable[..., Thing | None]] = {
             "Compose": windows.compose,
             "Inverse": windows.inverse,
@@ -42,8 +44,8 @@ class Geometry:
             "Intersect": partial(windows.intersect, at_most=at_most),
             "Apart": lambda a, b: a if windows.are_apart(a, b, at_most) else None,
             "Within": partial(windows.within, at_most=at_most),
-            "Peel": lambda a, b: _entry(windows.cut(a, b, at_most), 0),
-            "Trim": lambda a, b: _entry(windows.cut(a, b, at_most), 1),
+            "Peel": lambda a, b: _entry(cut(a, b), 0),
+            "Trim": lambda a, b: _entry(cut(a, b), 1),
             "Image": lambda op, slot, w: (
                 window_of(op, slot, w) if getattr(_entry(op.operands, slot), "buffered", 0) else None
             ),
@@ -72,11 +74,14 @@ class Geometry:
             if isinstance(thing, Reshape) or (isinstance(thing, Box) and (thing.permutes or thing.broadcasts)):
                 self.rows["is-reshape" if isinstance(thing, Reshape) else "is-rearrangement"].append((number,))
             elif isinstance(thing, Box):
+                self.rows["is-window"].append((number,))
                 self.rows["moves-along"] += [(number, axis) for axis, offset in enumerate(thing.offsets) if offset != 0]
         return self._numbers[thing]
 
     def shape(self, sizes: Shape) -> int:
-        return self.number(windows.whole(sizes))
+        if sizes not in self._shapes:
+            self._shapes[sizes] = self.number(windows.whole(sizes))
+        return self._shapes[sizes]
 
     def note(self, window: Step, source: Value) -> int:
         """The number of a view that the program takes."""
@@ -102,7 +107,7 @@ class Geometry:
         return number if kind == "C" else (self.loops if kind == "L" else self.computed).get(number)
 
     def _at_most(self, a: Index, b: Index) -> bool:
-        return at_least(b - a) >= 0 or (isinstance(b - a, Polynomial) and b - a in self._sane)
+        return gap >= 0 if isinstance(gap := b - a, int) else gap in self._sane or at_least(gap) >= 0
 
 
 def _entry(entries: Any, position: int) -> Any:

@@ -16,6 +16,7 @@ from ir_bridge.model.terms import Rewrite, Unbuildable
 
 # Decisions that trials may plan, beyond the first trial. Each trial counts for some more, which any plan takes.
 TRIAL_WORK, LEAST_WORK = 3000, 100
+MOST_BLIND = LEAST_WORK + 80  # In so small a function even those are tried that promise nothing.
 WORTH_A_TRIAL = 0.01  # Of the price: the least that the estimates must promise, if one trial would take all that work.
 Attempt = tuple[Planned, BufferizeError | None]
 Chosen = frozenset[Offer]
@@ -61,7 +62,7 @@ class Trials:
         is_large = size > TRIAL_WORK and not isinstance(first, Exception) and self.asked.isdisjoint(together)
         if not is_large or sum(gains.get(offer, 0) for offer in together) > WORTH_A_TRIAL * self.rank(pinned)[2]:
             chosen = min(chosen, together, key=self.rank)
-        ranked = sorted(open_, key=lambda offer: (offer not in self.asked, -gains[offer]))
+        ranked = sorted(open_ if size <= MOST_BLIND else promising, key=lambda offer: (offer not in self.asked, -gains[offer]))
         for offer in ranked[: TRIAL_WORK // size]:
             toggled = chosen - {offer} if offer in chosen else self._compatible(pinned, [offer, *self._ordered(chosen)])
             chosen = min(chosen, toggled, key=self.rank)

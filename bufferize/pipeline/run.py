@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Generic, TypeVar, overload
 
@@ -59,7 +59,8 @@ def bufferize(source: Any, options: Options | None = None, *, name: str = "<inpu
 def load(source: Any, name: str, stages: Stages) -> Module:
     with stages.timed("read"):
         if isinstance(source, PathLike):
-            source, name = read_file(path := Path(source)), str(path) if name == "<input>" else name
+            name = fspath(source) if name == "<input>" else name
+            source = read_file(Path(source))
         return read(source if is_module(source) else parse(source, name), name)
 
 

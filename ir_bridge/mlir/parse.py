@@ -76,8 +76,9 @@ def first_diagnostic(error: Any, name: str, prefix: str = "") -> BufferizeError:
     return BufferizeError(prefix + message, where if where.line else SourceLocation(name, 1, 1))
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: Path) -> str | bytes:
+    """Text, or bytecode."""
     try:
-        return path.read_bytes()
+        return decode(path.read_bytes(), str(path))
     except OSError as error:
-        raise BufferizeError(f"cannot read it: {error.strerror}", str(path)) from None
+        raise BufferizeError(f"cannot read the input: {error.strerror}", str(path)) from None
