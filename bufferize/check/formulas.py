@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bufferize.check.elements import moved_from
+from bufferize.check.elements import moved_from, scalar_of
 from bufferize.check.inequalities import Facts, Inequalities
 from ir_bridge.ir.attributes import Affine
 from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.types import INDEX
 from ir_bridge.model.behaviour import Access, Branch, Constant, Hold, Insert, Loop, Loops
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index, Shape, Symbol, bounds, is_static, product, substitute, variable
@@ -78,8 +79,9 @@ class Formulas:
 
     def cases(self, formula: Formula, facts: Facts) -> list[Case] | None:
         """One step back. None for what is an unknown of its own."""
-        if isinstance(formula, Value) and (load := formula.owner) and load.name == "memref.load" and load.behaviour:
-            part = load.behaviour.reads[0].part  # type: ignore[attr-defined]
+        load = formula.owner if isinstance(formula, Value) else None
+        if load and load.name == "memref.load" and isinstance(load.behaviour, Access):
+            part = load.behaviour.reads[0].part
             return [(Element(load.operands[0], part.offsets), ())] if part else None
         if not isinstance(formula, Element):
             return None
@@ -104,7 +106,8 @@ class Formulas:
             inner, outside = self._inside(behaviour.window, position, moment, facts)
             rest = [(Element(op.operands[1], position, moment), case) for case in outside[1:]]
             return [(Element(op.operands[0], inner, moment), outside[0]), *rest]
-        if moment:
+        scalar = behaviour.fill if isinstance(behaviour, Access) else None
+        if moment and not (scalar and (not moment.loop.body.encloses(scalar.block) or scalar_of(scalar) != scalar)):
             raise Undecided
         return self._computed(op, position, facts) if op else None
 
@@ -149,10 +152,10 @@ class Formulas:
         """The ways in which an `scf.if` comes to run that region."""
         condition, indices = branch.operands[0], self.function.indices
         test = condition.owner
-        if test and test.name == "arith.cmpi" and str(test.attributes["predicate"]) == "0 : i64":
-            if all(operand in indices for operand in test.operands):
-                a, b = self.then(tuple(indices[operand] for operand in test.operands), moment)
-                return [(a - b - 1,), (b - a - 1,)] if side else [(a - b, b - a)]
+        is_equality = test and test.name == "arith.cmpi" and str(test.attributes["predicate"]) == "0 : i64"
+        if test and is_equality and all(operand.type == INDEX and operand in indices for operand in test.operands):
+            a, b = self.then(tuple(indices[operand] for operand in test.operands), moment)
+            return [(a - b - 1,), (b - a - 1,)] if side else [(a - b, b - a)]
         if moment and moment.loop.body.encloses(condition.block):
             raise Undecided
         flag = self._conditions.setdefault(condition, variable(Symbol(None, None, 0, 1)))
@@ -171,11 +174,11 @@ class Formulas:
             flat: Index = 0
             for axis in targets:
                 flat = flat * shape[axis] + position[axis]
-            *inner, outermost = [axis for axis in sources if sizes[axis] != 1][::-1] or [None]
-            for axis in inner:  # type: ignore[assignment]
+            moving = [axis for axis in sources if sizes[axis] != 1]
+            for axis in moving[:0:-1]:
                 flat, found[axis] = self.numbers.divide(facts, flat, sizes[axis])
-            if outermost is not None:
-                found[outermost] = flat
+            if moving:
+                found[moving[0]] = flat
         return tuple(found)
 
     def _inside(
@@ -208,14 +211,9 @@ class Formulas:
             yield from _same(behaviour.window.shape, op.operands[0].sizes)
         elif isinstance(behaviour, Access) and behaviour.loops:
             yield from self._agrees(op, behaviour.loops)
-        elif isinstance(behaviour, Access):
-            parts = [(use.part, op.operands[use.slot]) for use in (*behaviour.reads, *behaviour.writes)]  # type: ignore[attr-defined]
-            yield from (
-                row
-                for part, value in parts
-                if part and op.name.startswith("memref.")
-                for row in self._fits(part, value)
-            )
+        elif isinstance(behaviour, Access) and op.name in ("memref.load", "memref.store"):
+            use = behaviour.writes[0] if behaviour.writes else behaviour.reads[0]
+            yield from self._fits(use.part, op.operands[use.slot]) if use.part else ()
         elif moved and isinstance(moved[1], Box):
             yield from self._fits(moved[1], moved[0])
         elif moved and moved[0].shape is not None and op.result.shape is not None:
@@ -230,8 +228,8 @@ class Formulas:
                 yield from self.then((offset, extent, size - 1 - last), None)
             elif bounds(extent)[0] > 0:
                 yield from (offset, last, size - 1 - offset, size - 1 - last)
-            elif self.function.definer(whole) in self.function.added or extent != 0:
-                yield from [-1] * (extent != 0)  # It may be empty, and then anywhere.
+            elif extent != 0:
+                yield -1  # It may be empty, and then anywhere: that is not known, and not shown.
 
     def _agrees(self, op: Op, nest: Loops) -> Iterator[Index]:
         for operand, mapping in zip(op.operands, nest.maps, strict=True):

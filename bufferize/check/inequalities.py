@@ -50,7 +50,7 @@ class Inequalities:
             yield from (variable(symbol) - symbol.least, symbol.most - variable(symbol))
 
     def divide(self, facts: Facts, index: Index, divisor: Index) -> tuple[Index, Index]:
-        """The quotient, rounded down, and the remainder. Equal divisions give equal symbols. The divisor is positive."""
+        """The quotient by a positive divisor, rounded down, and the remainder. Equal divisions give equal symbols."""
         quotient: Index = 0
         if len(terms(divisor)) == 1:
             ((factors, number),) = terms(divisor)

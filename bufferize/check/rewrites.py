@@ -12,16 +12,28 @@ from random import Random
 from typing import NamedTuple
 
 from bufferize.check.elements import called, scalar_of
-from bufferize.check.formulas import Applied, Element, Fold, Formula, Formulas, Moment, Undecided, counter_of, nest_of
+from bufferize.check.formulas import (
+    Applied,
+    Case,
+    Element,
+    Fold,
+    Formula,
+    Formulas,
+    Moment,
+    Undecided,
+    counter_of,
+    nest_of,
+)
 from bufferize.check.inequalities import Facts
 from ir_bridge.ir.errors import Rejection
 from ir_bridge.ir.ops import Op, Value
-from ir_bridge.model.behaviour import Branch, Insert, Loop
+from ir_bridge.model.behaviour import Branch, Hold, Insert, Join, Spelled
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index, Shape, Symbol, is_static, split, symbols, terms, variable
 from ir_bridge.model.terms import Replacement, Rewrite
 
 MOST_STEPS, SAMPLES = 20_000, 48  # For one replacement.
+_COUNTED = ("scf.for", "affine.for")
 
 
 class Goal(NamedTuple):
@@ -31,6 +43,9 @@ class Goal(NamedTuple):
     new: Formula
     facts: Facts
     assumed: tuple[tuple[Element, Element], ...] = ()  # Of the iteration that is looked at.
+
+    def with_side(self, is_old: bool, formula: Formula) -> "Goal":
+        return self._replace(old=formula) if is_old else self._replace(new=formula)
 
 
 class _Differs(Undecided):
@@ -91,6 +106,7 @@ class _Prover:
         self.site = self.function.definer(self.new)
         self.visited: dict[Op, None] = {}
         self.is_exact = True  # No case was told from another by a number that is not known.
+        self._positions: set[Symbol] = set()
         self._steps = iter(range(MOST_STEPS))
 
     def prove_replacement(self) -> None:
@@ -105,12 +121,13 @@ class _Prover:
     def _is_at_top(self, loop: Op) -> bool:
         """Whether it replaces a carried tensor from the start of an iteration."""
         before = (op for op in loop.body.ops if op.number < self.site.number)
-        return loop.name in ("scf.for", "affine.for") and all(op in self.function.added for op in before)
+        return loop.name in _COUNTED and all(op in self.function.added for op in before)
 
     def _same_tensor(self, old: Value, moment: Moment | None) -> None:
         shapes = self._shape(old), self.formulas.then(self.new.sizes, moment)
         position = tuple(variable(Symbol(None, low=0)) for _ in shapes[0])
         facts = frozenset(size - 1 - index for size, index in zip(shapes[0], position, strict=True))
+        self._positions.update(symbols(position))
         if len(shapes[0]) != len(shapes[1]):
             raise Undecided
         if 0 not in shapes[0]:
@@ -166,23 +183,18 @@ class _Prover:
         return old is new or (isinstance(old, Value) and isinstance(new, Value) and scalar_of(old) == scalar_of(new))
 
     def _step_back(self, goal: Goal) -> Iterator[Goal]:
-        sides = sorted(("old", "new"), key=lambda side: _age(getattr(goal, side)), reverse=True)
-        for side, other in (sides, sides[::-1]):
-            formula = getattr(goal, side)
+        sides = [(True, goal.old, goal.new), (False, goal.new, goal.old)]
+        for is_old, formula, other in sorted(sides, key=lambda side: _age(side[1]), reverse=True):
             if (cases := self.formulas.cases(formula, goal.facts)) is not None:
-                yield from self._split(goal, side, formula, cases)
-                return
-            join = self.function.joins.get(formula.value) if isinstance(formula, Element) else None
-            if join and isinstance(join.op.behaviour, Loop):
+                return self._split(goal, is_old, formula, cases)
+            if isinstance(formula, Element) and (join := self.function.joins.get(formula.value)):
                 if exit_ := self._at_exit(formula.value):
-                    yield goal._replace(**{side: Element(exit_[0], formula.position, exit_[1])})
-                    return
-                if _is_outside(getattr(goal, other), join.op):
-                    yield from self._invariant(goal, side, formula)
-                    return
+                    return iter([goal.with_side(is_old, Element(exit_[0], formula.position, exit_[1]))])
+                if isinstance(other, Element) and not other.moment and other.value.number < join.op.number:
+                    return self._invariant(goal, is_old, formula, other)
         raise _Differs(goal)
 
-    def _split(self, goal: Goal, side: str, formula: Formula, cases: list[tuple[Formula, Shape]]) -> Iterator[Goal]:
+    def _split(self, goal: Goal, is_old: bool, formula: Formula, cases: list[Case]) -> Iterator[Goal]:
         facts, op = goal.facts, formula.value.owner if isinstance(formula, Element) and not formula.moment else None
         if op:
             self.visited[op] = None
@@ -190,39 +202,43 @@ class _Prover:
         for found, conditions in cases:
             self.is_exact &= not symbols(conditions)
             if not (conditions and self.numbers.is_empty(facts, *conditions)):
-                yield goal._replace(**{side: found}, facts=facts.union(c for c in conditions if not isinstance(c, int)))
+                added = (condition for condition in conditions if not isinstance(condition, int))
+                yield goal.with_side(is_old, found)._replace(facts=facts.union(added))
 
-    def _invariant(self, goal: Goal, side: str, element: Element) -> Iterator[Goal]:
-        """A carried element equals one from outside if it does at first, or is made to, and each iteration keeps that."""
+    def _invariant(self, goal: Goal, is_old: bool, element: Element, other: Element) -> Iterator[Goal]:
+        """A carried element equals one from outside if it does at first or is made to, and each iteration keeps it."""
         argument = self.function.joins[element.value].follows or element.value
         join, self.is_exact = self.function.joins[argument], False
-        if not join.carried or len(join.sources) < 2 or join.op.name not in ("scf.for", "affine.for"):
+
+        def is_steady(*indices: Index) -> bool:
+            inside = (
+                not s.value or join.op.body.encloses(s.value.block) for s in {*symbols(indices)} - self._positions
+            )
+            return not any(inside)
+
+        if join.op.name not in _COUNTED or not is_steady(*element.position, *other.position):
             raise Undecided
-        first, following = (goal._replace(**{side: Element(source, element.position)}) for source, _ in join.sources)
-        now = goal._replace(**{side: Element(argument, element.position)})
-        assert isinstance(now.old, Element) and isinstance(now.new, Element)
-        yield following._replace(assumed=(*goal.assumed, (now.old, now.new)))
-        if argument is element.value or not self._is_overwritten(
-            following, join.sources[1][0], join.op, element.position
-        ):
+        goal = goal._replace(facts=frozenset(filter(is_steady, goal.facts)))  # The others hold of one iteration only.
+        first, following = (goal.with_side(is_old, Element(source, element.position)) for source, _ in join.sources)
+        now = Element(argument, element.position)
+        yield following._replace(assumed=(*goal.assumed, (now, other) if is_old else (other, now)))
+        if argument is element.value or not self._is_overwritten(following, join, element.position):
             yield first
 
-    def _is_overwritten(self, goal: Goal, following: Value, loop: Op, position: Shape) -> bool:
+    def _is_overwritten(self, goal: Goal, join: Join, position: Shape) -> bool:
         """Whether some iteration inserts this element, with the right value whatever it was."""
-        while following.owner and following.owner.name in ("hold", "spelled") and following.owner.operands:
-            following = following.owner.operands[0]
-        window = getattr(following.owner.behaviour, "window", None) if following.owner else None
-        if window is None or not isinstance(following.owner.behaviour, Insert):  # type: ignore[union-attr]
+        op = join.sources[1][0].owner
+        while op and isinstance(op.behaviour, Hold | Spelled) and op.operands:
+            op = op.operands[0].owner
+        if not (op and isinstance(op.behaviour, Insert) and op.behaviour.window):
             return False
         with suppress(Undecided):
-            counter, step, lower, upper = counter_of(loop)
-            for index, offset in zip(position, window.offsets, strict=True):
+            counter, step, lower, upper = counter_of(join.op)
+            for index, offset in zip(position, op.behaviour.window.offsets, strict=True):
                 moving, fixed = split(offset, lambda symbol: variable(symbol) == counter)
                 if (pace := terms(moving)[0][1]) > 0 and moving == counter * pace:
-                    witness = (
-                        lower + self.numbers.divide(goal.facts, index - fixed - lower * pace, pace * step)[0] * step
-                    )
-                    if self.numbers.holds(goal.facts, witness - lower, upper - 1 - witness):
+                    trip, _ = self.numbers.divide(goal.facts, index - fixed - lower * pace, pace * step)
+                    if self.numbers.holds(goal.facts, trip, upper - 1 - (witness := lower + trip * step)):
                         self.prove(goal._replace(facts=goal.facts | {counter - witness, witness - counter}))
                         return True
         return False
@@ -283,10 +299,3 @@ def _age(formula: Formula) -> tuple[bool, int]:
     if isinstance(formula, Element):
         return formula.moment is not None, formula.value.number
     return False, formula.number if isinstance(formula, Value) else -1
-
-
-def _is_outside(formula: Formula, loop: Op) -> bool:
-    """Whether it is the same in each iteration, and defined before the first."""
-    if not isinstance(formula, Element) or formula.moment or formula.value.number > loop.number:
-        return False
-    return not any(s.value and any(b.encloses(s.value.block) for b in loop.blocks) for s in symbols(formula.position))

@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     entries = [entry for entry in explanation.entries if arguments.only in (None, entry.kind)][: arguments.top]
     if arguments.json:
         figures = asdict(explanation.statistics)
-        lists = {"entries": entries, "rewrites": explanation.rewrites, "idle_rules": explanation.idle_rules}
-        rows = {name: [*map(asdict, items)] for name, items in lists.items()}  # type: ignore[call-overload]
+        rows = {"entries": [*map(asdict, entries)], "rewrites": [*map(asdict, explanation.rewrites)]}
+        rows["idle_rules"] = [*map(asdict, explanation.idle_rules)]
         print(json.dumps({"version": JSON_VERSION, **rows, "statistics": figures}))
         return 0
     print(_summary(explanation))

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bufferize.cost.lifetimes import OWN, Lifetimes, live_bytes
-from bufferize.cost.work import CostModel, repeated_work
+from bufferize.cost.repeats import repeated_work
+from bufferize.cost.work import CostModel
 from bufferize.options import Work
 from ir_bridge.model.behaviour import Access
 from ir_bridge.model.function import Usage

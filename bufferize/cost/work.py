@@ -11,11 +11,10 @@ from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import Layout
 from ir_bridge.model.behaviour import Access, Hold, Insert, Loop, Spelled, View, Yield
 from ir_bridge.model.function import Function
-from ir_bridge.model.indices import Index, at_least, bounds, static_shape, symbols
+from ir_bridge.model.indices import Index, bounds, static_shape, symbols
 from ir_bridge.model.layouts import elements_spanned
 from ir_bridge.model.places import Box, Step, reshape_groups
-from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Plan, Primitive, frame, next_window
-from ir_bridge.model.windows import are_apart
+from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Primitive, frame, next_window
 
 UNKNOWN_SIZE = 64  # Elements along an axis of which not even a bound is known.
 UNKNOWN_PART = 16  # Likewise, for a slice.
@@ -62,27 +61,6 @@ def frequencies(function: Function) -> dict[Block | None, int]:
             if op.name == "scf.if" and isinstance(taken := function.indices.get(op.operands[0]), int):
                 runs.update(dict.fromkeys(op.regions[bool(taken)], 0))
     return runs
-
-
-def repeated_work(plan: Plan) -> list[tuple[Op, int]]:
-    """The ops that compute what another does too, each with its number of scalar ops in one run."""
-    function, found = plan.function, list[tuple[Op, int]]()
-    ops = [op for op in plan.ops() if op in plan.running and op.results] if function.pieces else []
-    done: dict[object, list[Box | None]] = {
-        (op.source, op.source_part): [None] for op in ops if op not in function.added
-    }
-    for op in ops:
-        for piece in function.pieces.get(op.result, ()):
-            earlier = done.setdefault(piece.label, [])
-            if piece.scalar_ops and any(w is None or not are_apart(w, piece.window, _at_most) for w in earlier):
-                points = prod(map(estimate, op.behaviour.loops.sizes))  # type: ignore[attr-defined]
-                found.append((op, min(LARGEST, points * piece.scalar_ops)))
-            earlier.append(piece.window)
-    return found
-
-
-def _at_most(a: Index, b: Index) -> bool:
-    return at_least(b - a) >= 0
 
 
 @dataclass

@@ -35,7 +35,7 @@ class Geometry:
         self._shapes: dict[Shape, int] = {}
         self._sane: set[Index] = set()  # Not negative, or a window of the program would be out of bounds.
         at_most = self._at_most
-        cut = cache(partial(windows.cut, at_most=at_most))
+        cut, trips = cache(partial(windows.cut, at_most=at_most)), cache(_trips)
         self._functions: dict[str, Callable[..., Thing | None]] = {
             "Compose": windows.compose,
             "Inverse": windows.inverse,
@@ -58,7 +58,7 @@ class Geometry:
             "Number": lambda number: number,
             "Plus": lambda a, b: a + b,
             "SoFar": lambda loop, n: _sum(loop, n, _iteration(loop)),
-            "Total": lambda loop, n, trips=cache(_trips): _sum(loop, n, trips(loop)),  # noqa: B008
+            "Total": lambda loop, n: _sum(loop, n, trips(loop)),
             "Offset": lambda view, axis: _entry(view.offsets, axis),
             "Extent": lambda view, axis: _entry(view.extents, axis),
             "Axis": lambda view, axis: _entry(view.axes, axis),
@@ -121,7 +121,8 @@ def _before_reshape(source: Box, step: Reshape, view: Box) -> tuple[Box, Reshape
 
 def _counter(loop: Op) -> tuple[Index, int, Index, Index] | None:
     """Its variable, step and limits."""
-    assert isinstance(behaviour := loop.behaviour, Loop)
+    behaviour = loop.behaviour
+    assert isinstance(behaviour, Loop)
     if not (behaviour.induction and behaviour.limits) or behaviour.induction[1] <= 0 or behaviour.trips in (0, 1):
         return None
     return *behaviour.induction, *behaviour.limits

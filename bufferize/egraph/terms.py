@@ -11,8 +11,7 @@ from bufferize.egraph.rulebook import REWRITES, Rulebook
 from bufferize.egraph.saturate import Engine
 
 MOST_ROUNDS = 48  # Of questions to the geometry. It bounds how far back a rewrite reaches, and keeps them all linear.
-CONSTRUCTORS = ("Value", "View", "Insert", "Store", "Load", "Fill", "Empty", "Select", "Compute", "With", "Again")
-CONSTRUCTORS += ("Inline", "First", "Carried", "Final")  # type: ignore[assignment]
+CONSTRUCTORS = "Value View Insert Store Load Fill Empty Select Compute With Again Inline First Carried Final"
 RELATIONS = ("becomes-by", "becomes-too-by", "becomes-after-by", "continues", "operand")
 Row = tuple[Any, ...]
 
@@ -58,15 +57,15 @@ class TermEngine(Engine):
         def number(value: Any) -> int:
             return classes.setdefault(value, len(classes))
 
-        for name in (*CONSTRUCTORS, *RELATIONS):
+        for name in (*CONSTRUCTORS.split(), *RELATIONS):
             columns = [decoders.get(sort, number) for sort in functions[name].input_sorts]
             table = terms.relations.setdefault(name, defaultdict(list))
             for row in functions[name].rows:
-                first, *others = (decode(value) for decode, value in zip(columns, row.inputs, strict=True))
+                cells: list[Any] = [decode(value) for decode, value in zip(columns, row.inputs, strict=True)]
                 if name in RELATIONS:
-                    table[first].append(tuple(others))
+                    table[cells[0]].append(tuple(cells[1:]))
                 else:
-                    terms.nodes[number(row.output)].append((name, first, *others))
+                    terms.nodes[number(row.output)].append((name, *cells))
         return terms
 
 

@@ -213,14 +213,16 @@ class _Extractor:
 
     def _compute(self, number: int, result: int, window: int) -> _Found | None:
         op, step, operands = self.facts.geometry.computed.get(result), self._step(window), list[_Found]()
-        given = dict(self.relations["operand"].get(number, ()))
-        for slot, value in enumerate(op.operands if op else ()):
-            found = _Found(Term("Value", value=value), 0)
-            if value.buffered and (slot not in given or (found := self.best(given[slot])) is None):  # type: ignore[assignment]
+        if op is None or step is None:
+            return None
+        given = {row[0]: row[1] for row in self.relations["operand"].get(number, ())}
+        for slot, value in enumerate(op.operands):
+            found = self.best(given[slot]) if slot in given else None
+            if value.buffered and found is None:
                 return None
-            operands.append(found)
+            operands.append(found or _Found(Term("Value", value=value), 0))
         cost = _size(step) * (_WEIGHTS.written + _WEIGHTS.allocated)
-        return op and step and _joined(Term("Compute", step=step, value=op.result), operands, cost)
+        return _joined(Term("Compute", step=step, value=op.result), operands, cost)
 
     def _with(self, computation: int, slot: int, operand: int) -> _Found | None:
         old, new = self._computation(computation), self.best(operand)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise, product
 
 from bufferize.cost.work import CostModel
 from bufferize.extract.dependences import Dependences, siblings
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.function import Function
+from ir_bridge.model.grid import FEW
 from ir_bridge.model.plan import Kind, Permissions, Primitive
 
 HELPERS = ("reach", "run")  # Kinds of decision that follow from the others.
@@ -124,8 +126,9 @@ class Problem:
         options = set(chosen.values())
         broken = [c for c in self.clauses if options.issuperset(c.reasons) and options.isdisjoint(c.escapes)]
         for rivals in self.rivals:
-            *others, last = [option for option in rivals if option in options] or rivals[:1]
-            for other in others:
+            taken = [option for option in rivals if option in options]
+            # Many meet their neighbours. If all met the last, giving that up would settle nothing among the others.
+            for other, last in pairwise(taken) if len(taken) > FEW else product(taken[:-1], taken[-1:]):
                 definition = self.function.definer(other.source) if other.source else None
                 broken.append(Violation((other, last), (), CLOBBERS, other.op, last.op, definition))
         return broken

@@ -1,9 +1,11 @@
-"""Storage that rules have chosen for some buffers: the stack, an arena, the heap, a memory space, or another's bytes."""
+"""Storage that rules have chosen for buffers: the stack, an arena, the heap, a memory space, or another's bytes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from bufferize.cost.lifetimes import Lifetimes
+from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Call, Return
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import Permissions
@@ -11,34 +13,27 @@ from ir_bridge.model.plan import Permissions
 
 def successors(permissions: Permissions, lifetimes: Lifetimes) -> dict[Root, tuple[Root, str]]:
     """The buffers that one op fills while it reads another for the last time: by that other, with the rule."""
-    plan, spans, found = lifetimes.plan, lifetimes.spans, dict[Root, tuple[Root, str]]()
+    plan, found = lifetimes.plan, dict[Root, tuple[Root, str]]()
     in_slabs = {op for loop in plan.slab_loops for op in loop.ops}
     for op in lifetimes.timeline.ops if permissions.retypes else ():
-        if (
-            not isinstance(op.behaviour, Access)
-            or len(op.behaviour.writes) != 1
-            or op in in_slabs
-            or op not in plan.running
-        ):
-            continue
-        held, tensors = op.operands[-1], [value for value in op.operands[:-1] if value.buffered]
-        for given in (value for value in tensors if (held.number, value.number) in permissions.retypes):
-            source, target = plan.places[given], plan.places[held]
-            is_whole = all(view.only_reshapes for place in (source, target) for view in place.chain())
-            slots = [slot for slot, v in enumerate(op.operands) if v in tensors and plan.places[v].root is source.root]
-            is_pointwise = all(
-                slot in op.behaviour.writes[0].pointwise and plan.places[op.operands[slot]] is source for slot in slots
-            )
-            old, new = spans.get(source.root), spans.get(target.root)
-            if is_whole and is_pointwise and old and new and old.size == new.size and source.root not in found:
-                if (
-                    old.end == lifetimes.timeline.ends[op]
-                    and new.start == lifetimes.timeline.starts[op]
-                    and old.last[0] is op
-                ):
-                    found[source.root] = target.root, permissions.retypes[held.number, given.number]
-                    break
+        if op in plan.running and op not in in_slabs and len(plan.written(op)) == 1 and op.name.startswith("linalg."):
+            rules = ((value, permissions.retypes.get((op.operands[-1].number, value.number))) for value in op.operands)
+            heirs = ((value, rule) for value, rule in rules if rule and _hands_over(lifetimes, op, value))
+            for given, rule in islice(heirs, 1):
+                found[plan.places[given].root] = plan.places[op.operands[-1]].root, rule
     return found
+
+
+def _hands_over(lifetimes: Lifetimes, op: Op, given: Value) -> bool:
+    assert isinstance(op.behaviour, Access)
+    places, timeline, pointwise = lifetimes.plan.places, lifetimes.timeline, op.behaviour.writes[0].pointwise
+    source, target = places[given], places[op.operands[-1]]
+    old, new = lifetimes.spans.get(source.root), lifetimes.spans.get(target.root)
+    if not (old and new and old.size == new.size and (old.end, new.start) == (timeline.ends[op], timeline.starts[op])):
+        return False
+    reads = [(slot, places[v]) for slot, v in lifetimes.plan.operands(op) if v.buffered]
+    is_pointwise = all(slot in pointwise and place is source for slot, place in reads if place.root is source.root)
+    return is_pointwise and all(view.only_reshapes for place in (source, target) for view in place.chain())
 
 
 def requested(

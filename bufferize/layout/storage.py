@@ -105,7 +105,7 @@ class _Planner:
             if kind == "OnStack":
                 roots.sort(key=lambda root: self.spans[root].size)
                 counts = range(1, len(roots) + 1)
-                roots = roots[: bisect_right(counts, limit, key=lambda n: self._arena(roots[:n], space)[0].size)]  # noqa: B023
+                roots = roots[: bisect_right(counts, limit, key=lambda n: self._arena(roots[:n], space)[0].size)]
             if roots and kind != "OnHeap" and not (kind == "InArena" and self._is_workspace(body, space)):
                 arena, packed = self._arena(roots, space)
                 if kind == "OnStack":

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from bufferize.check.rewrites import check_rewrites
 from bufferize.cost.outside import outside_usages
-from bufferize.cost.work import CostModel, frequencies, repeated_work
+from bufferize.cost.repeats import repeated_work
+from bufferize.cost.work import CostModel, frequencies
 from bufferize.egraph.facts import encode
 from bufferize.egraph.rulebook import REWRITES
 from bufferize.egraph.saturate import Engine
@@ -20,7 +21,7 @@ from bufferize.extract.floor import peak_floor
 from bufferize.extract.offers import read_offers
 from bufferize.extract.problem import Problem
 from bufferize.options import Options
-from bufferize.pipeline.planned import Planned
+from bufferize.pipeline.planned import Bounds, Planned
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.rewriting import Attempt, Trials
 from bufferize.pipeline.search import Search
@@ -69,10 +70,13 @@ class FunctionPlanner:
 
         def plan(rewrites: Sequence[Rewrite]) -> Attempt:
             written.reclaim_scalars()
-            function = self._rewritten(environment, written, rewrites, own) if rewrites else written
+            function = self._rewritten(environment, written, rewrites) if rewrites else written
             self.described[source] = function
             attempt = self._place(function, environment, changed, usages)
-            if rewrites and not any(own.intersection(r.rules) for r in rewrites) and repeated_work(attempt[0].plan):
+            is_asked = "recompute" in options.rewrites or any(
+                not book.rules[n].file.shipped for r in rewrites for n in r.rules
+            )
+            if not is_asked and repeated_work(attempt[0].plan):
                 raise Unbuildable("it would repeat arithmetic")
             return attempt
 
@@ -84,9 +88,7 @@ class FunctionPlanner:
         self.described[source] = function
         return replace(planned, fired=planned.fired + (terms.fired if terms else Counter())), failure
 
-    def _rewritten(
-        self, environment: Environment, written: Function, rewrites: Sequence[Rewrite], own: set[str]
-    ) -> Function:
+    def _rewritten(self, environment: Environment, written: Function, rewrites: Sequence[Rewrite]) -> Function:
         assert written.op.source is not None
         with self.stages.timed("encode"):
             function = describe(written.op.source, environment, written, rewrites)
@@ -122,5 +124,5 @@ class FunctionPlanner:
             search = Search(problem, options, self.stages.tick)
             search.run(extraction)
         summary, is_recursive = summarize(search.best.plan, problem.unread), function.name in environment.recursive
-        bounds = search.bound, peak_floor(problem), least_work(problem, True)
-        return Planned(problem, search.best, *bounds, summary, saturated.fired, is_recursive), extraction.failure
+        bounds = Bounds(search.bound, peak_floor(problem), least_work(problem, True))
+        return Planned(problem, search.best, bounds, summary, saturated.fired, is_recursive), extraction.failure

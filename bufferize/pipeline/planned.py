@@ -16,6 +16,12 @@ from ir_bridge.model.plan import Kind, Plan
 from ir_bridge.model.terms import Rewrite
 
 
+class Bounds(NamedTuple):
+    price: int  # Apart from what the function's callees add.
+    peak: int
+    work: int  # Under its price, whatever its callers and callees do.
+
+
 class Considered(NamedTuple):
     """A rewrite that the rules offer."""
 
@@ -29,9 +35,7 @@ class Considered(NamedTuple):
 class Planned:
     problem: Problem
     best: Priced
-    bound: int  # Under its price, apart from what its callees add.
-    peak_bound: int
-    least_work: int  # Under its price, whatever its callers and callees do.
+    bounds: Bounds
     summary: Summary
     fired: Counter[str]
     is_recursive: bool

@@ -1,4 +1,4 @@
-"""Choose a function's rewrites together with its buffers: plan the programs that are on offer, and keep the cheapest."""
+"""Choose a function's rewrites together with its buffers: plan the programs on offer, and keep the cheapest."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from math import inf
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.extract.bound import least_memory, least_work
 from bufferize.extract.offers import Offer
-from bufferize.pipeline.planned import Considered, Planned
+from bufferize.pipeline.planned import Bounds, Considered, Planned
 from ir_bridge.ir.errors import BufferizeError, CheckError
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Op, Value
@@ -62,13 +62,16 @@ class Trials:
         is_large = size > TRIAL_WORK and not isinstance(first, Exception) and self.asked.isdisjoint(together)
         if not is_large or sum(gains.get(offer, 0) for offer in together) > WORTH_A_TRIAL * self.rank(pinned)[2]:
             chosen = min(chosen, together, key=self.rank)
-        ranked = sorted(open_ if size <= MOST_BLIND else promising, key=lambda offer: (offer not in self.asked, -gains[offer]))
+        tried = open_ if size <= MOST_BLIND else promising
+        ranked = sorted(tried, key=lambda offer: (offer not in self.asked, -gains[offer]))
         for offer in ranked[: TRIAL_WORK // size]:
             toggled = chosen - {offer} if offer in chosen else self._compatible(pinned, [offer, *self._ordered(chosen)])
             chosen = min(chosen, toggled, key=self.rank)
         if isinstance(outcome := self.outcome(chosen), Exception):
             raise outcome
-        return replace(outcome[0], considered=self._verdicts(chosen, open_), **self._bounds(outcome[0])), outcome[1]
+        return replace(outcome[0], bounds=self._bounds(outcome[0]), considered=self._verdicts(chosen, open_)), outcome[
+            1
+        ]
 
     def _ordered(self, chosen: Chosen) -> list[Offer]:
         return [offer for offer in self.offers[::-1] if offer in chosen]
@@ -90,55 +93,59 @@ class Trials:
         pending = list(dying)
         while pending:
             for part in facts.parts.get(pending.pop(), ()):
-                if part not in dying and part not in offer.kept and len(facts.users[part]) <= len(dying) + 2:
-                    if all(facts.result_of(user) in dying for user in facts.users[part]):
-                        dying.add(part)
-                        pending.append(part)
+                is_open = part not in dying and part not in offer.kept
+                if is_open and all(facts.result_of(user) in dying for user in facts.users[part]):
+                    dying.add(part)
+                    pending.append(part)
         return dying
 
     def _gains(self, planned: Planned | None, offers: list[Offer]) -> dict[Offer, float]:
-        """What the ops that would go cost in this plan, less what the new ones will."""
+        """What the ops that would go cost in this plan, with the copies beside them, less what the new ones will."""
         if planned is None:
             return dict.fromkeys(offers, 1)
         costs, copies = Counter[Op | None](), Counter[Op | None]()
         for option in planned.best.solution.chosen.values():
             costs[option.op.source] += option.cost
-            block = option.op.block
-            while option.decision.kind == "arrival" and option.price and block and block.owner:
-                copies[block.owner.source] += option.price
-                block = block.parent
+            op: Op | None = option.op
+            while op and option.decision.kind == "arrival" and option.price:
+                copies[op.source] += option.price
+                op = op.block.owner if op.block else None
         gains: dict[Offer, float] = {}
         for offer in offers:
-            function, op = self.facts.function, offer.rewrite.op
-            going = {op, *(function.definer(core).source for core in self._dying[offer])}
-            times = planned.problem.costs.runs.get(planned.plan.function.homes.get(op), 1)
-            gains[offer] = sum(costs[source] for source in going) + copies[op] - offer.cost * times
+            function, site = self.facts.function, offer.rewrite.op
+            users = {
+                user.source for target in offer.targets for user in self.facts.users[target] if user.name == "insert"
+            }
+            going = {site, *(function.definer(core).source for core in self._dying[offer])}
+            times = planned.problem.costs.runs.get(planned.plan.function.homes.get(site), 1)
+            gains[offer] = (
+                sum(costs[source] for source in going) + sum(copies[one] for one in {site, *users}) - offer.cost * times
+            )
         return gains
 
-    def _bounds(self, best: Planned) -> dict[str, int]:
+    def _bounds(self, best: Planned) -> Bounds:
         """Those that hold whichever rewrites are taken."""
-        planned = [outcome[0] for outcome in self.outcomes.values() if not isinstance(outcome, Exception)]
-        is_whole = len(planned) == 2 ** len(self.offers) and all(len(offer.rewrite.rules) == 1 for offer in self.offers)
-        if is_whole:
-            return {name: min(getattr(one, name) for one in planned) for name in ("bound", "peak_bound", "least_work")}
+        known = [outcome[0].bounds for outcome in self.outcomes.values() if not isinstance(outcome, Exception)]
+        if len(known) == 2 ** len(self.offers) and all(len(offer.rewrite.rules) == 1 for offer in self.offers):
+            return Bounds(*map(min, zip(*known, strict=True)))
         open_: set[Op | None] = set()
         for offer in self.offers:
-            kept = offer.kept
-            reached = list(
-                post_order(offer.targets, lambda core: () if core in kept else self.facts.parts.get(core, ()))
-            )  # noqa: B023
-            if any(core not in kept and core not in self.facts.parts and core not in offer.targets for core in reached):
-                return {
-                    "bound": 0,
-                    "peak_bound": 0,
-                    "least_work": 0,
-                }  # An op without a term may go, with all before it.
-            open_.update(self.facts.function.definer(core).source for core in reached if core not in kept)
-        problem = best.problem
-        fixed = {op for op in problem.function.ops if open_.isdisjoint([op.source, *_around(op)])}
-        fixed -= problem.function.added.keys()
-        work, (memory, peak) = least_work(problem, True, fixed), least_memory(problem, fixed)
-        return {"bound": work + memory, "peak_bound": peak, "least_work": work}
+            if any(core not in self.facts.parts for core in self._replaced(offer) - set(offer.targets)):
+                return Bounds(0, 0, 0)  # An op without a term may go, with all before it.
+            open_.update(self.facts.function.definer(core).source for core in self._replaced(offer))
+        function = best.problem.function
+        fixed: set[Op] = set()
+        for op in function.ops:
+            is_inside_fixed = op.block is function.body or (op.block and op.block.owner in fixed)
+            if is_inside_fixed and op.source not in open_ and op not in function.added:
+                fixed.add(op)
+        work, (memory, peak) = least_work(best.problem, True, fixed), least_memory(best.problem, fixed)
+        return Bounds(work + memory, peak, work)
+
+    def _replaced(self, offer: Offer) -> set[Value]:
+        """The cores between its targets and those that it keeps."""
+        reached = post_order(offer.targets, lambda core: () if core in offer.kept else self.facts.parts.get(core, ()))
+        return set(reached) - offer.kept
 
     def _verdicts(self, chosen: Chosen, open_: list[Offer]) -> tuple[Considered, ...]:
         """Each from the last trial that differs from another in that rewrite alone."""
@@ -158,11 +165,3 @@ class Trials:
                     saving = without[0].best.price - with_it[0].best.price
             found.append(Considered(offer.rewrite, offer in chosen, saving, obstacle))
         return tuple(found)
-
-
-def _around(op: Op) -> list[Op | None]:
-    """Of the input."""
-    found = []
-    while op.block and op.block.owner:
-        found.append((op := op.block.owner).source)
-    return found

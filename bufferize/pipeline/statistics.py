@@ -51,7 +51,7 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
         allocated_bytes=sum(usage.allocated for usage in usages),
         copied_bytes=sum(usage.copied for usage in usages),
         peak_bytes=max((usage.peak for usage in usages), default=0),
-        peak_lower_bound=max((one.peak_bound for one in entries), default=0),
+        peak_lower_bound=max((one.bounds.peak for one in entries), default=0),
         arena_bytes=sum(size for size, _ in arenas),
         arena_live_bytes=sum(live for _, live in arenas),
         in_place=len(forms) - fresh,
@@ -71,11 +71,11 @@ def _bound(planned: Mapping[Op, Planned]) -> int:
     for source, one in planned.items():
         calls = ((op, callee) for op, callee in one.calls(planned) if op in one.plan.function.usages)
         callees[source] = sum(
-            one.problem.costs.runs[op.block] * (callees[callee] + planned[callee].least_work)
+            one.problem.costs.runs[op.block] * (callees[callee] + planned[callee].bounds.work)
             for op, callee in calls
             if one.problem.runs[op].is_given and not one.considered
         )
-    return sum(planned[source].bound + callees[source] for source in entry_points(planned))
+    return sum(planned[source].bounds.price + callees[source] for source in entry_points(planned))
 
 
 def _destinations(one: Planned) -> Iterator[Value]:

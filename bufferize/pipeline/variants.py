@@ -95,16 +95,9 @@ def _copied_results(one: Planned, call: Op, callee: Planned) -> Iterator[int]:
         return
     for number, (result, outcome) in enumerate(zip(call.results, callee.summary.outcomes, strict=True)):
         is_new = outcome and outcome.buffers == {number} and not (outcome.arguments or outcome.constants)
-        if (
-            outcome
-            and is_new
-            and not outcome.derives_from
-            and result in plan.places
-            and result.shape
-            and is_static(result.shape)
-        ):
-            if plan.places[result].root in one.copied_roots:
-                yield number
+        is_own = outcome and not outcome.derives_from and result.shape and is_static(result.shape)
+        if is_new and is_own and result in plan.places and plan.places[result].root in one.copied_roots:
+            yield number
 
 
 def passed_results(labels: Mapping[Op, str], identifiers: Iterable[str]) -> Variant:

@@ -24,6 +24,7 @@ from ir_bridge.ir.errors import BufferizeError, CheckError
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module
+from ir_bridge.model.places import Origin, Root, leaves
 
 MOST_EXACT = 600  # Decisions of a function. Past this many, a solver run for each question takes too long.
 MOST_TINY = 120  # Up to this many, it takes no time to speak of.
@@ -56,6 +57,19 @@ class Bench:
     @cached_property
     def output(self) -> str:
         return to_text(emit(self.module, self.planner), self.options.print_generic, self.options.print_debuginfo)
+
+    @cached_property
+    def outline(self) -> tuple[object, ...]:
+        """Its figures, what writes, and which writes share a buffer. Plans that agree in that are twins."""
+        numbers: dict[Root, int] = {}
+        writes = [
+            (op.label, frozenset(numbers.setdefault(leaf.root, len(numbers)) for leaf in leaves(plan.places[value])))
+            for plan in (one.plan for one in self.planned.values())
+            for op in plan.function.ops
+            for value in (plan.written(op) if op in plan.running else ())
+        ]
+        arguments = [(root.value.number, number) for root, number in numbers.items() if root.origin is Origin.ARGUMENT]
+        return *self.statistics.headline().values(), *writes, *arguments
 
     def vary(self, source: Op, solution: Solution) -> Bench | None:
         """With another plan for one function. None if it breaks a pin or the memory limit, or leaves a caller none."""

@@ -96,7 +96,7 @@ class Explanation:
         return [{"site": str(entry.site), **{name: getattr(entry, name) for name in names}} for entry in self.entries]
 
     def __repr__(self) -> str:
-        return f"<Explanation: {len(self.entries):,} copies and buffers, {len(self.rewrites):,} rewrites; {self.statistics}>"
+        return f"<Explanation of {len(self.entries):,} copies and buffers: {self.statistics}>"
 
     def _repr_html_(self) -> str:
         return html_table(self.to_records())

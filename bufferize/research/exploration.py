@@ -21,7 +21,7 @@ from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.ops import Op
 
 DEFAULT_TOP = 5
-MOST_REPEATS = 40  # For each plan that is asked for: those that emit a program which is listed already.
+MOST_REPEATS = 40  # For each plan that is asked for: twins of those that are listed already.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Exploration:
 
     def __repr__(self) -> str:
         costs = [plan.statistics.cost for plan in self.plans]
-        return f"<Exploration: {len(costs)} plans, cost {min(costs):,} to {max(costs):,}, {'not ' * (not self.proved)}proved>"
+        return f"<Exploration: {len(costs)} plans, cost {min(costs):,} to {max(costs):,}, proved={self.proved}>"
 
     def _repr_html_(self) -> str:
         return html_table(self.to_records())
@@ -71,7 +71,7 @@ class Exploration:
 def explore(
     source: Any, options: Options | None = None, *, top: int | None = None, pareto: bool = False, name: str = "<input>"
 ) -> Exploration:
-    """The `top` cheapest plans (5) that emit different programs, or the front of peak against bytes copied."""
+    """The `top` cheapest plans (5) that differ in a figure or in where they write, or the front of peak against bytes copied."""
     if pareto and top is not None:
         raise UsageError("ask for the cheapest plans or for the front, not both")
     if top is not None and top < 1:
@@ -112,7 +112,7 @@ def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:
                 return heappush(heap, (bench.statistics.cost, next(tickets), bench, parent, position, tried))
         rankings[one.problem].proved = False
 
-    found = {start.output: start}
+    found = {start.outline: start}
     bench, parent, position, rank = start, start, -1, 0
     for _ in range(top * MOST_REPEATS):
         if len(found) == top:
@@ -124,8 +124,8 @@ def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:
         if not heap:
             break
         _, _, bench, parent, position, rank = heappop(heap)
-        if bench.statistics.cost < found.setdefault(bench.output, bench).statistics.cost:
-            found[bench.output] = bench
+        if all(bench.output != other.output for other in found.values()):
+            found.setdefault(bench.outline, bench)
     else:
         return _by_cost(found.values()), False
     proved = all(ranking.proved for ranking in rankings.values()) and (bool(rankings) or start.statistics.proved)

@@ -109,8 +109,8 @@ def _why_not_placed(bench: Bench, planned: list[Planned], rule: str) -> str:
             best = min(map(trials.run, needed), key=lambda found: (found.clash is not None, found.extra_cost or 0))
             if best.clash:
                 return f"{_pin(one, best.option)} is ruled out: {best.clash.message}"
-            change = f"{best.extra_cost or 0:+,}"
-            return f"{_pin(one, best.option)} is valid, and would change the cost by {'about ' * (not best.tested)}{change}"
+            change = "about " * (not best.tested) + f"{best.extra_cost or 0:+,}"
+            return f"{_pin(one, best.option)} is valid, and would change the cost by {change}"
         if offered:
             return f"the plan does without the decision of {_pin(one, offered[0])}"
     return "it only derives facts, or what it offers or permits cannot be used in this program"

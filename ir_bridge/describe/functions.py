@@ -12,7 +12,7 @@ from ir_bridge.describe.rewriting import plant
 from ir_bridge.describe.symbol_tables import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.ops import Block, Op, Value, walk
-from ir_bridge.ir.types import AffineLayout, Layout, TensorType
+from ir_bridge.ir.types import INDEX, AffineLayout, Layout, TensorType
 from ir_bridge.mlir.read import SIGNATURE
 from ir_bridge.model.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Loop, Read, Return, View
 from ir_bridge.model.effects import drop_dead, has_effect, has_own_effect, may_write_memory
@@ -119,7 +119,7 @@ def _describe_body(d: Describer, source: Op) -> Function:
             arguments[values[position]] = argument
     layout, passed = _result_layout(environment, source), dict[int, Value]()
     for number in sorted(environment.out_results):
-        kind = source.attributes[SIGNATURE][1][number] if number < len(source.attributes[SIGNATURE][1]) else None
+        (kind,) = source.attributes[SIGNATURE][1][number : number + 1] or [INDEX]
         if is_public(source) or not isinstance(kind, TensorType) or not kind.shape or None in kind.shape:
             raise d.refuse(f"its callers cannot pass a buffer for result {number}")
         memref = replace(declared_type(kind, {}, d.settings), layout=Layout.unknown(len(kind.shape)))

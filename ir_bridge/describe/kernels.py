@@ -45,6 +45,13 @@ def loops_of(op: Op) -> Loops:
     return op.behaviour.loops
 
 
+def loops_around(op: Op) -> int:
+    count, block = 0, op.block
+    while block and block.owner:
+        count, block = count + (getattr(block.owner.behaviour, "trips", 1) != 1), block.parent
+    return count
+
+
 def window_of(op: Op, slot: int, window: Box) -> Box | None:
     loops, shapes = loops_of(op), (op.result.sizes, op.operands[slot].sizes)
     return operand_window((loops.maps[-1], loops.maps[slot]), shapes, loops.sizes, window)
@@ -60,7 +67,7 @@ def kernel(term: Term) -> Kernel:
     if term.kind != "Compute" or not (term.value and (op := term.value.owner) and isinstance(term.step, Box)):
         raise Unbuildable("only a structured op can be merged into another")
     assert op.source is not None
-    loops, piece = loops_of(op), Piece((op.source, op.source_part), term.step, len(op.body.ops) - 1)
+    loops, piece = loops_of(op), Piece((op.source, op.source_part), term.step, len(op.body.ops) - 1, loops_around(op))
     made = Kernel(op, [], list(op.body.ops), [piece])
     for slot, (given, part) in enumerate(zip(op.operands, term.operands, strict=True)):
         window = window_of(op, slot, term.step) if given.buffered else None
@@ -69,7 +76,9 @@ def kernel(term: Term) -> Kernel:
         kind = None if window is None else TensorType(_declared(given, window), given.tensor.element)
         operand, is_input = Operand(part, kind, window, loops.maps[slot], op.body.arguments[slot]), slot < loops.inputs
         if part.kind == "Inline" and is_input:
-            _merge(made, operand)
+            slots = (n for n, other in enumerate(term.operands) if other is part and loops.maps[n] == operand.map)
+            if (twins := list(slots))[0] == slot:
+                _merge(made, operand, [op.body.arguments[n] for n in twins])
         elif part.kind == "Fill" and is_input and is_elementwise(op):
             scalar = Operand(part.operands[0], None, None, projection(len(loops.sizes), []), operand.argument)
             made.operands.append(scalar)
@@ -85,7 +94,8 @@ def _declared(value: Value, window: Box) -> tuple[int | None, ...]:
     return tuple(declared if size == extent else known for declared, size, extent, known in columns)
 
 
-def _merge(consumer: Kernel, operand: Operand) -> None:
+def _merge(consumer: Kernel, operand: Operand, arguments: list[Value]) -> None:
+    """Its producer's result takes the place of these arguments of the body."""
     producer, axes = kernel(operand.term.operands[0]), _axes(operand.map)
     *inputs, init = producer.operands
     if not is_elementwise(producer.op) or len(axes) != len(init.map.results):
@@ -98,7 +108,7 @@ def _merge(consumer: Kernel, operand: Operand) -> None:
         mapping = projection(operand.map.dimensions, [None if n is None else loops[n] for n in _axes(given.map)])
         consumer.operands.append(Operand(given.term, given.kind, given.window, mapping, renamed[given.argument]))
     *ops, terminator = _cloned(producer.ops, renamed)
-    consumer.ops = ops + _cloned(consumer.ops, {operand.argument: terminator.operands[0]})
+    consumer.ops = ops + _cloned(consumer.ops, dict.fromkeys(arguments, terminator.operands[0]))
     consumer.pieces += producer.pieces
     consumer.is_generic = True
 

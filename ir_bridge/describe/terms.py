@@ -58,7 +58,10 @@ class TermBuilder:
 
     def typed(self, value: Value, kind: TensorType) -> Value:
         self._expect_rank(value, len(kind.shape or ()))
-        if any(isinstance(size, int) and n not in (None, size) for size, n in zip(value.sizes, kind.shape or ())):  # noqa: B905
+        if any(
+            isinstance(size, int) and n not in (None, size)
+            for size, n in zip(value.sizes, kind.shape or (), strict=True)
+        ):
             raise Unbuildable(f"it has a {value.type.text} where a {kind.text} belongs")
         return value if value.type == kind else self.d.view(value, None, kind, value.shape)
 

@@ -57,6 +57,7 @@ class Piece(NamedTuple):
     label: tuple[Op, int]  # The op of the input, and which of its structured ops.
     window: Box
     scalar_ops: int  # For each point of its loops.
+    loops: int  # How many are around that op.
 
 
 class Unbuildable(Exception):

@@ -99,7 +99,10 @@ def test_no_plan_has_a_price_below_the_bound(seed):
 
 
 def test_proved_price_is_the_lowest_that_the_checker_accepts():
-    options, compared = Options(without=["order"]), 0  # Moves are made on demand, so they cannot be listed.
+    options, compared = (
+        Options(without=["order"], rewrite="none"),
+        0,
+    )  # Moves are made on demand, so they cannot be listed.
 
     def is_accepted(plan):
         try:
@@ -114,8 +117,10 @@ def test_proved_price_is_the_lowest_that_the_checker_accepts():
             selections = list(unscreened.selections(one.problem, most_steps=1500))
             solutions = filter(None, (unscreened.solution(one.problem, chosen) for chosen in selections))
             plans = [priced(one.problem, s, options) for s in solutions if is_accepted(s)]
-            assert one.bound <= min(plan.price for plan in plans if is_accepted(plan)) <= one.best.price, program.text
-            compared += one.bound == one.best.price
+            assert one.bounds.price <= min(plan.price for plan in plans if is_accepted(plan)) <= one.best.price, (
+                program.text
+            )
+            compared += one.bounds.price == one.best.price
     assert compared >= 15
 
 

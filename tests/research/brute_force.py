@@ -42,10 +42,11 @@ def all_plans(source, options, most=300_000):
 
 
 def cheapest(plans):
-    """The least cost of each distinct program, where each placement has its cheapest order."""
-    costs = {}
+    """The least cost of each program that has no twin before it, where each placement has its cheapest order."""
+    costs, seen = [], set()
     for best in sorted((min(row, key=cost_of) for row in plans), key=cost_of):
-        costs.setdefault(best.output, cost_of(best))
+        costs += [cost_of(best)] * seen.isdisjoint([best.output, best.outline])
+        seen |= {best.output, best.outline}
     return costs
 
 

@@ -29,8 +29,7 @@ def test_the_cheapest_plans_are_those_of_brute_force(name, top, setting):
     # The order decides which buffers succeed each other, and a plan with four copies has too many orders to try.
     assert found.proved == ((name, top, setting) != ("shared", 10, "free-peak"))
     exact = top if found.proved else 7
-    assert [plan.statistics.cost for plan in found.plans][:exact] == sorted(costs.values())[:exact]
-    assert all(costs[plan.output] == plan.statistics.cost for plan in found.plans if found.proved)
+    assert [plan.statistics.cost for plan in found.plans][:exact] == costs[:exact]
     assert len({plan.output for plan in found.plans}) == len(found.plans)
 
 
@@ -44,7 +43,7 @@ def test_the_front_is_that_of_brute_force(name):
 @pytest.mark.parametrize("name", TINY)
 def test_further_orders_only_improve_on_brute_force(name):
     plans = brute_force(TINY[name])
-    costs, found = sorted(cheapest(plans).values())[:8], explore(TINY[name], top=8).plans
+    costs, found = cheapest(plans)[:8], explore(TINY[name], top=8).plans
     assert all(plan.statistics.cost <= cost for plan, cost in zip(found, costs, strict=True))
     ours = points(explore(TINY[name], pareto=True))
     assert all(any(a <= peak and b <= copied for a, b in ours) for peak, copied in front(plans))
@@ -120,3 +119,8 @@ def test_the_table_sets_measured_time_beside_cost(tmp_path, capsys):
     assert header.split()[:3] == ["plan", "cost", "measured"]
     assert float(first.split()[2].replace(",", "")) > 0
     assert verdict.startswith("2 plans: proved")
+
+
+def test_plans_that_differ_only_in_how_a_loop_names_its_buffer_count_as_one():
+    found = explore(TINY["loop"], top=4)
+    assert [plan.statistics.copied_bytes for plan in found.plans].count(0) == 1

@@ -34,11 +34,14 @@ def _offer(b: Builder, value: Value) -> None:
 def sliced_result(b: Builder) -> None:
     """Only a slice or two of a chain of ops is read."""
     with b.privately():
-        b.pick([lambda b: _elementwise(b, b.any_tensor(sliceable)), matmul, convolution])(b)
+        if b.one_in(2):
+            b.pick([matmul, convolution])(b)
+        else:
+            _elementwise(b, b.any_tensor(sliceable))
         value = _last(b)
         for style in (b.below(5) for _ in range(b.below(3))):
             if style == 0 and value.type.rank > 1:
-                value = used(b.pick([transposed, lambda b, v: collapsed(b, v, 0)])(b, value))
+                value = used(collapsed(b, value, 0) if b.one_in(2) else transposed(b, value))
             elif style == 1 and value.type.rank > 1:
                 reduce_from(b, value)
                 value = _last(b)
