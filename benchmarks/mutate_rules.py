@@ -17,16 +17,22 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from unittest.mock import patch
 
-from bufferize import BufferizeError, CheckError, Result, bufferize
+from bufferize import BufferizeError, CheckError, Options, Result, bufferize
+from bufferize.egraph import saturate as saturation
 from bufferize.egraph.facts import Facts
-from bufferize.egraph.rulebook import Rule, RuleFile, load, rule_files
+from bufferize.egraph.rulebook import REWRITES, Rule, RuleFile, load, rule_files
 from bufferize.egraph.saturate import Engine, Saturated
+from bufferize.egraph.term_facts import TermFacts
+from bufferize.egraph.terms import term_engine
+from bufferize.extract.offers import read_offers
 from bufferize.testing import CannotRun, Program, verify
 from bufferize.testing.generator import build
 from bufferize.testing.recipes import Recipe, random_recipe
 from bufferize.testing.shrinking import shrink
+from ir_bridge.model.function import Function
 
 MOST_SECONDS, MOST_STEPS, SCREENED_PER_PROGRAM = 10, 5, 5
+OPTIONS = Options(rewrite="fuse,recompute", stack_limit=16, budget=5)  # Every rule can fire.
 TOKEN = re.compile(r'"[^"]*"|;.*|[()]|[^\s()]+')
 
 
@@ -58,6 +64,8 @@ class Mutant:
         book = load(tuple(changed if file == self.rule.file else file for file in rule_files()))
         # Saturation has limits only if a user has a rule. This one does nothing, so the mutant still counts as shipped.
         book.rules["mutant"] = Rule("mutant", RuleFile("mutant", changed.path, "", shipped=False), self.rule.line, "")
+        if self.rule.ruleset == REWRITES:
+            term_engine(book)  # Otherwise it is compiled on first use.
         return Engine(book)
 
 
@@ -69,6 +77,7 @@ class Sample:
     program: Program
     result: Result[str]
     egraphs: list[tuple[Facts, object]]
+    terms: list[tuple[Function, object]]
 
 
 def mutants(rule: Rule, swaps: int) -> Iterator[Mutant]:
@@ -111,21 +120,49 @@ def problem_with(program: Program, output: str) -> str | None:
 
 
 def sample(recipe: Recipe) -> Sample:
-    program, egraphs, saturate = build(recipe), [], Engine.saturate
+    program, egraphs, saturate, described = build(recipe), [], Engine.saturate, []
 
     def recording(engine: Engine, facts: Facts) -> Saturated:
         egraphs.append((facts, contents(saturated := saturate(engine, facts))))
         return saturated
 
-    with patch.object(Engine, "saturate", recording):
-        result = bufferize(program.text)
+    def recording_terms(function: Function) -> TermFacts:
+        described.append(function)
+        return TermFacts(function)
+
+    with patch.object(Engine, "saturate", recording), patch("bufferize.pipeline.functions.TermFacts", recording_terms):
+        result = bufferize(program.text, OPTIONS)
     if problem := problem_with(program, result.output):
         sys.exit(f"error: the sound rules fail on this program: {problem}\n{program.text}")
-    return Sample(recipe, program, result, egraphs)
+    return Sample(
+        recipe, program, result, egraphs, [(f, offered(saturation.engine(rule_files(), ()), f)) for f in described]
+    )
 
 
-def changes(engine: Engine, known: Sample) -> bool:
+def offered(engine: Engine, function: Function) -> object:
+    """The rewrites, down to the last term."""
+    function.reclaim_scalars()
+    facts = TermFacts(function)
+    return [
+        (
+            offer.rewrite.identifier,
+            offer.rewrite.rule,
+            change.target,
+            term.kind,
+            term.value,
+            len(term.operands),
+            term.step,
+        )
+        for offer in read_offers(facts, term_engine(engine.book).terms(facts.geometry, OPTIONS.rewrites))
+        for change in offer.rewrite.changes
+        for term in change.term.parts()
+    ]
+
+
+def changes(engine: Engine, rule: Rule, known: Sample) -> bool:
     try:
+        if rule.ruleset == REWRITES:
+            return any(offered(engine, function) != before for function, before in known.terms)
         return any(contents(engine.saturate(facts)) != before for facts, before in known.egraphs)
     except Exception:
         return True
@@ -140,12 +177,12 @@ def expire(*_: object) -> None:
 
 
 def trial(engine: Engine, program: Program, right_output: str | None = None) -> tuple[Fate, str]:
-    """With default flags, so a warning stops nothing."""
+    """Without --strict, so a warning stops nothing."""
     signal.signal(signal.SIGALRM, expire)
     signal.alarm(MOST_SECONDS)
     try:
         with patch("bufferize.pipeline.planning.engine", lambda *_: engine), warnings.catch_warnings(action="ignore"):
-            output = bufferize(program.text).output
+            output = bufferize(program.text, OPTIONS).output
     except BufferizeError as error:
         return Fate.STOPPED if isinstance(error, CheckError) else Fate.REFUSED, str(error)
     except (Exception, OutOfTime) as error:
@@ -173,7 +210,7 @@ def judge(mutant: Mutant, pool: list[Sample], programs: int, shown: set[str]) ->
     except BufferizeError:
         return Fate.INVALID, 0
     screened = itertools.islice(candidates(mutant, pool), programs * SCREENED_PER_PROGRAM)
-    affected = itertools.islice((known for known in screened if changes(engine, known)), programs)
+    affected = itertools.islice((known for known in screened if changes(engine, mutant.rule, known)), programs)
     trials = [(*trial(engine, known.program, known.result.output), known) for known in affected]
     if not trials:
         return Fate.IDLE, 0
@@ -192,6 +229,7 @@ def main() -> int:
     rules = load(rule_files()).rules
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rule", action="append", choices=rules, metavar="NAME", help="mutate only this rule")
+    parser.add_argument("--file", action="append", metavar="NAME", help="mutate only the rules of this file")
     parser.add_argument("--programs", type=int, default=5, help="per mutant, whose e-graph it changes (default: 5)")
     parser.add_argument("--swaps", type=int, default=1, help="other variables to try in each place (default: 1)")
     parser.add_argument("--pool", type=int, default=300, help="generated programs to choose from (default: 300)")
@@ -199,7 +237,7 @@ def main() -> int:
     arguments = parser.parse_args()
     pool = [sample(random_recipe(arguments.seed, number, MOST_STEPS)) for number in range(arguments.pool)]
     fates, runs, shown = defaultdict(Counter[Fate]), 0, set[str]()
-    for name in arguments.rule or rules:
+    for name in arguments.rule or [n for n in rules if rules[n].file.name in (arguments.file or [rules[n].file.name])]:
         for mutant in mutants(rules[name], arguments.swaps):
             fate, count = judge(mutant, pool, arguments.programs, shown)
             fates[f"`{mutant.rule.file.name}`"][fate] += 1

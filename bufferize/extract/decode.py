@@ -212,7 +212,10 @@ class _Decoder:
         problem.roots = self.certain_inside(self.function.op)
         for decision in problem.decisions:
             for offered in decision.options:
-                offered.needs = self.needs(offered)
+                try:
+                    offered.needs = self.needs(offered)
+                except KeyError:  # It needs a decision for which no rule offers anything.
+                    self.dead.append(offered)
         constraints = self.saturated.constraints
         option: Node | None
         for term, required in constraints["requires"]:
@@ -303,7 +306,7 @@ class _Decoder:
 
     def state_conflicts(self) -> None:
         problem, ops, constraints = self.problem, self.facts.ops, self.saturated.constraints
-        problem.unread = {self.facts.values[number] for number in self.saturated.unread}
+        problem.unread = {value for number in self.saturated.unread if (value := self.facts.values.get(number))}
         for terms in constraints["excludes"]:
             first, second = (self.options.get(term) for term in terms)
             if first and second:

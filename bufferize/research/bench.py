@@ -25,6 +25,7 @@ from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module
 from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.plan import FILLING, Plan
 
 MOST_EXACT = 600  # Decisions of a function. Past this many, a solver run for each question takes too long.
 MOST_TINY = 120  # Up to this many, it takes no time to speak of.
@@ -66,7 +67,7 @@ class Bench:
             (op.label, frozenset(numbers.setdefault(leaf.root, len(numbers)) for leaf in leaves(plan.places[value])))
             for plan in (one.plan for one in self.planned.values())
             for op in plan.function.ops
-            for value in (plan.written(op) if op in plan.running else ())
+            for value in (plan.written(op) if op in plan.running and not _only_fills(plan, op) else ())
         ]
         arguments = [(root.value.number, number) for root, number in numbers.items() if root.origin is Origin.ARGUMENT]
         return *self.statistics.headline().values(), *writes, *arguments
@@ -106,6 +107,11 @@ class Bench:
             raise
         except BufferizeError:
             return None
+
+
+def _only_fills(plan: Plan, op: Op) -> bool:
+    """Whether a fill or its user's hold does that makes no difference."""
+    return plan.arrivals[op].kind in FILLING if op in plan.arrivals else bool(getattr(op.behaviour, "fill", None))
 
 
 def is_small(problem: Problem) -> bool:
