@@ -47,6 +47,7 @@ class Culprits:
     def derived(self, function: Function, dropped: Iterable[str]) -> set[tuple[object, ...]]:
         """The options, the permissions and the unread tensors."""
         if (key := (function, frozenset(dropped))) not in self._derived:
+            function.reclaim_scalars()
             try:
                 saturated = engine(self.sources, (*self.without, *sorted(key[1]))).saturate(encode(function))
                 self._derived[key] = {*saturated.rules, *(("unread", number) for number in saturated.unread)}

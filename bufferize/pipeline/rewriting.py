@@ -130,7 +130,7 @@ class Trials:
             return Bounds(*map(min, zip(*known, strict=True)))
         open_: set[Op | None] = set()
         for offer in self.offers:
-            if any(core not in self.facts.parts for core in self._replaced(offer) - set(offer.targets)):
+            if any(core.owner and core not in self.facts.parts for core in self._replaced(offer) - set(offer.targets)):
                 return Bounds(0, 0, 0)  # An op without a term may go, with all before it.
             open_.update(self.facts.function.definer(core).source for core in self._replaced(offer))
         function = best.problem.function

@@ -71,7 +71,7 @@ class Exploration:
 def explore(
     source: Any, options: Options | None = None, *, top: int | None = None, pareto: bool = False, name: str = "<input>"
 ) -> Exploration:
-    """The `top` cheapest plans (5) that differ in a figure or in where they write, or the front of peak against bytes copied."""
+    """The `top` cheapest plans (5) that differ in a figure or a buffer, or the front of peak against copies."""
     if pareto and top is not None:
         raise UsageError("ask for the cheapest plans or for the front, not both")
     if top is not None and top < 1:
