@@ -30,10 +30,10 @@ def test_explain_follows_a_copy_into_the_callee_that_causes_it():
 
 
 def test_peak_counts_each_buffer_that_a_loop_hands_down():
-    ran = checked(DELAY_LINE)
+    ran = checked(DELAY_LINE, budget=5)
     assert ran.statistics.peak_bytes >= ran.peak > 2 * ROW
     with pytest.raises(BufferizeError, match="found no plan"):
-        bufferize(DELAY_LINE, Options(memory_limit=2 * ROW))
+        bufferize(DELAY_LINE, Options(memory_limit=2 * ROW, budget=5))
 
 
 def test_rule_that_only_adds_options_never_raises_the_price(tmp_path):

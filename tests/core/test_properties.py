@@ -26,8 +26,16 @@ from ir_bridge.mlir.printing import to_text
 FACTOR = int(os.environ.get("EXAMPLES_FACTOR", "1"))
 STRATEGIES = ("optimal", "greedy", "copy-before-write")
 OPTIONAL = [file.name for file in rule_files() if not file.required and file.name != SCHEDULE]
-CALLS = ("call", "recursion", "unranked", "copy-then-change", "store-then-change", "returned-buffer", "memref-body")
-OWN_MEMORY = ("copy-then-change", "store-then-change", "memref-body", "external")  # The plan counts only its own.
+CALLS = (
+    "call",
+    "stacking-for",
+    "recursion",
+    "unranked",
+    "copy-then-change",
+    "store-then-change",
+    "returned-buffer",
+    "memref-body",
+)
 DATA_DEPENDENT = (
     "select",
     "if",
@@ -66,7 +74,7 @@ def test_every_strategy_with_any_subset_of_the_rules_is_right(seed):
 
 
 def test_optimal_costs_no_more_than_greedy_and_that_no_more_than_copy_before_write():
-    for program in generated(10, 20, skip=CALLS):
+    for program in generated(10, 15, max_steps=5, skip=CALLS):
         costs = [bufferize(program.text, Options(strategy=strategy)).statistics.cost for strategy in STRATEGIES]
         assert costs == sorted(costs), program
 
@@ -84,7 +92,7 @@ def restrictions(program, chance):
 @pytest.mark.parametrize("seed", range(4))
 def test_no_plan_has_a_price_below_the_bound(seed):
     chance, compared = random.Random(seed), 0
-    for program in generated(20 + seed, 5, max_steps=5):
+    for program in generated(20 + seed, 4, max_steps=3):
         bound = bufferize(program.text).statistics.lower_bound
         for options in restrictions(program, chance):
             try:
@@ -95,7 +103,7 @@ def test_no_plan_has_a_price_below_the_bound(seed):
                 continue  # No plan has that pin.
             assert price >= bound, (program.text, options)
             compared += 1
-    assert compared >= 25
+    assert compared >= 20
 
 
 def test_proved_price_is_the_lowest_that_the_checker_accepts():

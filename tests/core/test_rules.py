@@ -11,7 +11,8 @@ OPTIONAL = [file.name for file in rule_files() if not file.required and file.nam
 
 
 def test_every_optional_rule_file_has_its_cases():
-    assert sorted(CASES) == sorted(OPTIONAL)
+    rewrites = {file.name for file in rule_files() if file.path.startswith("rules/rewrites/")}
+    assert set(CASES) == set(OPTIONAL) - rewrites - {"calls", "retype", "stack"}  # Those are in tests/rewrites.
 
 
 def gain(ran, without):
@@ -21,7 +22,7 @@ def gain(ran, without):
 @pytest.mark.parametrize("name", CASES)
 def test_dropping_a_rule_file_costs_more_and_stays_right(name):
     source = CASES[name][0]
-    ran, without = checked(source), checked(source, without=[name])
+    ran, without = checked(source, without=["pieces"]), checked(source, without=["pieces", name])
     own_rules = {rule.name for rule in load(rule_files()).rules.values() if rule.file.name == name}
     assert gain(ran, without) > (0, 0)
     assert own_rules & set(ran.statistics.rules_chosen)
@@ -73,9 +74,9 @@ def test_an_equality_and_a_placement_rule_remove_a_copy_only_together():
         %again = tensor.extract_slice %whole[4] [8] [1] : !v to !h
         %r = tensor.insert %f1 into %again[%c0] : !h
         return %r : !h""")
-    assert checked(source).copied == 0
-    assert checked(source, without=["slice-of-insertion"]).copied >= HALF
-    assert checked(source, without=["write-in-place"]).copied >= HALF
+    assert checked(source, rewrite="none").copied == 0
+    assert checked(source, rewrite="none", without=["slice-of-insertion"]).copied >= HALF
+    assert checked(source, rewrite="none", without=["write-in-place"]).copied >= HALF
 
 
 def test_optimal_is_strictly_cheaper_than_greedy():

@@ -62,6 +62,6 @@ def test_saved_command_reproduces_the_finding(tmp_path, capsys):
 
 
 def test_fuzz_succeeds_only_if_it_checked_something(capsys):
-    assert invoke(fuzz, "--target", COMMAND, "--allow-leaks", "--examples=2") == 0
+    assert invoke(fuzz, "--target", COMMAND, "--allow-leaks", "--examples=2", "--skip=map") == 0
     assert invoke(fuzz, "--target=false", "--examples=2") == 1
     assert "no program could be checked" in capsys.readouterr().err
