@@ -6,7 +6,7 @@ from bufferize.egraph.geometry import Geometry
 from ir_bridge.describe.kernels import is_elementwise
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value
-from ir_bridge.model.behaviour import Access, Branch, Constant, Hold, Insert, Loop, Spelled, View, Yield
+from ir_bridge.model.behaviour import Access, Branch, Hold, Insert, Loop, Spelled, View, Yield
 from ir_bridge.model.function import Function
 from ir_bridge.model.places import Box
 
@@ -78,7 +78,7 @@ class TermFacts:
             case Hold() if not parts:
                 self.add("empty", value, shape)
                 self.add("layers", value, 0)
-            case Constant(splat=Value() as scalar) | Access(fill=Value() as scalar):
+            case Access(fill=Value() as scalar):
                 self.add("fills", value, scalar, shape)
                 parts = []
             case View(step) if step and not (isinstance(step, Box) and step.broadcasts):

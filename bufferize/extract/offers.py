@@ -43,7 +43,7 @@ def read_offers(facts: TermFacts, terms: Terms) -> list[Offer]:
         return []
     classes = {facts.values[node[1]]: n for n, nodes in terms.nodes.items() for node in nodes if _is_value(facts, node)}
     members: dict[int, list[Value]] = defaultdict(list)
-    for core in facts.names:
+    for core in filter(classes.__contains__, facts.names):
         members[classes[core]].append(core)
     improvable: set[Value] = set()  # Something within the op that defines them has a replacement.
     offers: dict[tuple[object, ...], Offer] = {}

@@ -12,6 +12,7 @@ from bufferize.extract.bound import VISIT_WORK, ByBound, every_order, least_memo
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.floor import memory_price, peak_floor
 from bufferize.extract.optimal import optimize
+from bufferize.extract.postpone import postpone_windows
 from bufferize.extract.problem import Problem
 from bufferize.extract.reorder import lower_peak
 from bufferize.layout.storage import lay_out
@@ -63,6 +64,8 @@ class Search:
         if searches and self.best.price > self.bound and self.is_small and is_alone(self.problem):
             self.prove()
         is_pressed = bool(self.excess(self.best)) or (options.objective == "peak" and self.best.price > self.bound)
+        if searches and self.excess(self.best):  # The way to the lowest peak may pass the cheapest plan that fits.
+            self.offer([lower_peak(self.problem, postpone_windows(self.problem, first, 0))])
         if searches and is_pressed:
             self.offer(without_each_file(self.problem, self.best.solution, options, self.tick))
         if self.excess(self.best) and searches:
