@@ -163,7 +163,7 @@ class _Prover:
 
     def _subgoals(self, goal: Goal) -> Iterator[Goal]:
         old, new, facts, _ = goal
-        if old is None or self._is_same(old, new, facts):
+        if _is_undefined(old) or self._is_same(old, new, facts):
             return
         if any(self._is_same(old, a, facts) and self._is_same(new, b, facts) for a, b in goal.assumed):
             return
@@ -190,7 +190,8 @@ class _Prover:
             if isinstance(formula, Element) and (join := self.function.joins.get(formula.value)):
                 if exit_ := self._at_exit(formula.value):
                     return iter([goal.with_side(is_old, Element(exit_[0], formula.position, exit_[1]))])
-                if isinstance(other, Element) and not other.moment and other.value.number < join.op.number:
+                is_outside = isinstance(other, Element) and not other.moment and other.value.number < join.op.number
+                if isinstance(other, Element) and is_outside and join.op.name in _COUNTED:
                     return self._invariant(goal, is_old, formula, other)
         raise _Differs(goal)
 
@@ -216,7 +217,7 @@ class _Prover:
             )
             return not any(inside)
 
-        if join.op.name not in _COUNTED or not is_steady(*element.position, *other.position):
+        if not is_steady(*element.position, *other.position):
             raise Undecided
         goal = goal._replace(facts=frozenset(filter(is_steady, goal.facts)))  # The others hold of one iteration only.
         first, following = (goal.with_side(is_old, Element(source, element.position)) for source, _ in join.sources)
@@ -288,6 +289,13 @@ class _Prover:
         if isinstance(formula, Applied | Fold):
             return f"'{formula.op.name}'"
         return "undefined contents" if formula is None else "a scalar"
+
+
+def _is_undefined(formula: Formula) -> bool:
+    op = formula.value.owner if isinstance(formula, Element) else None
+    while op and isinstance(op.behaviour, Hold) and op.operands:
+        op = op.operands[0].owner
+    return formula is None or bool(op and isinstance(op.behaviour, Hold))
 
 
 def _operation(applied: Applied) -> object:

@@ -92,8 +92,9 @@ class Sites:
                 sites = self.reached([sender.operands[slot] for sender in channel.senders])
                 for block in channel.blocks:
                     self._note(block.arguments[slot], sites, flows_back)
-                if channel.has_results:
-                    self._note(op.results[slot], sites)
+                if channel.has_results:  # A loop that surely runs does not give back its init.
+                    runs = isinstance(op.behaviour, Loop) and op.behaviour.trips
+                    self._note(op.results[slot], self.reached([channel.senders[-1].operands[slot]]) if runs else sites)
 
     def _call(self, op: Op, call: Call, block: Block) -> None:
         lent = [op.operands[slot] for slot in call.lends]

@@ -44,3 +44,17 @@ def test_rule_that_only_adds_options_never_raises_the_price(tmp_path):
     steps = (f"%x{n + 1} = linalg.matvec ins(%w, %x{n} : !m, !v) outs(%zeros : !v) -> !v" for n in range(8))
     source = main("(%w: !m, %x0: !v) -> !v", "%zeros = tensor.splat %f0 : !v", *steps, "return %x8 : !v")
     assert checked(source, rules=[rules]).statistics.cost <= checked(source).statistics.cost
+
+
+def test_init_that_a_loop_surely_replaces_is_freed_when_the_plan_says():
+    source = main("""(%x: !v READ_ONLY) -> (!v, !v)
+        %a = arith.addf %x, %x : !v
+        %b = arith.mulf %x, %x : !v
+        %r:2 = scf.for %i = %c0 to %c2 step %c1 iter_args(%p = %a, %q = %b) -> (!v, !v) {
+          %sum = linalg.add ins(%p, %x : !v, !v) outs(%q : !v) -> !v
+          scf.yield %sum, %sum : !v, !v
+        }
+        %late = arith.subf %x, %r#0 : !v
+        return %r#0, %late : !v, !v""")
+    ran = checked(source, arena=False, without=["reuse"])
+    assert ran.statistics.peak_bytes == ran.peak
