@@ -122,8 +122,8 @@ class Options(Settings):
         changes_signatures = self.results_to_out_params or self.workspace_arg
         if changes_signatures and not self.bufferizes("func.func"):
             raise UsageError("out parameters and a workspace need the function boundaries to be bufferized")
-        if (changes_signatures or self.normalize_memrefs) and self.emit != "memref":
-            raise UsageError(f"--emit={self.emit} has no memrefs to pass or to normalize")
+        if (changes_signatures or self.normalize_memrefs or self.stack_limit) and self.emit != "memref":
+            raise UsageError(f"--emit={self.emit} has no memrefs to pass, to normalize or to put on the stack")
         if self.workspace_arg and not self.arena:
             raise UsageError("--workspace-arg passes the arena, so it excludes --no-arena")
 

@@ -85,8 +85,12 @@ def rule_files(extra: Iterable[Path | str] = ()) -> tuple[RuleFile, ...]:
 def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook:
     book, parser = Rulebook([], {}, []), bindings.EGraph()
     dropped = {name.removesuffix(".egg") for name in without}
-    known = {file.name: file for file in sources if file.name != SCHEDULE or not file.shipped}
+    known = {file.name: file for file in sources[::-1] if file.name != SCHEDULE or not file.shipped}
+    shipped = {file.name for file in sources if file.shipped}
     for file in sources:
+        is_dropped = file.name in dropped and (
+            file.shipped or file.name not in shipped
+        )  # It may stand in for that one.
         try:
             commands: list[Any] = parser.parse_program(file.text, file.path)
         except bindings.EggSmolError as error:
@@ -99,7 +103,7 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
             elif isinstance(command, bindings.RuleCommand):
                 rule = _describe(command.rule, file, book, [REWRITES] if REWRITES in rulesets else book.rulesets)
                 known[rule.name] = file
-                if dropped.isdisjoint((rule.name, file.name)):
+                if not (is_dropped or rule.name in dropped):
                     book.rules[rule.name] = rule
                     target += [(file, made) for made in _commands(command.rule, file)]
             elif isinstance(command, (bindings.RewriteCommand, bindings.BiRewriteCommand)):

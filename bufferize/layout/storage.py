@@ -98,7 +98,8 @@ class _Planner:
         """Such buffers take no further part in the layout."""
         fixed: Suballocations = {}
         body, limit = self.function.body, self.options.stack_limit or inf
-        packable = [root for root in self.movable if permissions.storage and self._is_packable(root)]
+        applies = permissions.storage and self.options.emit == "memref"
+        packable = [root for root in self.movable if applies and self._is_packable(root)]
         wanted = requested(permissions, self.lifetimes, [r for r in packable if _scope(r.block) is body])
         taken = {root for (kind, _), roots in wanted.items() if kind == "OnHeap" for root in roots}
         for (kind, space), roots in wanted.items():

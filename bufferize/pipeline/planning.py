@@ -111,6 +111,7 @@ class Planner:
         if options.rules and options.strategy == "optimal" and options.emit != "tensor" and not options.is_replay:
             with suppress(BufferizeError):
                 own = {name for file in self._rules[0] if not file.shipped for name in (file.name, f"{file.name}.egg")}
+                own -= {name for file in self._rules[0] if file.shipped for name in (file.name, f"{file.name}.egg")}
                 own.update(Culprits(self._rules[0], ()).own)
                 plain = Planner(
                     replace(options, rules=(), without=[n for n in options.without if n not in own]), self.stages

@@ -78,7 +78,7 @@ class Steering:
         try:
             solution = restore(problem, saved)
         except BufferizeError as error:
-            hint = "a replay needs the --rules, --without and --donate with which the plan was saved"
+            hint = "a replay needs the --rules, --without, --rewrite and --donate with which the plan was saved"
             where = None if isinstance(self.options.replay, Mapping) else str(self.options.replay)
             raise BufferizeError(f"cannot replay the plan: {error.message}", where, hint) from None
         return Extraction([solution], is_final=True)

@@ -43,7 +43,7 @@ class Environment:
     settings: Settings
     models: dict[str, Model]  # Of the user's own ops.
     labels: dict[Op, str]
-    has_spares: bool  # A private function may overwrite arguments that it does not use as destinations.
+    has_spares: bool  # A private function may overwrite arguments that are no destinations, and take further ones.
     summaries: dict[str, Summary] = field(default_factory=dict)
     recursive: set[str] = field(default_factory=set)
     out_results: set[int] = field(default_factory=set)  # Of the function at hand: those whose buffers callers pass.

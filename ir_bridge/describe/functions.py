@@ -120,7 +120,8 @@ def _describe_body(d: Describer, source: Op) -> Function:
     layout, passed = _result_layout(environment, source), dict[int, Value]()
     for number in sorted(environment.out_results):
         (kind,) = source.attributes[SIGNATURE][1][number : number + 1] or [INDEX]
-        if is_public(source) or not isinstance(kind, TensorType) or not kind.shape or None in kind.shape:
+        is_free = environment.has_spares and not is_public(source)
+        if not (is_free and isinstance(kind, TensorType) and kind.shape and None not in kind.shape):
             raise d.refuse(f"its callers cannot pass a buffer for result {number}")
         memref = replace(declared_type(kind, {}, d.settings), layout=Layout.unknown(len(kind.shape)))
         values.append(passed.setdefault(number, d.new(kind, None, memref.space)))

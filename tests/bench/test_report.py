@@ -144,3 +144,16 @@ def test_a_failure_keeps_the_old_page(command, program, tmp_path):
     (page := tmp_path / "page.html").write_text("old")
     status, _, errors = command("report", program, "-o", page)
     assert status == 1 and errors.startswith(f"{program}:1:1: error") and page.read_text() == "old"
+
+
+def test_the_page_shows_each_rewrite_and_what_it_saves(show):
+    source = """func.func @main(%x: tensor<64xf32>) -> tensor<4xf32> {
+      %all = arith.negf %x : tensor<64xf32>
+      %few = tensor.extract_slice %all[0] [4] [1] : tensor<64xf32> to tensor<4xf32>
+      return %few : tensor<4xf32>
+    }"""
+    page = show(report(source))
+    assert "narrow-computation" in text(page, "#rewrites") and "240 bytes of the peak" in text(page, "#rewrites")
+    find(page, "#rewrites button")[0].click()
+    assert "tensor.extract_slice" in text(page, "#input .picked")
+    assert not find(show(report(source, Options(rewrite="none"))), "#rewritten")[0].is_displayed()

@@ -47,14 +47,16 @@ def test_rule_that_only_adds_options_never_raises_the_price(tmp_path):
 
 
 def test_init_that_a_loop_surely_replaces_is_freed_when_the_plan_says():
-    source = main("""(%x: !v READ_ONLY) -> (!v, !v)
+    source = main("""(%x: !v READ_ONLY) -> (!v, !v, f32, !m)
         %a = arith.addf %x, %x : !v
         %b = arith.mulf %x, %x : !v
-        %r:2 = scf.for %i = %c0 to %c2 step %c1 iter_args(%p = %a, %q = %b) -> (!v, !v) {
-          %sum = linalg.add ins(%p, %x : !v, !v) outs(%q : !v) -> !v
-          scf.yield %sum, %sum : !v, !v
+        %c = arith.negf %x : !v
+        %r:4 = scf.for %i = %c0 to %c3 step %c1 iter_args(%p = %a, %q = %b, %s = %c, %sum = %f0) -> (!v, !v, !v, f32) {
+          %one = tensor.extract %p[%i] : !v
+          %more = arith.addf %sum, %one : f32
+          scf.yield %q, %s, %q, %more : !v, !v, !v, f32
         }
-        %late = arith.subf %x, %r#0 : !v
-        return %r#0, %late : !v, !v""")
+        %late = tensor.splat %r#3 : !m
+        return %r#0, %r#1, %r#3, %late : !v, !v, f32, !m""")
     ran = checked(source, arena=False, without=["reuse"])
     assert ran.statistics.peak_bytes == ran.peak

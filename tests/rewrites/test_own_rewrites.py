@@ -170,3 +170,8 @@ def test_explain_says_why_a_rule_that_fires_is_never_chosen(text, reason):
     (idle,) = explain(TEMPORARY, Options(rules=[text])).idle_rules
     assert idle.rule == "mine"
     assert reason in idle.reason
+
+
+def test_own_file_with_a_shipped_name_is_not_dropped_with_it(tmp_path):
+    (path := tmp_path / "narrow.egg").write_text(RULES["my-narrow"])
+    assert "my-narrow" in checked(SLICED, rules=[path], without=["narrow"]).statistics.rules_chosen

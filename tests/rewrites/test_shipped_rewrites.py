@@ -1,5 +1,7 @@
 """What the shipped rewrites save, that nothing else does, and that they repeat no arithmetic unless asked."""
 
+import re
+
 import pytest
 from rewrite_cases import PLACED, REWRITTEN, growing, restack, row
 from support import HALF, MATRIX, ROW, checked, main
@@ -125,3 +127,9 @@ def test_rewrite_can_be_pinned_and_forbidden():
     (pin,) = (f"{key}={entry.option}" for key, entry in bufferize(source).plan.items() if "rewrite" in key)
     assert checked(source, forbid=[pin]).peak >= MATRIX
     assert checked(source, pin=[pin], strategy="greedy").peak == ROW
+
+
+@pytest.mark.parametrize("emit", ["tensor", "analysis"])
+def test_output_on_tensors_keeps_the_program_and_its_signatures(emit):
+    output = bufferize(PLACED["callee-result-in-concat"][0], Options(emit=emit)).output
+    assert re.search(r"@f\(%arg0: [^,]*, %arg1: [^,]*\) ->", output)
