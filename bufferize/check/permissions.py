@@ -7,6 +7,7 @@ from bufferize.check.blame import rejection
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import Layout
 from ir_bridge.model.behaviour import Access, Hold, Insert, Loop, Return
+from ir_bridge.model.indices import product
 from ir_bridge.model.places import Box, Origin, Place, Root, contains, leaves
 from ir_bridge.model.plan import Arena, Plan
 
@@ -24,13 +25,20 @@ def check_permissions(plan: Plan) -> None:
                 raise rejection(plan, op, "inserts into a view whose elements share their places", op.operands[1])
         for value in op.operands if isinstance(op.behaviour, Return) else ():
             places = leaves(plan.places[value], returned) if value.buffered else ()
-            if any(isinstance(plan.host(leaf.root), Arena) for leaf in places):
+            if any(isinstance(plan.host(leaf.root), Arena) and not _fills_arena(plan, leaf.root) for leaf in places):
                 raise rejection(plan, op, "returns a part of an arena", value)
     carried: dict[Op, set[Root]] = defaultdict(set)
     for value, join in plan.function.joins.items() if plan.suballocations else ():
         for leaf in leaves(plan.places[value], carried[join.op]) if join.carried and value in plan.places else ():
             if leaf.root in plan.suballocations and any(block.encloses(leaf.root.block) for block in join.op.blocks):
                 raise rejection(plan, join.op, "carries a buffer whose memory the next iteration uses again", value)
+
+
+def _fills_arena(plan: Plan, root: Root) -> bool:
+    """Then a caller outside the module frees the arena when it frees the result."""
+    arena, count, width = plan.host(root), product(root.shape or ()), root.value.tensor.element.size or 0
+    is_heap = isinstance(arena, Arena) and not arena.on_stack and arena is not plan.workspace
+    return is_heap and isinstance(arena, Arena) and arena.size == count * width and not plan.function.is_called
 
 
 def _check_write(plan: Plan, op: Op, value: Value, passed: set[Root]) -> None:

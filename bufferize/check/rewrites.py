@@ -235,10 +235,14 @@ class _Prover:
             return False
         with suppress(Undecided):
             counter, step, lower, upper = counter_of(join.op)
-            for index, offset in zip(position, op.behaviour.window.offsets, strict=True):
+            window = op.behaviour.window
+            for index, offset, extent in zip(position, window.offsets, window.extents, strict=True):
                 moving, fixed = split(offset, lambda symbol: variable(symbol) == counter)
-                if (pace := terms(moving)[0][1]) > 0 and moving == counter * pace:
-                    trip, _ = self.numbers.divide(goal.facts, index - fixed - lower * pace, pace * step)
+                if (pace := terms(moving)[0][1]) and moving == counter * pace:
+                    distance = index - fixed - lower * pace
+                    trip, _ = self.numbers.divide(
+                        goal.facts, distance if pace > 0 else extent - 1 - distance, abs(pace) * step
+                    )
                     if self.numbers.holds(goal.facts, trip, upper - 1 - (witness := lower + trip * step)):
                         self.prove(goal._replace(facts=goal.facts | {counter - witness, witness - counter}))
                         return True

@@ -19,7 +19,7 @@ SIGNATURES = {
     "Compose": "SS", "Inverse": "B", "Cover": "B", "Arrangement": "B", "Intersect": "BB", "Apart": "BB", "Within": "BB",
     "Peel": "BB", "Trim": "BB", "Image": "TCB", "Unshape": "BRB", "Reshape": "BRB", "Band": "BCNN", "Previous": "LB",
     "Sweep": "LB", "Length": "BC", "Number": "C", "Plus": "NN", "SoFar": "LN", "Total": "LN",
-    "Offset": "BC", "Extent": "BC", "Axis": "BC",
+    "Minus": "NN", "Offset": "BC", "Extent": "BC", "Axis": "BC",
 }  # fmt: skip
 _GIVE_CONSTANTS = ("Offset", "Extent", "Axis")
 _CLASSES: dict[str, Any] = {"B": Box, "S": Step, "R": Reshape, "N": Index}
@@ -57,6 +57,7 @@ class Geometry:
             "Length": lambda view, axis: _entry(view.extents, axis),
             "Number": lambda number: number,
             "Plus": lambda a, b: a + b,
+            "Minus": lambda a, b: a - b,
             "SoFar": lambda loop, n: _sum(loop, n, _iteration(loop)),
             "Total": lambda loop, n: _sum(loop, n, trips(loop)),
             "Offset": lambda view, axis: _entry(view.offsets, axis),
@@ -163,8 +164,11 @@ def _sweep(loop: Op, window: Box) -> Box | None:
         return None
     now, step, lower, upper = counter
     moving = [axis for axis, offset in enumerate(window.offsets) if offset != before.offsets[axis]]
-    axis, trips = moving[0], loop.behaviour.trips if step > 1 else upper - lower  # type: ignore[attr-defined]
-    if moving[1:] or trips is None or window.offsets[axis] - before.offsets[axis] != window.extents[axis]:
+    assert isinstance(loop.behaviour, Loop)
+    axis, trips = moving[0], loop.behaviour.trips if step > 1 else upper - lower
+    pace, extent = window.offsets[axis] - before.offsets[axis], window.extents[axis]
+    if moving[1:] or trips is None or extent not in (pace, 0 - pace):
         return None
-    start = substitute(window.offsets[axis], lambda symbol: lower if variable(symbol) == now else variable(symbol))
-    return windows.band(window, axis, start, window.extents[axis] * trips)
+    lowest = lower if pace == extent else lower + step * (trips - 1)
+    start = substitute(window.offsets[axis], lambda symbol: lowest if variable(symbol) == now else variable(symbol))
+    return windows.band(window, axis, start, extent * trips)

@@ -64,7 +64,7 @@ def read_offers(facts: TermFacts, terms: Terms) -> list[Offer]:
                         [*first.targets, core],
                         first.kept | offer.kept,
                     )
-    return list(offers.values())
+    return list({(offer.rewrite.identifier, offer.rewrite.rule): offer for offer in offers.values()}.values())
 
 
 def _is_value(facts: TermFacts, node: Row) -> bool:
@@ -96,7 +96,7 @@ class _Extractor:
                 changes = [(self.core, found), *((target, one) for target, one in tied if one)]
                 yield from self._offer(rule, sorted(changes, key=lambda change: change[0].number))
         self._start(self.core.number)
-        if is_improvable and (found := self._defined(own)) and found.rules:
+        if is_improvable and (found := self._defined(own)) and found.rules:  # It takes the place of that rule's offer.
             yield from self._offer(found.rules[0], [(self.core, found)])
         for old, new, rule in self.relations["becomes-after-by"].get(own, ()):
             self._start(self.core.number + 1)

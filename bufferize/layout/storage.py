@@ -43,6 +43,9 @@ def lay_out(
     ):
         other = _Planner(permissions, sliced, options)
         planner = other if other.least_peak < planner.least_peak * share else planner
+    if planner.successors and options.arena and options.emit == "memref" and not function.is_called:
+        other = _Planner(permissions, planner.lifetimes, options, shares_results=True)
+        planner = other if other.least_peak < planner.least_peak else planner
     return planner.with_workspace() if function.takes_workspace else _with_arenas(planner), planner.lifetimes
 
 
@@ -79,7 +82,9 @@ def _scope(block: Block) -> Block:
 
 
 class _Planner:
-    def __init__(self, permissions: Permissions, lifetimes: Lifetimes, options: Options) -> None:
+    def __init__(
+        self, permissions: Permissions, lifetimes: Lifetimes, options: Options, shares_results: bool = False
+    ) -> None:
         self.lends, self.lifetimes, self.spans, self.options = permissions.lends, lifetimes, lifetimes.spans, options
         self.function = lifetimes.plan.function
         self.movable = [
@@ -93,6 +98,16 @@ class _Planner:
         self.compared = set() if options.dealloc else {leaf.root for place in merges for leaf in leaves(place)}
         self.successors = successors(permissions, lifetimes)
         self.fixed = self._as_requested(permissions)
+        if shares_results:
+            self._share_results()
+
+    def _share_results(self) -> None:
+        """A result that succeeds a buffer of another type is a view of all of an allocation of bytes."""
+        for root, (result, _) in self.successors.items():
+            is_free = root in self.movable and result in self.movable and self._is_packable(root)
+            if is_free and self.spans[result].is_returned and root.block is result.block is self.function.body:
+                self.fixed |= self._arena([root, result], root.value.space)[1]
+                self.movable = [other for other in self.movable if other not in self.fixed]
 
     def _as_requested(self, permissions: Permissions) -> Suballocations:
         """Such buffers take no further part in the layout."""
@@ -214,7 +229,8 @@ class _Planner:
         arenas = (
             suballocation.host for suballocation in suballocations.values() if isinstance(suballocation.host, Arena)
         )
-        workspace = next((arena for arena in arenas if self._is_workspace(_scope(arena.block), arena.space)), None)
+        own = {suballocation.host for suballocation in self.fixed.values()}
+        workspace = next((a for a in arenas if a not in own and self._is_workspace(_scope(a.block), a.space)), None)
         return replace(
             self.lifetimes.plan, suballocations=suballocations, alignment=self.options.alignment, workspace=workspace
         )

@@ -89,14 +89,15 @@ def _changes(plans: Plans, variant: Variant) -> Iterator[Variant]:
 
 
 def _copied_results(one: Planned, call: Op, callee: Planned) -> Iterator[int]:
-    """Those that a private callee always allocates, and that this caller then moves."""
+    """Those that a private callee always allocates, and that this caller moves or has its own caller's buffer for."""
     function, plan = callee.plan.function, one.plan
     if function.is_public or callee.is_recursive or function.settings.boundary_layout:
         return
+    has_room = any(argument.result is not None for argument in plan.function.arguments.values())
     for number, (result, outcome) in enumerate(zip(call.results, callee.summary.outcomes, strict=True)):
         is_new = outcome and outcome.buffers == {number} and not (outcome.arguments or outcome.constants)
         is_own = outcome and not outcome.derives_from and result.shape and is_static(result.shape)
-        if is_new and is_own and result in plan.places and plan.places[result].root in one.copied_roots:
+        if is_new and is_own and result in plan.places and (has_room or plan.places[result].root in one.copied_roots):
             yield number
 
 

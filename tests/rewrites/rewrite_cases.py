@@ -38,12 +38,12 @@ def restack(start):
     )
 
 
-def growing(trips):
+def growing(trips, pieces="%seen, %new : (!d, !h)"):
     return main(f"""(%start: !h, %n: index) -> !d
         %first = tensor.cast %start : !h to !d
         %r = scf.for %i = %c0 to {trips} step %c1 iter_args(%seen = %first) -> !d {{
           %new = arith.addf %start, %start : !h
-          %longer = tensor.concat dim(0) %seen, %new : (!d, !h) -> !d
+          %longer = tensor.concat dim(0) {pieces} -> !d
           scf.yield %longer : !d
         }}
         return %r : !d""")
@@ -195,6 +195,7 @@ REWRITTEN = {
         8,
     ),
     "growing": (growing("%c3"), "grow-in-place", HALF, 4 * HALF),
+    "growing-at-the-front": (growing("%c3", "%new, %seen : (!h, !d)"), "grow-backwards", HALF, 4 * HALF),
     "recurrence": (
         main(
             """(%w: !m, %start: !v) -> !m
@@ -209,6 +210,14 @@ REWRITTEN = {
         MATRIX,
     ),
     "restack-over-zeros": (restack("tensor.splat %f0"), "restack-all", 0, 0),
+    "restack-backwards": (
+        restack("tensor.splat %f0")
+        .replace("%row =", "%j = affine.apply affine_map<(i) -> (15 - i)>(%i)\n%row =")
+        .replace("[%i,", "[%j,"),
+        "restack-all",
+        0,
+        0,
+    ),
 }
 
 # These take no rewrite: the program, the rule file that they need if any, the bytes copied, and the peak.
@@ -230,6 +239,15 @@ PLACED = {
             %bits = arith.bitcast %reals : !m to tensor<16x16xi32>
             %first = tensor.extract %bits[%c1, %c2] : tensor<16x16xi32>
             return %first : i32"""),
+        "retype",
+        0,
+        MATRIX,
+    ),
+    "converted-result": (
+        main("""(%a: tensor<16x16xi32>) -> !m
+            %twice = arith.addi %a, %a : tensor<16x16xi32>
+            %r = arith.sitofp %twice : tensor<16x16xi32> to !m
+            return %r : !m"""),
         "retype",
         0,
         MATRIX,

@@ -51,8 +51,9 @@ def test_plan_replays_with_its_rewrites(name):
 
 
 @pytest.mark.parametrize("trips", [0, 1, 5])
-def test_tensor_grows_in_place_for_any_trip_count(trips):
-    ran = checked(growing("%n"), {1: str(trips)}, strict=True)
+@pytest.mark.parametrize("pieces", ["%seen, %new : (!d, !h)", "%new, %seen : (!h, !d)"])
+def test_tensor_grows_in_place_for_any_trip_count(trips, pieces):
+    ran = checked(growing("%n", pieces), {1: str(trips)}, strict=True)
     assert (ran.copied, ran.peak) == (HALF, HALF * (1 + trips))
 
 

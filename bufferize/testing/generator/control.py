@@ -85,7 +85,9 @@ def resizing_for(b: Builder) -> None:
     with b.block() as body:
         if grows:
             row = b.of_type(type_.with_size(0, 1, dynamic=False))
-            result = b.auxiliary(f"tensor.concat dim(0) {carried}, {row} : ({type_}, {row.type}) -> {type_}", "t")
+            pieces = [(carried, type_), (row.name, row.type)][:: b.pick([1, 1, -1])]
+            names, types = (listed(column) for column in zip(*pieces, strict=True))
+            result = b.auxiliary(f"tensor.concat dim(0) {names} : ({types}) -> {type_}", "t")
         else:
             rows = b.auxiliary(f"tensor.dim {carried}, %c0 : {type_}", "d")
             fewer, rest = b.auxiliary(f"arith.subi {rows}, %c1 : index", "d"), first.shape[1:]

@@ -103,7 +103,8 @@ def _small_update(b: Builder, whole: Value) -> Value:
     if b.one_in(2):
         return used(write_element(b, b.scalar(whole.type.element), used(whole)))
     window = b.any_window(whole)
-    return used(b.insert(b.of_type(window.type), whole, window))
+    piece = b.of_type(window.type)
+    return used(b.insert(_elementwise(b, piece) if b.one_in(3) else piece, whole, window))
 
 
 def guarded_update(b: Builder) -> None:
@@ -205,10 +206,13 @@ def reflect(b: Builder) -> None:
 
 
 def convert_in_between(b: Builder) -> None:
-    """Integers become floats of the same width, and neither is a result."""
+    """Integers become floats of the same width."""
     source = b.any_tensor(all, "i32")
     reals = TensorType(source.shape, "f32", source.type.dynamic)
     with b.privately():
         counts = used(named(b, "add", [source, source], b.empty(source.type)))
         converted = used(b.define(f"arith.sitofp {counts} : {counts.type} to {reals}", reals))
-    read_element(b, converted)
+    if b.one_in(2):
+        read_element(b, converted)
+    else:
+        b.extra_results += [converted] if len(b.frame.scopes) == 1 and b.frame.is_main else []
