@@ -23,7 +23,7 @@ from bufferize.egraph.facts import Facts
 from bufferize.egraph.rulebook import REWRITES, Rule, RuleFile, load, rule_files
 from bufferize.egraph.saturate import Engine, Saturated
 from bufferize.egraph.term_facts import TermFacts
-from bufferize.egraph.terms import term_engine
+from bufferize.egraph.terms import saturate_terms, term_engine
 from bufferize.extract.offers import read_offers
 from bufferize.testing import CannotRun, Program, verify
 from bufferize.testing.generator import build
@@ -153,7 +153,7 @@ def offered(engine: Engine, function: Function) -> object:
             len(term.operands),
             term.step,
         )
-        for offer in read_offers(facts, term_engine(engine.book).terms(facts.geometry, OPTIONS.rewrites))
+        for offer in read_offers(facts, saturate_terms(engine.book, facts.geometry, OPTIONS.rewrites))
         for change in offer.rewrite.changes
         for term in change.term.parts()
     ]

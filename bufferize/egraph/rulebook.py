@@ -58,7 +58,7 @@ class Rulebook:
     commands: list[tuple[RuleFile, Any]]
     rules: dict[str, Rule]
     rulesets: list[str]
-    rewriting: list[tuple[RuleFile, Any]] = field(default_factory=list)  # The commands of the e-graph of terms.
+    rewriting: list[tuple[RuleFile, Any]] = field(default_factory=list)  # For the e-graph of terms, as written.
 
 
 def rule_files(extra: Iterable[Path | str] = ()) -> tuple[RuleFile, ...]:
@@ -105,7 +105,8 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
                 known[rule.name] = file
                 if not (is_dropped or rule.name in dropped):
                     book.rules[rule.name] = rule
-                    target += [(file, made) for made in _commands(command.rule, file)]
+                    is_lazy = target is book.rewriting
+                    target.append((file, command if is_lazy else next(rule_commands(command.rule, file))))
             elif isinstance(command, (bindings.RewriteCommand, bindings.BiRewriteCommand)):
                 where = _location(file, command.rewrite.span)
                 raise BufferizeError("a rewrite has no name", where, 'write it as (rule (…) ((union …)) :name "…")')
@@ -184,7 +185,8 @@ def _check_offers(rule: Any, file: RuleFile) -> None:
                     )
 
 
-def _commands(rule: Any, file: RuleFile) -> Iterator[Any]:
+def rule_commands(rule: Any, file: RuleFile) -> Iterator[Any]:
+    """The rule, recording its name; and for a rewrite, those that ask its questions."""
     later = [getattr(rule, name) for name in _LATER_FIELDS if hasattr(rule, name)]
     asking = questions(rule) if rule.ruleset == REWRITES else ()
     for number, (head, body) in enumerate([(_recording(rule, file), rule.body), *asking]):

@@ -38,11 +38,14 @@ class Engine:
     def __init__(self, book: Rulebook, commands: list[tuple[RuleFile, Any]] | None = None) -> None:
         self.book, self.egraph, self.lock = book, bindings.EGraph(), Lock()
         for file, command in book.commands if commands is None else commands:
-            try:
-                self.egraph.run_program(command)
-            except bindings.EggSmolError as error:
-                raise rule_error(file, error) from None
+            self.compile(file, command)
         self.trusted = all(rule.file.shipped for rule in book.rules.values())
+
+    def compile(self, file: RuleFile, command: Any) -> None:
+        try:
+            self.egraph.run_program(command)
+        except bindings.EggSmolError as error:
+            raise rule_error(file, error) from None
 
     def run(self, program: str) -> list[Any]:
         return self.egraph.run_program(*self.egraph.parse_program(program))

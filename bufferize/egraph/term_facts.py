@@ -90,6 +90,8 @@ class TermFacts:
                 self.add("inserts", value, *parts, geometry.note(window, value))
                 self._layers[value] = self._layers[parts[1]] + 1
                 self.add("layers", value, self._layers[value])
+                if self._layers[value] > 1:
+                    self.add("piled", value)
             case Access(writes=[write]) if op.name == "memref.store" and write.part:
                 self.add("stores", value, op.operands[0], parts[0], geometry.number(write.part))
             case Access() as access if _is_plain(access):
@@ -173,6 +175,8 @@ class TermFacts:
             handed = [argument, *(v for v, _ in self.function.joins[argument].sources), result] if argument else []
             if handed and all(value in self.cores for value in handed):
                 self.add("carries", loop, *(self.cores[value] for value in handed))
+                if handed[0].shape != handed[2].shape:
+                    self.add("resized", handed[0])
 
 
 def _same_as(value: Value) -> Value | None:

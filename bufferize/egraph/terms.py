@@ -1,18 +1,22 @@
 """Run the rewrite rules on a function's terms, and read the e-graph back as plain data."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from bufferize.egraph import native as bindings
 from bufferize.egraph.geometry import SIGNATURES, Geometry
-from bufferize.egraph.rulebook import REWRITES, Rulebook
+from bufferize.egraph.rulebook import REWRITES, Rulebook, RuleFile, rule_commands
 from bufferize.egraph.saturate import Engine
 
 MOST_ROUNDS = 48  # Of questions to the geometry. It bounds how far back a rewrite reaches, and keeps them all linear.
 CONSTRUCTORS = "Value View Insert Store Load Fill Empty Select Compute With Again Inline First Carried Final"
 RELATIONS = ("becomes-by", "becomes-too-by", "becomes-after-by", "continues", "operand")
+_OFFERS = ("becomes", "becomes-after")
+_ANSWERED = ("view-shape", "is-window", "moves-along")  # Answers may add to these, whatever the function has.
 Row = tuple[Any, ...]
 
 
@@ -25,9 +29,52 @@ class Terms:
     fired: Counter[str] = field(default_factory=Counter)
 
 
+class _Needs(NamedTuple):
+    """The tables that a rule reads and writes."""
+
+    file: RuleFile
+    rule: Any
+    reads: set[str]
+    writes: set[str]
+
+
+def saturate_terms(book: Rulebook, geometry: Geometry, requested: Collection[str]) -> Terms:
+    """Most functions lack the facts for most rules, which are then not even compiled."""
+    filled = {*(name for name, rows in geometry.rows.items() if rows), *SIGNATURES, *_ANSWERED}
+    filled.update(["requested"] * bool(requested))
+    waiting, live = _needs(book), list[_Needs]()
+    while fresh := [one for one in waiting if one.reads <= filled]:
+        live, waiting = live + fresh, [one for one in waiting if not one.reads <= filled]
+        filled.update(*(one.writes for one in fresh))
+    if filled.isdisjoint(_OFFERS) and all(file.shipped for file, _ in book.rewriting):
+        return Terms()
+    (engine := term_engine(book)).enable(live)
+    return engine.terms(geometry, requested)
+
+
+@lru_cache(maxsize=4)
+def _needs(book: Rulebook) -> list[_Needs]:
+    tables = {getattr(command, "name", None) for file, command in book.rewriting if file.shipped}
+
+    def named(parts: list[Any]) -> set[str]:
+        return {name for name in re.findall(r"\(([^\s()]+)", " ".join(map(str, parts))) if name in tables}
+
+    rules = ((file, command.rule) for file, command in book.rewriting if isinstance(command, bindings.RuleCommand))
+    return [_Needs(file, rule, named(rule.body), named(rule.head)) for file, rule in rules]
+
+
 class TermEngine(Engine):
     def __init__(self, book: Rulebook) -> None:
-        super().__init__(book, book.rewriting)
+        super().__init__(book, [entry for entry in book.rewriting if not isinstance(entry[1], bindings.RuleCommand)])
+        self._enabled: set[str] = set()
+        self.enable([] if self.trusted else _needs(book))  # A user's mistake must show, whatever the program.
+
+    def enable(self, rules: list[_Needs]) -> None:
+        with self.lock:
+            for file, rule, _, _ in rules:
+                for command in rule_commands(rule, file) if rule.name not in self._enabled else ():
+                    self.compile(file, command)
+                self._enabled.add(rule.name)
 
     def terms(self, geometry: Geometry, requested: Collection[str]) -> Terms:
         names, answered, fired = list(SIGNATURES), set[Row](), Counter[str]()

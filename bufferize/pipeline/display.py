@@ -1,12 +1,17 @@
 """How results show in a notebook."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
 from itertools import islice
 
 from bufferize.steering.selections import PlanEntry
 
 MOST_ROWS, MOST_CHARACTERS = 200, 20_000
+
+
+def escape(text: str) -> str:
+    import html  # Most runs need none of its tables.
+
+    return html.escape(text)
 
 
 def html_table(records: Iterable[Mapping[str, object]]) -> str:

@@ -13,7 +13,7 @@ from bufferize.egraph.facts import encode
 from bufferize.egraph.rulebook import REWRITES
 from bufferize.egraph.saturate import Engine
 from bufferize.egraph.term_facts import TermFacts
-from bufferize.egraph.terms import term_engine
+from bufferize.egraph.terms import saturate_terms
 from bufferize.extract import Extraction
 from bufferize.extract.bound import least_work
 from bufferize.extract.decode import decode
@@ -57,12 +57,10 @@ class FunctionPlanner:
         searches = options.strategy == "optimal" and options.budget > 0 and not self.wishes.is_closed
         searches &= AS_WRITTEN not in changed
         may_rewrite = options.emit == "memref" and not (options.dialects or "none" in options.rewrites)
-        is_plain = options.strategy == "copy-before-write" or written.name in options.copy_before_write_in
-        if not (self.wishes.concern(written) or (may_rewrite and not is_plain and not self.wishes.is_closed)):
-            return self._place(written, environment, changed, usages)
-        with self.stages.timed("saturate"):
+        searches &= written.name not in options.copy_before_write_in
+        with self.stages.timed("saturate"):  # Also without a search, since the bounds must hold for every strategy.
             facts = TermFacts(written)
-            terms = term_engine(book).terms(facts.geometry, options.rewrites) if facts.parts and may_rewrite else None
+            terms = saturate_terms(book, facts.geometry, options.rewrites) if facts.parts and may_rewrite else None
             offers = read_offers(facts, terms) if terms else []
         pinned, open_ = self.wishes.select(written, offers)
         own = {name for name, rule in book.rules.items() if not rule.file.shipped and rule.ruleset == REWRITES}
@@ -95,9 +93,8 @@ class FunctionPlanner:
         with self.stages.timed("check"):
             function.doubts = check_rewrites(function)
         rules = self.engine.book.rules
-        for rewrite in function.doubts:
-            if all(rules[rule].file.shipped for rule in rewrite.rules):
-                raise Unbuildable("the checker cannot show that it gives the same values")
+        if shipped := [one for one in function.doubts if all(rules[rule].file.shipped for rule in one.rules)]:
+            raise Unbuildable("the checker cannot show that it gives the same values", shipped)
         return function
 
     def _place(

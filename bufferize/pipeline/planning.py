@@ -62,7 +62,7 @@ class Planner:
         with self.stages.timed("saturate"):
             self.engine = engine(*self._rules)
             if any(not file.shipped for file, _ in self.engine.book.rewriting):
-                term_engine(self.engine.book)  # A mistake in it must show, whatever the program.
+                term_engine(self.engine.book)  # For the sake of its errors.
 
     @property
     def entries(self) -> Decisions:

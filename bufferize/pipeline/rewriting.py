@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
 
+from bufferize.cost.work import size_of
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.extract.bound import least_memory, least_work
 from bufferize.extract.offers import Offer
+from bufferize.options import Weights
 from bufferize.pipeline.planned import Bounds, Considered, Planned
 from ir_bridge.ir.errors import BufferizeError, CheckError
 from ir_bridge.ir.graphs import post_order
@@ -15,9 +17,11 @@ from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.terms import Rewrite, Unbuildable
 
 # Decisions that trials may plan, beyond the first trial. Each trial counts for some more, which any plan takes.
-TRIAL_WORK, LEAST_WORK = 3000, 100
+TRIAL_WORK, LEAST_WORK = 2000, 100
+MOST_PLANNED_TWICE = 10_000  # Ops.
+MOST_REPAIRS = 4
 MOST_BLIND = LEAST_WORK + 80  # In so small a function even those are tried that promise nothing.
-WORTH_A_TRIAL = 0.01  # Of the price: the least that the estimates must promise, if one trial would take all that work.
+WORTH_A_TRIAL = 0.01  # Of the price: the least that a trial must promise in any other.
 Attempt = tuple[Planned, BufferizeError | None]
 Chosen = frozenset[Offer]
 
@@ -51,27 +55,47 @@ class Trials:
         return outcome[1] is not None, outcome[0].best.penalty, outcome[0].best.price, len(chosen)
 
     def best(self, pinned: Chosen, open_: list[Offer]) -> Attempt:
-        """First all that promise a gain at once, then one change at a time while the work lasts."""
-        chosen, first = pinned, self.outcome(pinned)
-        size = LEAST_WORK + (
-            len(self.facts.function.ops) if isinstance(first, Exception) else len(first[0].problem.decisions)
-        )
-        gains = self._gains(None if isinstance(first, Exception) else first[0], open_)
-        promising = [offer for offer in open_ if gains[offer] > 0 or offer in self.asked]
-        together = self._compatible(pinned, promising[::-1])
-        is_large = size > TRIAL_WORK and not isinstance(first, Exception) and self.asked.isdisjoint(together)
-        if not is_large or sum(gains.get(offer, 0) for offer in together) > WORTH_A_TRIAL * self.rank(pinned)[2]:
-            chosen = min(chosen, together, key=self.rank)
-        tried = open_ if size <= MOST_BLIND else promising
-        ranked = sorted(tried, key=lambda offer: (offer not in self.asked, -gains[offer]))
-        for offer in ranked[: TRIAL_WORK // size]:
-            toggled = chosen - {offer} if offer in chosen else self._compatible(pinned, [offer, *self._ordered(chosen)])
-            chosen = min(chosen, toggled, key=self.rank)
+        is_huge = len(self.facts.function.ops) > MOST_PLANNED_TWICE and self.asked.isdisjoint(open_)
+        chosen = self._compatible(pinned, [offer for offer in open_[::-1] if is_huge and self._is_sure(offer)])
+        if chosen == pinned or isinstance(self.outcome(chosen := self._usable(pinned, chosen)), Exception):
+            chosen = self._climb(pinned, open_)
         if isinstance(outcome := self.outcome(chosen), Exception):
             raise outcome
         return replace(outcome[0], bounds=self._bounds(outcome[0]), considered=self._verdicts(chosen, open_)), outcome[
             1
         ]
+
+    def _usable(self, pinned: Chosen, chosen: Chosen) -> Chosen:
+        """Without the first few that cannot be built, which would spoil the trial for all."""
+        for _ in range(MOST_REPAIRS):
+            faulty = getattr(self.outcome(chosen), "rewrites", ())
+            chosen = pinned | {offer for offer in chosen if offer.rewrite not in faulty}
+        return chosen
+
+    def _is_sure(self, offer: Offer) -> bool:
+        """Whether it costs less than the copies that it removes, of pieces which no op computes."""
+        parts, dying = self.facts.parts, self._dying[offer]
+        pieces = (parts[core][0] for core in dying if core in parts and core.owner and core.owner.name == "insert")
+        copied = (piece for piece in pieces if piece.owner is None or piece.owner.name == "view")
+        return sum(map(size_of, copied)) * Weights().copied > offer.cost
+
+    def _climb(self, pinned: Chosen, open_: list[Offer]) -> Chosen:
+        """First all that promise a gain at once, then one change at a time while the work lasts."""
+        first = None if isinstance(outcome := self.outcome(pinned), Exception) else outcome[0]
+        size = LEAST_WORK + len(first.problem.decisions if first else self.facts.function.ops)
+        gains = self._gains(first, open_) if first else dict.fromkeys(open_, inf)
+        least = WORTH_A_TRIAL * first.best.price if first and size > MOST_BLIND else -inf
+
+        def is_worth(*offers: Offer) -> bool:
+            return not self.asked.isdisjoint(offers) or sum(gains.get(offer, 0) for offer in offers) > least
+
+        together = self._compatible(pinned, [offer for offer in open_[::-1] if gains[offer] > 0 or offer in self.asked])
+        chosen = min(pinned, self._usable(pinned, together), key=self.rank) if is_worth(*together) else pinned
+        ranked = sorted(filter(is_worth, open_), key=lambda offer: (offer not in self.asked, -gains[offer]))
+        for offer in ranked[: TRIAL_WORK // size]:
+            toggled = chosen - {offer} if offer in chosen else self._compatible(pinned, [offer, *self._ordered(chosen)])
+            chosen = min(chosen, toggled, key=self.rank)
+        return chosen
 
     def _ordered(self, chosen: Chosen) -> list[Offer]:
         return [offer for offer in self.offers[::-1] if offer in chosen]
@@ -99,10 +123,8 @@ class Trials:
                     pending.append(part)
         return dying
 
-    def _gains(self, planned: Planned | None, offers: list[Offer]) -> dict[Offer, float]:
+    def _gains(self, planned: Planned, offers: list[Offer]) -> dict[Offer, float]:
         """What the ops that would go cost in this plan, with the copies beside them, less what the new ones will."""
-        if planned is None:
-            return dict.fromkeys(offers, 1)
         costs, copies = Counter[Op | None](), Counter[Op | None]()
         for option in planned.best.solution.chosen.values():
             costs[option.op.source] += option.cost

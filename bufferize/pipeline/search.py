@@ -22,6 +22,7 @@ from ir_bridge.model.function import Usage
 from ir_bridge.model.plan import Plan
 
 MOST_PROVED = 200  # Decisions. A larger function is not listed selection by selection.
+MOST_PROVED_IN_TRIAL = 80  # Likewise, with rewrites.
 PROOF_SHARE = 0.06  # Of the budget.
 MOST_ORDERS, MOST_LIMITS = 6, 8
 
@@ -50,7 +51,7 @@ def is_alone(problem: Problem) -> bool:
 class Search:
     def __init__(self, problem: Problem, options: Options, tick: Callable[[], object]) -> None:
         self.problem, self.options, self.tick = problem, options, tick
-        self.is_small = len(problem.decisions) <= MOST_PROVED
+        self.is_small = len(problem.decisions) <= (MOST_PROVED_IN_TRIAL if problem.function.added else MOST_PROVED)
         self.bound = least_work(problem, not is_alone(problem)) + least_memory(problem)[0]
         self.best: Priced
         self._seen: set[Solution] = set()

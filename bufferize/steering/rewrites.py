@@ -24,9 +24,6 @@ class Wishes:
     def of_plan(plan: Mapping[str, str]) -> "Wishes":
         return Wishes(((identifier, option, True) for identifier, option in plan.items()), is_closed=True)
 
-    def concern(self, function: Function) -> bool:
-        return function.label in self._wishes
-
     def select(self, function: Function, offers: list[Offer]) -> tuple[frozenset[Offer], list[Offer]]:
         """Those that must be taken, and those that may."""
         named = {f"{offer.rewrite.identifier}={offer.rewrite.rule}": offer for offer in offers}

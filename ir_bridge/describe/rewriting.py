@@ -51,16 +51,16 @@ class _Planter:
             assert site is not None
             is_argument = change.after is None and target.owner is None
             if is_argument and site not in self.written.loops:
-                raise Unbuildable("only an argument of a counted loop can be replaced")
+                raise Unbuildable("only an argument of a counted loop can be replaced", [rewrite])
             (self.edits[site].entering if is_argument else self.edits[site].after).append(action)
-            for loop in self.loops_between(site, target) if change.after else ():
+            for loop in self.loops_between(rewrite, site, target) if change.after else ():
                 self.thread(rewrite, loop, change.target)
 
-    def loops_between(self, site: Op, target: Value) -> list[Op]:
+    def loops_between(self, rewrite: Rewrite, site: Op, target: Value) -> list[Op]:
         loops, block = [], self.written.homes[site]
         while block is not target.block:
             if block.owner is None or block.owner.source not in self.written.loops or block.parent is None:
-                raise Unbuildable("a tensor can be replaced only where its later uses see that")
+                raise Unbuildable("a tensor can be replaced only where its later uses see that", [rewrite])
             loops.append(block.owner.source)
             block = block.parent
         return loops
@@ -85,7 +85,10 @@ class _Planter:
         """Its ops go by the op at which the rewrite stands."""
         d, start = self.d, len(self.d.block.ops)
         outer, d.source = d.source, rewrite.op
-        value = build()
+        try:
+            value = build()
+        except Unbuildable as error:
+            raise Unbuildable(str(error), [rewrite]) from None
         d.source = outer
         d.added |= dict.fromkeys(d.block.ops[start:], rewrite)
         return value

@@ -5,7 +5,7 @@ The terms are those of `rules/core/terms.egg`. Their sizes and offsets are in th
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -62,3 +62,7 @@ class Piece(NamedTuple):
 
 class Unbuildable(Exception):
     """A term does not make a program where it is to stand."""
+
+    def __init__(self, message: str, rewrites: Sequence[Rewrite] = ()) -> None:
+        super().__init__(message)
+        self.rewrites = rewrites  # Those at fault, if that is known.
