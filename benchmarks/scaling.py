@@ -172,6 +172,33 @@ def versions(size: int) -> str:
     return function("@main", {"%x0": ROW}, [update(f"%y{n}", "%x0") for n in range(size)], rows("%y{}", size))
 
 
+def slices_of_result(size: int) -> str:
+    """Every other row of a computed tensor is read."""
+    kind = f"tensor<{2 * size}x32xf32>"
+    lines = [f"%all = arith.negf %given : {kind}"]
+    for n in range(size):
+        lines += [slice_of(f"%row{n}", "%all", 2 * n, kind), product(f"%x{n + 1}", f"%x{n}", f"%row{n}")]
+    return function("@main", {"%x0": ROW, "%given": kind}, lines, {f"%x{size}": ROW})
+
+
+def guarded_updates(size: int) -> str:
+    steps = (
+        [update("%new" + str(n), f"%x{n}"), f"%x{n + 1} = arith.select %flag, %new{n}, %x{n} : {ROW}"]
+        for n in range(size)
+    )
+    return chain([line for step in steps for line in step], f"%x{size}")
+
+
+def swapped_halves(size: int) -> str:
+    """Each step joins the halves of the last the other way round, and multiplies."""
+    lines, half = [], "tensor<16xf32>"
+    for n in range(size):
+        lines += [f"%h{n}_{at} = tensor.extract_slice %x{n}[{at}] [16] [1] : {ROW} to {half}" for at in (0, 16)]
+        lines += [f"%y{n} = tensor.concat dim(0) %h{n}_16, %h{n}_0 : ({half}, {half}) -> {ROW}"]
+        lines += [product(f"%x{n + 1}", f"%y{n}", "%x0")]
+    return chain(lines, f"%x{size}")
+
+
 def calls(size: int) -> str:
     """Each private function calls the next."""
     links = [
@@ -197,6 +224,7 @@ AXES: dict[str, Callable[[int], str]] = {
     for axes in (
         (branches, fresh_branches, loops, *NESTED, carried, rotation, delay_line, slices_read, slices_put_back),
         (scan, readers, readers_and_updates, updates, versions, calls, recursion),
+        (slices_of_result, guarded_updates, swapped_halves),
     )
     for axis in axes
 }

@@ -1,12 +1,14 @@
 """The arithmetic that a rewritten function does more than once."""
 
+from collections import defaultdict
 from math import prod
 
 from bufferize.cost.work import LARGEST, estimate
 from ir_bridge.describe.kernels import loops_around, loops_of
 from ir_bridge.ir.ops import Op
+from ir_bridge.model.grid import Grid
 from ir_bridge.model.indices import Index, at_least
-from ir_bridge.model.places import Box
+from ir_bridge.model.places import Box, Place
 from ir_bridge.model.plan import Plan
 from ir_bridge.model.windows import are_apart
 
@@ -16,15 +18,16 @@ def repeated_work(plan: Plan) -> list[tuple[Op, int]]:
     function, found = plan.function, list[tuple[Op, int]]()
     ops = [op for op in plan.ops() if op in plan.running and op.results] if function.pieces else []
     whole = {(op.source, op.source_part) for op in ops if op not in function.added}
-    windows: dict[object, list[Box]] = {}
+    windows: dict[object, Grid[Box]] = defaultdict(Grid)
+    tensor = Place(None, None, None)
     for op in ops:
         for piece in function.pieces.get(op.result, ()):
-            earlier = windows.setdefault(piece.label, [])
+            earlier = windows[piece.label].near(place := tensor.part(piece.window))
             is_new = piece.label not in whole and all(are_apart(other, piece.window, _at_most) for other in earlier)
             if piece.scalar_ops and not (is_new and loops_around(op) <= piece.loops):
                 points: int = prod(estimate(size) for size in loops_of(op).sizes)
                 found.append((op, min(LARGEST, points * piece.scalar_ops)))
-            earlier.append(piece.window)
+            windows[piece.label].add(place, piece.window)
     return found
 
 
