@@ -94,9 +94,22 @@ class Aliasing:
         merge = self.placement.merges[root]
         return [*((v, self.placement.places[v]) for v in merge.values), *((None, other) for other in merge.others)]
 
+    @cached_property
+    def _first_uses(self) -> dict[Root, int]:
+        """When the first op of each buffer's block starts that puts a tensor there. No older merge can be it."""
+        firsts: dict[Root, int] = {}
+        for value, place in self.placement.places.items():
+            if (root := place.root).origin is Origin.BUFFER:
+                maker = value.owner or (value.block.owner if value.block else None)
+                op = maker.ancestor(root.block) if maker else None
+                tick = self.timeline.openings[root.block]
+                tick = self.timeline.starts.get(op, tick) if op else tick
+                firsts[root] = min(tick, firsts.get(root, tick))
+        return firsts
+
     def _birth(self, root: Root) -> tuple[int, int]:
         if root.origin is Origin.BUFFER:
-            return self.timeline.openings[root.block], 1
+            return self._first_uses[root], 1
         if root.origin in (Origin.MERGE, Origin.RETURNED):
             return self.timeline.birth(root.value), 1 if root.origin is Origin.RETURNED else 2 * bool(root.value.owner)
         return -1, 0
