@@ -33,10 +33,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--examples", type=int, default=20_000, help="default: %(default)s")
+    parser.add_argument("--start", type=int, default=0, help="number of the first program, to go on after a failure")
     parser.add_argument("--max-steps", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--budget", type=float, default=5, help="default: %(default)s")
     arguments, outputs, fired, chosen = parser.parse_args(), 0, Counter[str](), Counter[str]()
-    for number in range(arguments.examples):
+    for number in range(arguments.start, arguments.start + arguments.examples):
         program = build(random_recipe(arguments.seed, number, arguments.max_steps))
         try:
             benches = list(planned(program.text, arguments.budget))

@@ -75,7 +75,8 @@ class Memory:
         """A callee's targets in its caller's terms, without the buffers that it makes."""
         callee = self.callee(call)
         assert callee is not None
-        given = (value for value, own in zip(call.operands, callee.body.arguments, strict=True) if own in targets)
+        passed = zip(call.operands, callee.body.arguments, strict=False)  # Buffers for its results may follow.
+        given = (value for value, own in passed if own in targets)
         return self.of(given) | (targets & {None})
 
     def _changed(self, op: Op) -> set[Target]:

@@ -236,3 +236,23 @@ def test_greedy_does_without_a_spare_buffer_that_cannot_take_turns():
     solution = Greedy(planned.problem, turns).solve()
     check(solution.plan)
     assert not turns & set(solution.chosen.values())
+
+
+def test_a_callee_that_is_passed_its_result_may_write_a_borrowed_memref():
+    callee = """
+    func.func private @double(%x: tensor<16xf32>, %m: memref<16xf32>) -> tensor<16xf32> {
+      %e = tensor.empty() : tensor<16xf32>
+      %y = linalg.add ins(%x, %x : tensor<16xf32>, tensor<16xf32>) outs(%e : tensor<16xf32>) -> tensor<16xf32>
+      %one = arith.constant 1.0 : f32
+      linalg.fill ins(%one : f32) outs(%m : memref<16xf32>)
+      return %y : tensor<16xf32>
+    }
+    """
+    caller = main(
+        "(%from: memref<16xf32>, %to: memref<16xf32>, %all: tensor<32xf32> WRITABLE) -> tensor<32xf32>",
+        "%x = bufferization.to_tensor %from restrict : memref<16xf32> to !v",
+        "%y = func.call @double(%x, %to) : (!v, memref<16xf32>) -> !v",
+        "%r = tensor.insert_slice %y into %all[0] [16] [1] : !v into tensor<32xf32>",
+        "return %r : tensor<32xf32>",
+    )
+    checked(caller + callee)
