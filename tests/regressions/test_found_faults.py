@@ -241,17 +241,18 @@ def test_greedy_does_without_a_spare_buffer_that_cannot_take_turns():
 def test_a_callee_that_is_passed_its_result_may_write_a_borrowed_memref():
     callee = """
     func.func private @double(%x: tensor<16xf32>, %m: memref<16xf32>) -> tensor<16xf32> {
-      %e = tensor.empty() : tensor<16xf32>
-      %y = linalg.add ins(%x, %x : tensor<16xf32>, tensor<16xf32>) outs(%e : tensor<16xf32>) -> tensor<16xf32>
+      %e = bufferization.alloc_tensor() : tensor<16xf32>
+      %c = linalg.copy ins(%x : tensor<16xf32>) outs(%e : tensor<16xf32>) -> tensor<16xf32>
       %one = arith.constant 1.0 : f32
       linalg.fill ins(%one : f32) outs(%m : memref<16xf32>)
+      %y = linalg.add ins(%c, %c : tensor<16xf32>, tensor<16xf32>) outs(%e : tensor<16xf32>) -> tensor<16xf32>
       return %y : tensor<16xf32>
     }
     """
     caller = main(
-        "(%from: memref<16xf32>, %to: memref<16xf32>, %all: tensor<32xf32> WRITABLE) -> tensor<32xf32>",
+        "(%from: memref<16xf32>, %all: tensor<32xf32> WRITABLE) -> tensor<32xf32>",
         "%x = bufferization.to_tensor %from restrict : memref<16xf32> to !v",
-        "%y = func.call @double(%x, %to) : (!v, memref<16xf32>) -> !v",
+        "%y = func.call @double(%x, %from) : (!v, memref<16xf32>) -> !v",
         "%r = tensor.insert_slice %y into %all[0] [16] [1] : !v into tensor<32xf32>",
         "return %r : tensor<32xf32>",
     )
