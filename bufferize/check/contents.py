@@ -8,12 +8,13 @@ from bufferize.check.aliases import Aliases, Shares, unite
 from bufferize.check.blame import name_of, rejection
 from bufferize.check.calls import Conducts
 from bufferize.check.loans import changes
+from bufferize.check.permissions import repeats_elements
 from bufferize.check.storage import Storage
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Call, Hold, Insert, Loop, View
 from ir_bridge.model.grid import FEW, Grid
 from ir_bridge.model.indices import Symbol
-from ir_bridge.model.places import Origin, Place, Root, contains, disjoint
+from ir_bridge.model.places import Box, Origin, Place, Root, contains, disjoint
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Plan, frame, next_window
 
 
@@ -37,6 +38,11 @@ class Damage(NamedTuple):
 
 
 Damaged = dict[Value, frozenset[Damage]]
+
+
+def _unread(source: Place, hole: Box | None) -> Place | None:
+    """The memory that a copy around the hole does not need. A broadcast has the hole's elements outside it too."""
+    return source.view(hole) if hole and not repeats_elements(source) else None
 
 
 def check_contents(plan: Plan, conducts: Conducts) -> None:
@@ -257,8 +263,7 @@ class _Walker:
         hole = next_window(op) if kind in AROUND else None
         lost = frozenset([Damage(place.view(hole) if hole else None, op, target)])
         if source and (kind in COPYING or kind is Kind.ALREADY_THERE):
-            given = self.places[source]
-            harm = self.harm(source, given, given.view(hole) if hole else None)
+            harm = self.harm(source, hole=_unread(self.places[source], hole))
             arrived = self.damages(source) if kind is Kind.ALREADY_THERE else _anywhere(harm)
             if isinstance(op.behaviour, Insert):
                 self.read(op, source)
@@ -273,7 +278,7 @@ class _Walker:
         for part in [place.view(box) for box in frame(hole, target)] if hole else [place] * bool(self.plan.written(op)):
             if source and kind in (Kind.COPY, Kind.COPY_AROUND):
                 given = self.places[source]
-                if not (hole and contains(given.view(hole), part)):
+                if not ((unread := _unread(given, hole)) and contains(unread, part)):
                     self.apart(op, (target, part), (source, given))
             self.write(op, target, part)
         if isinstance(op.behaviour, Insert):

@@ -36,7 +36,7 @@ def changes(plan: Plan, conducts: Conducts, op: Op, root: Root) -> bool:
     if root.origin is not Origin.FOREIGN or source is None or getattr(op.behaviour, "exclusive", False):
         return False
     memory = conducts.memory(plan)
-    is_its_own = any(plan.places[value].root is root for value in plan.written(op)) and op.name == "insert"
+    is_its_own = op.name == "insert" and plan.places[op.operands[1]].root is root  # Also if its piece is there already.
     return not is_its_own and memory.meet(source, conducts.changed(plan, op), memory.of([root.key]))
 
 

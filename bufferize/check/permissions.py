@@ -21,7 +21,7 @@ def check_permissions(plan: Plan) -> None:
             _check_write(plan, op, value, written)
         if isinstance(op.behaviour, Insert) and op.behaviour.window:  # Its piece may have been written there earlier.
             place = plan.places[op.operands[1]]
-            if any(map(_repeats_elements, (place, *leaves(place, inserted)))):
+            if any(map(repeats_elements, (place, *leaves(place, inserted)))):
                 raise rejection(plan, op, "inserts into a view whose elements share their places", op.operands[1])
         for value in op.operands if isinstance(op.behaviour, Return) else ():
             places = leaves(plan.places[value], returned) if value.buffered else ()
@@ -51,7 +51,7 @@ def _check_write(plan: Plan, op: Op, value: Value, passed: set[Root]) -> None:
         is_lent = isinstance(host, Root) and host is not leaf.root and host.origin is not Origin.BUFFER
         if isinstance(host, Root) and is_lent and host.value in plan.function.watched:
             raise rejection(plan, op, "writes to memory that the program can see", value)
-        if _repeats_elements(leaf) and not (is_pinned and leaf is leaf.root):
+        if repeats_elements(leaf) and not (is_pinned and leaf is leaf.root):
             raise rejection(plan, op, "writes to a view whose elements share their places", value)
     block = op.block
     while block and block.owner and plan.function.settings.check_parallel_regions:
@@ -62,7 +62,7 @@ def _check_write(plan: Plan, op: Op, value: Value, passed: set[Root]) -> None:
         block = block.parent
 
 
-def _repeats_elements(place: Place) -> bool:
+def repeats_elements(place: Place) -> bool:
     for box in (view.step for view in place.chain() if isinstance(view.step, Box)):
         moves = {axis for axis, stride in zip(box.axes, box.strides, strict=True) if stride != 0}
         if any(size != 1 and axis not in moves for axis, size in enumerate(box.shape)):

@@ -78,7 +78,8 @@ class Accesses:
         if source and (kind in COPYING or (kind is Kind.ALREADY_THERE and not is_hold)):
             always_reads = not is_hold and all(option.source is source for option in self.problem.arrivals[op].options)
             read = self._read(op, source, (self.problem.runs[op],) if always_reads else reasons)
-            read.holes = (read.place.view(next_window(op)),) if kind in AROUND else ()
+            if kind in AROUND and not read.place.broadcasts:  # Which has the hole's elements outside it too.
+                read.holes = (read.place.view(next_window(op)),)
         elif is_hold and source and kind is Kind.ALREADY_THERE:
             self._inherit(target, source)
         elif is_hold and kind not in FILLING:

@@ -257,3 +257,32 @@ def test_a_callee_that_is_passed_its_result_may_write_a_borrowed_memref():
         "return %r : tensor<32xf32>",
     )
     checked(caller + callee)
+
+
+def test_a_copy_around_a_window_needs_all_of_a_broadcast():
+    source = main(
+        "(%a: tensor<1xf32>) -> tensor<2xf32>",
+        "%e = tensor.empty() : tensor<1xf32>",
+        "%sum = linalg.add ins(%a, %a : tensor<1xf32>, tensor<1xf32>) outs(%e : tensor<1xf32>) -> tensor<1xf32>",
+        "%twice = tensor.extract_slice %sum[0] [2] [0] : tensor<1xf32> to tensor<2xf32>",
+        "%piece = linalg.exp ins(%sum : tensor<1xf32>) outs(%sum : tensor<1xf32>) -> tensor<1xf32>",
+        "%r = tensor.insert_slice %piece into %twice[0] [1] [1] : tensor<1xf32> into tensor<2xf32>",
+        "return %r : tensor<2xf32>",
+    )
+    checked(source, rewrite="none")
+
+
+def test_a_store_whose_piece_is_there_already_changes_nothing():
+    source = main(
+        "() -> f32",
+        "%k = arith.constant dense<4.0> : !v",
+        "%x = tensor.insert %f1 into %k[%c0] : !v",
+        "%m = memref.alloc() : memref<16xf32>",
+        "bufferization.materialize_in_destination %x in writable %m : (!v, memref<16xf32>) -> ()",
+        "%y = tensor.insert %f0 into %x[%c1] : !v",
+        "bufferization.materialize_in_destination %y in restrict writable %m : (!v, memref<16xf32>) -> ()",
+        "%r = memref.load %m[%c0] : memref<16xf32>",
+        "memref.dealloc %m : memref<16xf32>",
+        "return %r : f32",
+    )
+    checked(source)
