@@ -58,9 +58,9 @@ def window_of(op: Op, slot: int, window: Box) -> Box | None:
 
 
 def is_elementwise(op: Op) -> bool:
-    """Whether it has one point for each element of its result."""
+    """Whether it has one point for each element of its result, and calls none of its loops a reduction."""
     loops = loops_of(op)
-    return loops.axes is not None and set(loops.axes[-1]) >= set(range(len(loops.sizes)))
+    return loops.axes is not None and set(loops.axes[-1]) - reductions(op, loops) >= set(range(len(loops.sizes)))
 
 
 def kernel(term: Term) -> Kernel:

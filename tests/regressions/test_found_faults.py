@@ -286,3 +286,20 @@ def test_a_store_whose_piece_is_there_already_changes_nothing():
         "return %r : f32",
     )
     checked(source)
+
+
+def test_a_declared_reduction_of_one_element_is_not_fused_into_parallel_loops():
+    source = main(
+        "(%a: !v) -> !v",
+        "%sum = linalg.generic {",
+        '  indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["reduction"]',
+        "} ins(%a : !v) outs(%a : !v) {",
+        "^bb0(%x: f32, %y: f32):",
+        "  %z = arith.addf %x, %y : f32",
+        "  linalg.yield %z : f32",
+        "} -> !v",
+        "%e = tensor.empty() : !v",
+        "%r = linalg.exp ins(%sum : !v) outs(%e : !v) -> !v",
+        "return %r : !v",
+    )
+    assert '"reduction"' in checked(source, rewrite="fuse").output
