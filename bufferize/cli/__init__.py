@@ -3,16 +3,17 @@
 import argparse
 import atexit
 import gc
-import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 
 from bufferize import BufferizeError, BufferizeWarning, UsageError
-from bufferize.cli.flags import ONE_SHOT
+from bufferize.cli.spelling import respelled
+from bufferize.cli.streams import prepare_streams, settle_streams
 from ir_bridge.mlir.bindings import skip_op_classes
 
 SUBCOMMANDS = {
@@ -32,8 +33,40 @@ EXTRAS = {"hypothesis": "testing", "plotly": "report", "distributed": "dask", "d
 
 def main(words: Sequence[str] | None = None) -> int:
     owns_process = words is None
-    words = list(sys.argv[1:] if words is None else words)
-    words = [f"{word}=" if word == ONE_SHOT else word for word in words]  # As in mlir-opt, its value is optional.
+    if owns_process:
+        prepare_streams()
+    try:
+        try:
+            status = _run(list(sys.argv[1:] if words is None else words), owns_process)
+        except SystemExit:  # As after --help.
+            sys.stdout.flush()
+            raise
+        sys.stdout.flush()
+        return status
+    except BufferizeError as error:
+        return _fail(error)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        return _fail(BufferizeError(f"this needs {error.name}: pip install 'bufferize[{EXTRAS[error.name]}]'"))
+    except BrokenPipeError:
+        return 0
+    except OSError as error:
+        return _fail(BufferizeError(error.strerror or str(error), error.filename))
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    finally:
+        if owns_process:
+            settle_streams()
+
+
+def _fail(error: BufferizeError) -> int:
+    with suppress(OSError):
+        print(error, file=sys.stderr)
+    return 2 if isinstance(error, UsageError) else 1
+
+
+def _run(words: list[str], owns_process: bool) -> int:
     name = words.pop(0) if words and words[0] in SUBCOMMANDS else ""
     if owns_process and (egglog := find_spec("egglog")):
         # The package without its `__init__`, whose Python front end takes 0.4 s to import. We use only its bindings.
@@ -42,34 +75,21 @@ def main(words: Sequence[str] | None = None) -> int:
         skip_op_classes()
         gc.disable()
         atexit.register(gc.freeze)  # Or Python would visit every object once more, only to exit.
-    try:
-        command = import_module(f"bufferize.cli.{name or 'compile'}")
-        listing = "\n".join(["subcommands:", *(f"  {key:10}{text}" for key, text in SUBCOMMANDS.items())])
-        parser = argparse.ArgumentParser(
-            f"bufferize {name}".strip(),
-            description=command.__doc__,
-            epilog=None if name else listing,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
-        command.add_arguments(parser)
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", BufferizeWarning)
-            warnings.showwarning = lambda message, *_, **__: print(message, file=sys.stderr)
-            status: int = command.run(parser.parse_args(words))
-        sys.stdout.flush()
-        return status
-    except BufferizeError as error:
-        print(error, file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
-    except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
-            raise
-        extra = f"bufferize[{EXTRAS[error.name]}]"
-        print(f"bufferize: error: this needs {error.name}: pip install '{extra}'", file=sys.stderr)
-        return 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
-        return 0
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    command = import_module(f"bufferize.cli.{name or 'compile'}")
+    listing = "\n".join(["subcommands:", *(f"  {key:10}{text}" for key, text in SUBCOMMANDS.items())])
+    parser = argparse.ArgumentParser(
+        f"bufferize {name}".strip(),
+        description=command.__doc__,
+        epilog=None if name else listing,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    arguments = parser.parse_args(respelled(words, parser._option_string_actions))
+    if owns_process and signal.getsignal(signal.SIGINT) is signal.SIG_DFL:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # From here on, there may be files to clean up.
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", BufferizeWarning)
+        warnings.showwarning = lambda message, *_, **__: print(message, file=sys.stderr)
+        status: int = command.run(arguments)
+    return status

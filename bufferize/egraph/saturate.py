@@ -73,12 +73,15 @@ class Engine:
 
     def load(self, tables: Mapping[str, list[tuple[int, ...]]]) -> None:
         # As program text, facts would need quadratic memory.
-        with TemporaryDirectory() as folder:
-            span = bindings.RustSpan("facts", 0, 0)
-            for number, (relation, rows) in enumerate(tables.items()):
-                line = "\t".join(["%d"] * len(rows[0])) + "\n"
-                (path := Path(folder, str(number))).write_text("".join([line % row for row in rows]))
-                self.egraph.run_program(bindings.Input(span, relation, str(path)))
+        try:
+            with TemporaryDirectory() as folder:
+                span = bindings.RustSpan("facts", 0, 0)
+                for number, (relation, rows) in enumerate(tables.items()):
+                    line = "\t".join(["%d"] * len(rows[0])) + "\n"
+                    (path := Path(folder, str(number))).write_text("".join([line % row for row in rows]))
+                    self.egraph.run_program(bindings.Input(span, relation, str(path)))
+        except OSError as error:
+            raise BufferizeError(f"cannot write to the temporary folder, which TMPDIR sets: {error.strerror}") from None
 
     def run_rules(self, rulesets: list[str], size: int, fired: Counter[str]) -> None:
         for ruleset in rulesets:
