@@ -222,3 +222,59 @@ def test_views_of_plain_buffers_are_left_without_a_remark():
       return
     }}"""
     assert normalized(text) == (str(parse(text)), [])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("lanes", ["3", "2x3"])
+def test_vector_accesses_keep_their_lanes(layout, lanes):
+    body = f"""%v = affine.vector_load %a[1, 2] : !T, vector<{lanes}xi32>
+      affine.vector_store %v, %b[3, 3] : !T, vector<{lanes}xi32>"""
+    output, remarks = normalized(program(body, LAYOUTS[layout]))
+    assert remarks == []
+    assert ("affine.vector_load" in output) == (lanes == "3" and layout in ("tiled rows", "reversed", "strided"))
+    expected, rows = SQUARE.copy(), 1 if lanes == "3" else 2
+    expected[3 : 3 + rows, 3:6] = SQUARE[1 : 1 + rows, 2:5]
+    np.testing.assert_equal(run(output, [SQUARE]), [expected])
+
+
+def test_a_buffer_changes_on_both_sides_of_a_memory_space_cast():
+    far = f"memref<6x6xi32, {TILES}, 1>"
+    body = f"""%far = memref.memory_space_cast %b : !T to {far}
+      affine.store %seven, %far[5, 1] : {far}"""
+    output, remarks = normalized(program(body, TILES))
+    assert remarks == [] and "[1, 0, 1, 1] : memref<2x2x4x4xi32, 1>" in output
+
+
+def test_a_reinterpreted_view_becomes_dense():
+    view = "memref<2x3xi32, strided<[12, 2], offset: 7>>"
+    source = f"""func.func @main(%m: memref<6x6xi32>) -> i32 {{
+      %v = memref.reinterpret_cast %m to offset: [7], sizes: [2, 3], strides: [12, 2] : memref<6x6xi32> to {view}
+      %x = affine.load %v[1, 2] : {view}
+      return %x : i32
+    }}"""
+    output, remarks = normalized(source)
+    assert remarks == [] and "to memref<24xi32>" in output
+    assert list(run(output, [SQUARE])) == [SQUARE.flat[7 + 12 + 4]]
+
+
+def test_dma_starts_where_the_released_pass_has_it():
+    source = f"""!T = {memref("6x6", TILES)}
+    !Tag = memref<2xi32, affine_map<(i) -> (2 * i)>>
+    func.func @main(%a: !T, %plain: memref<8xi32, 1>, %tag: !Tag, %n: index) {{
+      affine.dma_start %a[5, 4], %plain[3], %tag[1], %n : !T, memref<8xi32, 1>, !Tag
+      affine.dma_wait %tag[1], %n : !Tag
+      return
+    }}"""
+    output, remarks = normalized(source)
+    assert remarks == [] and released_mlir(output) == released_mlir(source, "--normalize-memrefs", "--cse")
+
+
+def test_a_symbol_that_the_layout_does_not_use_is_dropped():
+    source = """!T = memref<6x6xi32, affine_map<(i, j)[s] -> (j, i)>>
+    func.func @main(%n: index, %x: i32) {
+      %b = memref.alloc()[%n] : !T
+      affine.store %x, %b[1, 2] : !T
+      return
+    }"""
+    output, remarks = normalized(source)
+    assert remarks == [] and "memref.alloc() : memref<6x6xi32>" in output and "[2, 1]" in output

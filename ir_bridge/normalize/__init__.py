@@ -16,9 +16,9 @@ from typing import Any
 from ir_bridge.mlir import bindings as mlir
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.mlir.decode import file_location
-from ir_bridge.normalize.accesses import REMAPPERS, reallocate
+from ir_bridge.normalize.accesses import REMAPPERS, reallocate, reinterpret
 from ir_bridge.normalize.buffers import Buffers, Slot, signature_slots
-from ir_bridge.normalize.flow import ALLOCATIONS, find_buffers
+from ir_bridge.normalize.flow import ALLOCATIONS, REINTERPRET, find_buffers
 from ir_bridge.normalize.forms import Forms
 from ir_bridge.normalize.sizes import is_recoverable
 from ir_bridge.normalize.structured import has_known_extents, remap_structured
@@ -66,6 +66,6 @@ def _retype(module: Any, forms: Forms) -> None:
     for function in (op for op in ops if op.name == "func.func"):
         sides = ([forms[s].type if s in forms else s.type for s in side] for side in signature_slots(function))
         function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(*sides))
-    for op in [op for op in ops if op.name in ALLOCATIONS and op.result in forms]:
+    for op in [op for op in ops if op.name in (*ALLOCATIONS, REINTERPRET) and op.result in forms]:
         with ir.InsertionPoint(op), op.location:
-            reallocate(op, forms[op.result])
+            (reinterpret if op.name == REINTERPRET else reallocate)(op, forms[op.result])

@@ -7,6 +7,7 @@ from ir_bridge.mlir.bindings import ir
 from ir_bridge.normalize.forms import Form, Forms
 from ir_bridge.normalize.ops import apply, attributes_of, constant, evaluate, index_op, replace
 from ir_bridge.normalize.sizes import original_size, queried_axis
+from ir_bridge.normalize.vectors import remap_vector
 
 _EQUAL = 0  # The predicate of `arith.cmpi`.
 
@@ -22,6 +23,16 @@ def _remap_indices(op: Any, forms: Forms) -> None:
 def _compose_map(op: Any, forms: Forms) -> None:
     (form,) = (forms[operand] for operand in op.operands if operand in forms)
     op.attributes["map"] = ir.AffineMapAttr.get(form.after(op.attributes["map"].value))
+
+
+def _remap_dma(op: Any, forms: Forms) -> None:
+    """A transfer runs through memory from its first element, whatever the layout."""
+    position = 0
+    for name in ("src_map", "dst_map", "tag_map") if op.name == "affine.dma_start" else ("tag_map",):
+        buffer, indexing = op.operands[position], op.attributes[name].value
+        if buffer in forms:
+            op.attributes[name] = ir.AffineMapAttr.get(forms[buffer].after(indexing))
+        position += 1 + indexing.n_inputs
 
 
 def _answer_dim(op: Any, forms: Forms) -> None:
@@ -43,17 +54,31 @@ def _answer_rank(op: Any, _forms: Forms) -> None:
 REMAPPERS: dict[str, Callable[[Any, Forms], None]] = {
     **dict.fromkeys(["memref.load", "memref.store", "memref.atomic_rmw", "memref.prefetch"], _remap_indices),
     **dict.fromkeys(["affine.load", "affine.store", "affine.prefetch"], _compose_map),
+    **dict.fromkeys(["affine.vector_load", "affine.vector_store"], remap_vector),
+    **dict.fromkeys(["affine.dma_start", "affine.dma_wait"], _remap_dma),
     "memref.dim": _answer_dim,
     "memref.rank": _answer_rank,
 }
 
 
 def reallocate(op: Any, form: Form) -> None:
-    """Give an allocation the dynamic sizes of its new type."""
-    if not form.sizes:
+    """Give an allocation the dynamic sizes of its new type, and no symbols."""
+    if not len(op.operands):
         return
     given = iter(op.operands)
-    original = [next(given) if size < 0 else constant(size) for size in form.original.shape]
+    original = [next(given) if size < 0 else constant(size) for size in form.original.shape] if form.sizes else []
     sizes = [evaluate(size, original) for size in form.sizes]
     attributes = attributes_of(op) | {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([len(sizes), 0])}
     replace(op, ir.Operation.create(op.name, [form.type], sizes, attributes).results)
+
+
+def reinterpret(op: Any, form: Form) -> None:
+    """The new type has the old one's offset and gaps inside it, so the view starts at the base and is dense."""
+
+    attributes = attributes_of(op) | {
+        "static_offsets": ir.DenseI64ArrayAttr.get([0]),
+        "static_sizes": ir.DenseI64ArrayAttr.get(form.type.shape),
+        "static_strides": ir.DenseI64ArrayAttr.get(form.type.get_strides_and_offset()[0]),
+        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0, 0]),
+    }
+    replace(op, ir.Operation.create(op.name, [form.type], [op.operands[0]], attributes).results)

@@ -1,4 +1,4 @@
-"""Values that must have one type, because a buffer passes between them. Each set changes whole or not at all."""
+"""Values that must have one layout, because a buffer passes between them. Each set changes whole or not at all."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -33,12 +33,14 @@ class Buffers:
     def __init__(self) -> None:
         self._buffer_of: dict[Any, _Buffer] = {}
         self._origins: dict[Any, Any] = {}  # Members that the user thinks of as buffers, with their locations.
+        self._views: set[Any] = set()  # The origins that are worth no remark.
 
     def _find(self, member: Any) -> _Buffer:
         return self._buffer_of.setdefault(member, _Buffer([member]))
 
-    def add_origin(self, member: Any, location: Any) -> None:
+    def add_origin(self, member: Any, location: Any, is_view: bool = False) -> None:
         if has_layout(member.type):
+            self._views.update([member] * is_view)
             self._find(member)
             self._origins[member] = location
 
@@ -71,15 +73,16 @@ class Buffers:
             if buffer.obstacle or origin in forms:
                 continue
             try:
-                by_type[origin.type] = by_type.get(origin.type) or normal_form(origin.type)
+                for member in buffer.members:  # They may differ in their memory spaces.
+                    by_type[member.type] = by_type.get(member.type) or normal_form(member.type)
             except NoNormalForm as reason:
                 buffer.obstacle = location, str(reason)
             else:
-                forms.update(dict.fromkeys(buffer.members, by_type[origin.type]))
+                forms.update({member: by_type[member.type] for member in buffer.members})
         return forms
 
     def remarks(self) -> Iterator[tuple[Any, str]]:
-        for buffer in dict.fromkeys(self._buffer_of[origin] for origin in self._origins):
+        for buffer in dict.fromkeys(self._buffer_of[origin] for origin in self._origins if origin not in self._views):
             if buffer.obstacle:
                 location, reason = buffer.obstacle
                 yield location, f"a {buffer.members[0].type} keeps its layout: {reason}"

@@ -11,6 +11,7 @@ from ir_bridge.normalize.forms import has_layout
 from ir_bridge.normalize.structured import is_structured
 
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
+REINTERPRET = "memref.reinterpret_cast"
 _INDIFFERENT = ("memref.dealloc", "bufferization.dealloc", "memref.extract_aligned_pointer_as_index")
 _BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region", "affine.if", "memref.alloca_scope")
 _LOOPS = ("scf.for", "affine.for")
@@ -34,6 +35,8 @@ def find_buffers(module: Any) -> tuple[Buffers, list[Any]]:
             continue
         elif op.name in ALLOCATIONS:
             buffers.add_origin(op.result, op.location)
+        elif op.name == REINTERPRET:
+            _enter_view(buffers, op)
         elif op.name in REMAPPERS or is_structured(op):
             accesses.append(op)
         elif (rows := _handed_over(op, functions)) is not None:
@@ -59,6 +62,14 @@ def _keep_all(buffers: Buffers, members: Iterable[Any], op: Any, reason: str) ->
 def _touched(op: Any) -> list[Any]:
     blocks = [*op.successors, *(region.blocks[0] for region in op.regions if len(region.blocks))]
     return [*op.operands, *op.results, *(argument for block in blocks for argument in block.arguments)]
+
+
+def _enter_view(buffers: Buffers, op: Any) -> None:
+    """The view takes only its source's base, so each of the two changes on its own."""
+    if not op.result.type.has_static_shape:
+        buffers.keep(op.result, op, f"'{op.name}' cannot be remapped")
+    elif not any(is_structured(use.owner.operation) for use in op.result.uses):  # Those are better off with strides.
+        buffers.add_origin(op.result, op.location, is_view=True)
 
 
 def _enter_function(buffers: Buffers, function: Any) -> None:
@@ -96,6 +107,8 @@ def _handed_over(op: Any, functions: Functions) -> list[list[Iterable[Any]]] | N
         case "arith.select":
             return [[results, operands[1:2], operands[2:]]]
         case "memref.assume_alignment" | "bufferization.clone" if operands[0].type == results[0].type:
+            return [[results, operands]]
+        case "memref.memory_space_cast":
             return [[results, operands]]
         case "cf.br" | "cf.cond_br":
             arguments = [argument for block in op.successors for argument in block.arguments]

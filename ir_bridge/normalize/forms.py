@@ -20,7 +20,7 @@ class Form:
 
     @property
     def layout(self) -> Any:
-        return self.original.affine_map
+        return _without_symbols(self.original.affine_map)
 
     def after(self, indexing: Any) -> Any:
         """The map that applies `indexing` and then the layout."""
@@ -49,14 +49,25 @@ def has_layout(kind: Any) -> bool:
     return isinstance(kind, ir.MemRefType) and kind.layout != ir.AffineMapAttr.get(ir.AffineMap.get_identity(kind.rank))
 
 
+def leaves(expression: Any) -> list[Any]:
+    is_binary = isinstance(expression, ir.AffineBinaryExpr)
+    return leaves(expression.lhs) + leaves(expression.rhs) if is_binary else [expression]
+
+
+def _without_symbols(layout: Any) -> Any:
+    """A map may declare symbols that it does not use."""
+    return ir.AffineMap.get(layout.n_dims, 0, list(layout.results))
+
+
 def normal_form(kind: Any) -> Form:
-    layout = kind.affine_map
-    if layout.n_symbols:
+    if any(isinstance(leaf, ir.AffineSymbolExpr) for result in kind.affine_map.results for leaf in leaves(result)):
         raise NoNormalForm("the layout is known only at run time")
+    layout = _without_symbols(kind.affine_map)
     largest = [math.inf if size < 0 else max(size - 1, 0) for size in kind.shape]
     if any(_bounds(result, largest)[0] < 0 for result in layout.results):
         raise NoNormalForm("the layout may give a negative index")
-    normal = _upstream_type(kind)
+    respelled = ir.MemRefType.get(kind.shape, kind.element_type, ir.AffineMapAttr.get(layout), kind.memory_space)
+    normal = _upstream_type(respelled if kind.affine_map.n_symbols else kind)
     if has_layout(normal):
         raise NoNormalForm("no shape follows from the layout")
     sizes = [_dynamic_size(result) for result, size in zip(layout.results, normal.shape, strict=True) if size < 0]
