@@ -1,18 +1,19 @@
 """Find the places that an op may not use: for their layout, their owner, or because iterations would share them."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 from bufferize.cost.lifetimes import OWN
 from bufferize.egraph.facts import is_parallel
 from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
 from bufferize.extract.aliasing import Aliasing
-from bufferize.extract.problem import Node, Selection, Violation, violation
+from bufferize.extract.problem import Node, Selection, Violation, copies_before_write, violation
+from bufferize.options import Options
 from ir_bridge.ir.ops import Op, Value, used_values, walk
 from ir_bridge.ir.types import AffineLayout, Folded, Impossible, Layout, MemRefType
 from ir_bridge.model.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Read, Return, Write
-from ir_bridge.model.layouts import fits, is_dense, layout_of, loop_splits
+from ir_bridge.model.layouts import fits, is_dense, layout_of, loop_splits, source_axes
 from ir_bridge.model.places import Box, Origin, Place, Step, contains, shift
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind
 
@@ -105,6 +106,11 @@ class Legality:
         wanted = {use.slot: use.layout for use in uses}
         operands = self.plan.operands(op)
         layouts = [layout_of(self.places[value]) if value.buffered else Layout.row_major(()) for _, value in operands]
+        for value in op.operands if access.needs_unit_stride else ():
+            if value.buffered and self._may_stride_last_axis(value):
+                path = self.placement.trace(value, _strides_last_axis) or []
+                yield violation([runs, *path], "a vector needs adjacent elements along the last axis", op)
+                return
         loops = access.loops
         if loops and loops.axes and any(type(layout) is Folded for layout in layouts):
             splits = loop_splits([loops.axes[slot] for slot, _ in operands], layouts)
@@ -124,6 +130,10 @@ class Legality:
                 yield from self._demand(
                     op, value, wanted.get(slot), runs, *extra, takes_maps=not isinstance(access, Return)
                 )
+
+    @cached_property
+    def _may_stride_last_axis(self) -> Callable[[Value], bool]:
+        return self.placement.suspects(_strides_last_axis)
 
     def _demand(
         self, op: Op, value: Value, wanted: Layout | AffineLayout | None, *reasons: Node, takes_maps: bool = False
@@ -235,7 +245,13 @@ class Legality:
         return [self.timeline.starts[op] for op in self.timeline.ops if observes(op)]
 
     def loops(self) -> Iterator[Violation]:
-        for root, merge in self.placement.merges.items() if not self.function.settings.allocs_from_loops else ():
+        """One-Shot's analysis is what forbids these, so copy-before-write may have them."""
+        settings = self.function.settings
+        if settings.allocs_from_loops or (
+            isinstance(settings, Options) and copies_before_write(self.problem, settings)
+        ):
+            return
+        for root, merge in self.placement.merges.items():
             owner = self.function.definer(root.value)
 
             def is_inner(place: Place, owner: Op = owner) -> bool:
@@ -268,6 +284,19 @@ def _is_read_only(place: Place) -> bool:
 
 def _is_broadcast(place: Place) -> bool:
     return place.broadcasts
+
+
+def _strides_last_axis(place: Place) -> bool:
+    """Whether a view is to blame. The layout of an argument or of the program's memref is the program's choice."""
+    layout = layout_of(place)
+    if not isinstance(layout, Layout) or layout.strides[-1:] in ((), (1,)):
+        return False
+    boxes = (view.step for view in place.chain() if isinstance(view.step, Box) and view.step.axes)
+    return any(not _keeps_last_axis(box) for box in boxes)
+
+
+def _keeps_last_axis(box: Box) -> bool:
+    return box.strides[-1] == 1 and source_axes(box)[-1:] == [len(box.axes) - 1]
 
 
 def _is_transposed(place: Place) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from ir_bridge.describe.calls import declared_type
 from ir_bridge.describe.describer import Describer, Environment
 from ir_bridge.describe.opaque import adopt
+from ir_bridge.describe.reductions import sequentialize_reductions
 from ir_bridge.describe.rewriting import plant
 from ir_bridge.describe.symbol_tables import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries, string
@@ -87,10 +88,13 @@ def _call_has_effect(environment: Environment, call: Op) -> bool:
 def _prepare(source: Op, environment: Environment) -> None:
     """Label the ops as the input has them, then drop the dead ones. An update of a program's memref is not dead."""
     source.label = "function"
-    in_memory: set[Value] = set()
-    kept: set[Op] = set()
     for number, op in enumerate(walk(source.blocks)):
         op.label = str(number)
+    if environment.settings.bufferizes("scf.parallel"):
+        sequentialize_reductions(source)
+    in_memory: set[Value] = set()
+    kept: set[Op] = set()
+    for op in walk(source.blocks):
         if (op.name == "bufferization.to_tensor" and "writable" in op.attributes) or not in_memory.isdisjoint(
             op.operands
         ):
@@ -123,7 +127,7 @@ def _describe_body(d: Describer, source: Op) -> Function:
         is_free = environment.has_spares and not is_public(source)
         if not (is_free and isinstance(kind, TensorType) and kind.shape and None not in kind.shape):
             raise d.refuse(f"its callers cannot pass a buffer for result {number}")
-        memref = replace(declared_type(kind, {}, d.settings), layout=Layout.unknown(len(kind.shape)))
+        memref = replace(declared_type(kind, {}, d.settings), layout=_free_layout(environment, len(kind.shape)))
         values.append(passed.setdefault(number, d.new(kind, None, memref.space)))
         arguments[values[-1]] = Argument(len(values) - 1, memref, True, result=number)
     with d.inside(d.region(op, values)):
@@ -149,11 +153,16 @@ def _argument(environment: Environment, source: Op, position: int, kind: TensorT
     name, memref = string(source, "sym_name"), declared_type(kind, marks, environment.settings)
     is_free = not (environment.settings.boundary_layout or LAYOUT in marks or name in environment.recursive)
     if is_free and kind.shape and (name, position) in environment.table.strided:
-        memref = replace(memref, layout=Layout.unknown(len(kind.shape)))
+        memref = replace(memref, layout=_free_layout(environment, len(kind.shape)))
     donated = "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
     donated |= is_public(source) and environment.donated(name, position)
     writable = bool(marks[WRITABLE]) if WRITABLE in marks else donated or None
     return Argument(position, memref, False if may_overlap_itself(memref) else writable)
+
+
+def _free_layout(environment: Environment, rank: int) -> Layout:
+    """Of a private function's parameter that takes views."""
+    return Layout(None, (None,) * (rank - 1) + (1 if environment.table.has_vector_transfers else None,))
 
 
 def _result_layout(environment: Environment, source: Op) -> BoundaryLayout:
@@ -175,7 +184,9 @@ def _return(d: Describer, source: Op, is_dense: bool, passed: dict[int, Value]) 
         if value.buffered:
             operands[slot] = held[value] = held.get(value) or d.hold(value)
             reads.append(Read(slot, layout=Layout.row_major(value.tensor.shape or ()) if is_dense else None))
-    d.add(source.name, operands, [], Return(reads), source.attributes)
+    table = d.environment.table
+    feeds_vectors = not is_dense and string(d.function, "sym_name") in table.called and table.has_vector_transfers
+    d.add(source.name, operands, [], Return(reads, needs_unit_stride=feeds_vectors), source.attributes)
 
 
 def _number(function: Function, block: Block, numbers: Iterator[int], parts: dict[str, int]) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir_bridge.describe.describer import MODELS, Describer, describes
-from ir_bridge.ir.attributes import AffineMap, discardable, projection
+from ir_bridge.ir.attributes import AffineMap, array, discardable, projection
 from ir_bridge.ir.ops import Block, Op, Value, used_values
-from ir_bridge.ir.types import MemRefType, TensorType
+from ir_bridge.ir.types import MemRefType, OtherType, TensorType
 from ir_bridge.mlir.read import MAPS
 from ir_bridge.model.behaviour import Access, Loops, Read, Spelled, Write
 from ir_bridge.model.indices import Index, bounds
@@ -181,7 +181,12 @@ def elementwise(d: Describer, op: Op) -> None:
 def _scalar_ops(op: Op, operands: list[Value], results: list[Value]) -> list[Op]:
     if op.name != "tensor.bitcast":
         return [Op(op.name, operands, results, op.attributes, [], op.location)]
-    # `arith.bitcast` takes no signed or unsigned integers, and nothing else in MLIR changes signedness.
-    signed = any(value.type.text.startswith(("si", "ui")) for value in operands + results)
-    name = "builtin.unrealized_conversion_cast" if signed else "arith.bitcast"
-    return [Op(name, operands, results, discardable(op), [], op.location)]
+    if not any(value.type.text.startswith(("si", "ui")) for value in operands + results):
+        return [Op("arith.bitcast", operands, results, discardable(op), [], op.location)]
+    # `arith.bitcast` takes no signed or unsigned integers, but a vector of one lane may have them.
+    before, after = (Value(OtherType(f"vector<1x{value.type.text}>", lanes=(1,))) for value in operands + results)
+    return [
+        Op("vector.broadcast", operands, [before], {}, [], op.location),
+        Op("vector.bitcast", [before], [after], discardable(op), [], op.location),
+        Op("vector.extract", [after], results, {"static_position": array([0])}, [], op.location),
+    ]

@@ -35,6 +35,11 @@ class SymbolTable:
         return components(self.calls, lambda name: filter(self.calls.__contains__, self.calls[name]))
 
     @cached_property
+    def has_vector_transfers(self) -> bool:
+        ops = (op for name in self.calls for op in walk(self.symbols[name].blocks))
+        return any(op.has_tensors and op.name.startswith("vector.transfer_") for op in ops)
+
+    @cached_property
     def strided(self) -> set[tuple[str, int]]:
         """The parameters of private functions to which some caller passes a slice, or what may be an update of one."""
         strided: set[tuple[str, int]] = set()

@@ -10,7 +10,7 @@ from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import INDEX, Layout, TensorType
 from ir_bridge.mlir.decode import splat_value
 from ir_bridge.model.behaviour import Access, Alias, Constant, Hold, Insert, Read, Size, Spelled, Write
-from ir_bridge.model.indices import Index, Shape, product, symbols
+from ir_bridge.model.indices import Index, Shape, product, static_shape, symbols
 from ir_bridge.model.places import Box, Reshape
 
 _WINDOW = ("static_offsets", "static_sizes", "static_strides")
@@ -229,8 +229,26 @@ def _pad(d: Describer, op: Op) -> None:
     low, high = ([*map(d.index, mixed(op, *pair))] for pair in (("static_low", lows), ("static_high", highs)))
     shape = tuple(before + size + after for before, size, after in zip(low, source.sizes, high, strict=True))
     border = generate(d, op.body, d.empty(op.result.tensor, shape, source.space))
-    padded = d.insert(source, border, Box.window(low, source.sizes), keeps_copy="nofold" in op.attributes)
+    if any(map(_cut, low + high)):
+        source, low = _cropped(d, source, low, high), [before + _cut(before) for before in low]
+    window = Box.window(low, source.sizes)
+    padded = d.insert(source, border, window, keeps_copy="nofold" in op.attributes)
     d.spell([_carry_attributes(d, padded, ["static_low", "static_high", "nofold"])])
+
+
+def _cut(padding: Index) -> int:
+    """The elements that a negative constant takes away."""
+    return max(-padding, 0) if isinstance(padding, int) else 0
+
+
+def _cropped(d: Describer, source: Value, low: Sequence[Index], high: Sequence[Index]) -> Value:
+    sizes = tuple(
+        size - _cut(before) - _cut(after) for before, size, after in zip(low, source.sizes, high, strict=True)
+    )
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        raise d.refuse("a negative padding takes away more elements than its source has")
+    kind = TensorType(static_shape(sizes), source.tensor.element)
+    return d.hold(d.view(source, Box.window([*map(_cut, low)], sizes), kind, sizes), for_next_op=False)
 
 
 @describes("tensor.concat")

@@ -1,4 +1,4 @@
-"""Vector ops that read or write tensors."""
+"""Vector ops that read or write tensors. MLIR lowers them to LLVM only where the last axis has the stride 1."""
 
 from ir_bridge.describe.describer import MODELS, Describer, describes
 from ir_bridge.describe.tensor import row_major
@@ -26,7 +26,8 @@ def _footprint(d: Describer, op: Op, vector: Value, indices: list[Value]) -> Box
 def _access(d: Describer, op: Op, masked: bool) -> tuple[list[Value], list[Value], Access]:
     operands = [d.get(operand) for operand in op.operands]
     if op.name == "vector.transfer_read":
-        return operands, op.results, Access([Read(0, _footprint(d, op, op.result, segments(op)[1]))])
+        read = Read(0, _footprint(d, op, op.result, segments(op)[1]))
+        return operands, op.results, Access([read], needs_unit_stride=True)
     slot = int(op.name == "vector.transfer_write")
     held = operands[slot] = d.hold(operands[slot])
     if op.name == "vector.gather":  # Its offsets run through the tensor in row-major order.
@@ -40,7 +41,7 @@ def _access(d: Describer, op: Op, masked: bool) -> tuple[list[Value], list[Value
             1, d.like(held), part is not None and part.takes_all(held.shape) and not (mask or masked), part=part
         )
     assert write.result is not None
-    return operands, [write.result], Access([], [write])
+    return operands, [write.result], Access([], [write], needs_unit_stride=True)
 
 
 @describes("vector.transfer_read", "vector.transfer_write", "vector.gather", "vector.scatter")

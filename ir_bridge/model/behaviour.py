@@ -108,6 +108,7 @@ class Access:
     repeats_body: bool = False  # Its region works on tensors, once per element.
     lends: tuple[int, ...] = ()  # Slots whose buffers it hands out, as memrefs or to an op that stays on tensors.
     has_effect: bool = False
+    needs_unit_stride: bool = False  # No view may give the last axis of an operand another stride.
 
 
 @dataclass(slots=True)

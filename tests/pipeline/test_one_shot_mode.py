@@ -214,3 +214,17 @@ def test_a_plain_flag_overrides_the_string_also_with_its_default_value(invoke):
     string = f"--one-shot-bufferize={BOUNDARIES} copy-before-write buffer-alignment=16"
     assert "memref.copy" not in invoke(string, "--strategy=optimal", stdin=UPDATE.encode())[1]
     assert "alignment = 64" in invoke(string, "--alignment=64", stdin=UPDATE.encode())[1]
+
+
+@pytest.mark.parametrize("option", ["copy-before-write", "no-analysis-func-filter=main"])
+def test_without_analysis_a_loop_may_yield_an_allocation(option):
+    source = main(
+        "(%a: !v) -> !v",
+        "%r = scf.for %i = %c0 to %c4 step %c1 iter_args(%t = %a) -> !v {",
+        "  %u = tensor.insert %f1 into %t[%i] : !v",
+        "  scf.yield %u : !v",
+        "}",
+        "return %r : !v",
+    )
+    assert "scf.yield %alloc" in mlir_opt(source, f"--one-shot-bufferize={DENSE} {option}")
+    assert verify(source, ours(source, f"{DENSE} {option}"), runs=1, allow_leaks=True).problems == []
