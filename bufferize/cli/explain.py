@@ -12,6 +12,7 @@ from bufferize.cli.tables import JSON_VERSION, counted, positive
 from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
 from bufferize.research.explanation import Entry, Explanation, explain_bench
+from bufferize.research.summit import Summit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("source", metavar="IN.mlir", help="the tensor program, or - for standard input")
     add("--top", type=positive, metavar="N", help="show only the N largest (default: all)")
     add("--only", choices=("copy", "allocation"), help="show only one kind")
+    add("--peak", action="store_true", help="show the buffers that are live at the summit instead")
     add("--json", action="store_true", help="print JSON")
     add_option_flags(parser)
 
@@ -33,9 +35,17 @@ def run(arguments: argparse.Namespace) -> int:
         figures = asdict(explanation.statistics)
         rows = {"entries": [*map(asdict, entries)], "rewrites": [*map(asdict, explanation.rewrites)]}
         rows["idle_rules"] = [*map(asdict, explanation.idle_rules)]
-        print(json.dumps({"version": JSON_VERSION, **rows, "statistics": figures}))
+        summit = _summit_record(explanation.summit) if explanation.summit else None
+        print(json.dumps({"version": JSON_VERSION, **rows, "summit": summit, "statistics": figures}))
         return 0
     print(_summary(explanation))
+    if arguments.peak:
+        print(
+            "",
+            *(_summit_lines(explanation.summit, arguments.top) if explanation.summit else ["nothing is live"]),
+            sep="\n",
+        )
+        return 0
     for used in explanation.rewrites:
         print(f"\n{used.location}: rewrite of '{used.op}'")
         print(f"  decision: {used.identifier}={used.rule}, by rule {', '.join(used.rules)}\n  why:      {used}")
@@ -58,6 +68,21 @@ def _summary(explanation: Explanation) -> str:
         f"{counted(copies, 'copy', 'copies')} of {figures.copied_bytes:,} bytes in all; "
         f"{buffers} in {counted(figures.allocations, 'allocation')} of {figures.allocated_bytes:,} bytes in all"
     )
+
+
+def _summit_record(summit: Summit) -> dict[str, object]:
+    return asdict(summit) | {"buffers": [asdict(buffer) | {"why": buffer.reason} for buffer in summit.buffers]}
+
+
+def _summit_lines(summit: Summit, top: int | None) -> Iterator[str]:
+    sizes = f"{summit.live_bytes:,} bytes live, of {summit.allocated_bytes:,} allocated"
+    yield f"{summit.site.location}: summit of @{summit.function} at step {summit.step}, in '{summit.site.op}': {sizes}"
+    for buffer in summit.buffers[:top]:
+        yield f"  {buffer.bytes:,} bytes for {buffer.site}: {buffer.reason}"
+    if hidden := len(summit.buffers) - len(summit.buffers[:top]):
+        yield f"  {hidden:,} more not shown"
+    if summit.peak_step != summit.step:
+        yield f"the peak of {summit.peak_bytes:,} bytes allocated is at step {summit.peak_step}, where some are idle"
 
 
 def _lines(entry: Entry) -> Iterator[str]:

@@ -11,61 +11,93 @@ from plotly.offline import get_plotlyjs
 
 from bufferize.inspection.egraph import graph_of
 from bufferize.options import Options
+from bufferize.pipeline.planned import entry_points
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import emit, load
 from bufferize.report.buffers import chart
 from bufferize.report.listings import input_listing, linkable, output_listing
 from bufferize.research.bench import Bench
+from bufferize.research.commands import Invocation
 from bufferize.research.explanation import explain_bench
-from bufferize.research.exploration import explore_bench
+from bufferize.research.exploration import Candidate, check_request, explore_bench
 
-MOST_DIFFERENCES = 30  # That are shown for a plan of the front.
-
-
-def report(source: str | bytes, options: Options | None = None, *, name: str = "<input>") -> str:
-    """The HTML page for MLIR text or bytecode."""
-    return page(source, options or Options(), name, Stages())
+MOST_CHANGES = 200  # That are shown for a plan of the front.
+SCRIPTS = ("common", "listings", "buffers", "front", "entries", "egraph", "main")
 
 
-def page(source: str | bytes, options: Options, name: str, stages: Stages) -> str:
-    data = _gather(source, options, name, stages)
-    folder = files("bufferize.report")
-    html, style, script = ((folder / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js"))
+def report(
+    source: str | bytes, options: Options | None = None, *, runs: int | None = None, name: str = "<input>"
+) -> str:
+    """The HTML page for MLIR text or bytecode. `runs` is as for the front of `explore`."""
+    return page(source, options or Options(), name, Stages(), runs=runs)
+
+
+def page(
+    source: str | bytes,
+    options: Options,
+    name: str,
+    stages: Stages,
+    invocation: Invocation | None = None,
+    runs: int | None = None,
+) -> str:
+    """Without an `invocation`, the page's commands lack the flags for `options`, and it says so."""
+    check_request(None, True, runs)
+    data = _gather(source, options, name, stages, invocation or Invocation(name), runs)
+    data["lacks_flags"] = invocation is None and options != Options()
+    script = "\n".join(_part(f"{one}.js") for one in SCRIPTS)
     # Without a "<", no text of the input can end the element that holds the data.
     text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return Template(html).substitute(title=escape(name), style=style, data=text, plotly=get_plotlyjs(), script=script)
+    parts = {"style": _part("css"), "data": text, "plotly": get_plotlyjs(), "script": script}
+    return Template(_part("html")).substitute(parts, title=escape(name))
 
 
-def _gather(source: str | bytes, options: Options, name: str, stages: Stages) -> dict[str, Any]:
+def _part(ending: str) -> str:
+    return (files("bufferize.report") / f"page.{ending}").read_text(encoding="utf-8")
+
+
+def _gather(
+    source: str | bytes, options: Options, name: str, stages: Stages, invocation: Invocation, runs: int | None
+) -> dict[str, Any]:
     text, is_reprinted = linkable(source, name)
     name += " (reprinted)" * is_reprinted
-    bench = Bench.plan(load(text, name, stages), options, stages)
-    shown = input_listing(text, bench.module)
+    module = load(text, name, stages)
+    shown = input_listing(text, module)
+    bench = Bench.plan(module, options, stages)
     output = output_listing(load(emit(bench.module, bench.planner), name, stages), shown)
+    entries = entry_points(bench.planned)
+    order = sorted(bench.planned, key=lambda source: (source not in entries, -bench.planned[source].best.usage.peak))
+    charts = [asdict(chart(bench.planned[source])) for source in order]
+    front = None if options.is_replay else _front(bench, invocation, runs)
     explanation = explain_bench(bench)
     return {
         "reprinted": is_reprinted,
         "statistics": asdict(replace(bench.statistics, seconds={})),  # The same input gives the same page.
         "input": asdict(shown),
         "output": asdict(output),
-        "charts": [asdict(chart(one)) for one in bench.planned.values()],
+        "charts": charts,
         "classes": {name: asdict(eclass) for name, eclass in graph_of(bench.planned.values()).classes.items()},
         "entries": [asdict(entry) for entry in explanation.entries],
         "rewrites": [asdict(used) | {"saving": str(used)} for used in explanation.rewrites],
-        "front": None if options.is_replay else _front(bench),
+        "front": front,
     }
 
 
-def _front(bench: Bench) -> dict[str, Any]:
-    front = explore_bench(bench, pareto=True)
-    plans = [
-        {
+def _front(bench: Bench, invocation: Invocation, runs: int | None) -> dict[str, Any]:
+    def point(plan: Candidate) -> dict[str, Any]:
+        return {
             "peak": plan.statistics.peak_bytes,
             "copied": plan.statistics.copied_bytes,
-            "cost": plan.statistics.cost,
-            "differences": [asdict(difference) for difference in plan.differences[:MOST_DIFFERENCES]],
-            "more": len(plan.differences[MOST_DIFFERENCES:]),
+            "command": invocation.command(plan.flags),
+            "is_shown": not plan.flags,
+            "changes": [asdict(change) for change in plan.changes[:MOST_CHANGES]],
+            "more": len(plan.changes[MOST_CHANGES:]),
         }
-        for plan in front.plans
-    ]
-    return {"proved": front.proved, "plans": plans}
+
+    front = explore_bench(bench, pareto=True, runs=runs)
+    assert front.given is not None
+    return {
+        "proved": front.proved,
+        "runs": front.runs,
+        "plans": [*map(point, front.plans)],
+        "given": point(front.given),
+    }

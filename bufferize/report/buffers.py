@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from bufferize.cost.price import allocations, profile_of
+from bufferize.cost.price import allocations
 from bufferize.layout.packing import Item, pack
 from bufferize.pipeline.planned import Planned
+from bufferize.research.sites import Site
+from bufferize.research.summit import Summit, makers, profile, summit
 from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import Arena
 
@@ -19,15 +21,18 @@ class Rectangle:
     end: int  # Inclusive.
     offset: int
     size: int
-    op: str  # The first that uses the buffer, and its line.
-    line: int
+    site: Site  # The op that it is made for, and that decision, as in the entries of `explain`.
+    identifier: str
 
 
 @dataclass(frozen=True)
 class Chart:
     function: str
     rectangles: list[Rectangle]
-    allocated: list[int]  # Bytes at each step.
+    live: list[int]  # Bytes at each step.
+    allocated: list[int]
+    arenas: list[int]
+    summit: Summit | None
 
 
 def chart(one: Planned) -> Chart:
@@ -36,12 +41,11 @@ def chart(one: Planned) -> Chart:
     made = allocations(lifetimes, suballocations)
     stacked = pack([Item(a.start, a.end, a.size) for a in made], False) if made else []
     bases: dict[Root | Arena, int] = {a.host: offset for a, offset in zip(made, stacked, strict=True)}
-    rectangles, floor = [], 0
+    rectangles, floor, sites, sizes = [], 0, makers(one), profile(one)
     for root, span in lifetimes.own.items():
         host = one.plan.host(root)
         if host not in bases and isinstance(host, Root):
             bases[host] = floor = floor - lifetimes.spans[host].size
-        op = span.first[0]
         rectangles.append(
             Rectangle(
                 _kind(root, host, span.is_returned),
@@ -49,11 +53,11 @@ def chart(one: Planned) -> Chart:
                 span.end,
                 bases[host] + (suballocations[root].offset if root in suballocations else 0),
                 span.size,
-                (op.source or op).name,
-                function.locate(op).line,
+                *sites[root],
             )
         )
-    return Chart(function.name, rectangles, profile_of(lifetimes, made))
+    rectangles.sort(key=lambda rectangle: (rectangle.start, rectangle.offset))
+    return Chart(function.name, rectangles, sizes.live, sizes.allocated, sizes.arenas, summit(one))
 
 
 def _kind(root: Root, host: Root | Arena, is_returned: bool) -> Storage:

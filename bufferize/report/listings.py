@@ -11,6 +11,8 @@ from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module
 
 LONGEST_LINE = 1000  # Characters. A constant's elements can take megabytes.
+_BRACES = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|//.*|([{}])')
+_RESULTS = re.compile(r"%[\w$.%:,\s-]*=")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ def linkable(source: str | bytes, name: str) -> tuple[str, bool]:
 def input_listing(text: str, module: Module) -> Listing:
     anchors: dict[int, int] = {}
     for op in walk(module.op.blocks):
-        anchors.setdefault(module.locate(op).line, module.locate(_placed(op)).line)
+        if line := _line(module, op):
+            anchors.setdefault(line, _line(module, _placed(op)))
     return _listing(text, anchors)
 
 
@@ -39,9 +42,19 @@ def output_listing(output: Module, source: Listing) -> Listing:
     text = to_text(output.op.original)
     printed = load(text, output.name, Stages())
     anchors: dict[int, int] = {}
+    origins: dict[Op | None, int] = {output.op: 0}
     for op, twin in zip(walk(output.op.blocks), walk(printed.op.blocks), strict=True):
-        anchors.setdefault(printed.locate(twin).line, source.anchors[output.locate(op).line - 1])
+        own = _line(output, op)
+        origins[op] = source.anchors[own - 1] if own else origins[op.block.owner if op.block else None]
+        if line := _line(printed, twin):
+            anchors.setdefault(line, origins[op])
     return _listing(text, anchors)
+
+
+def _line(module: Module, op: Op) -> int:
+    """0 for an op that no text spells, such as one in the body of a `linalg.matmul`."""
+    line = module.locate(op).line
+    return 0 if line == 1 and str(op.location) == "loc(unknown)" else line
 
 
 def _placed(op: Op) -> Op:
@@ -52,9 +65,23 @@ def _placed(op: Op) -> Op:
 
 
 def _listing(text: str, anchors: dict[int, int]) -> Listing:
-    listing, anchor = Listing([], []), 0
+    """A line on which no op starts continues the op before it, or that whose region it ends or divides."""
+    listing, anchor, owners = Listing([], []), 0, list[int]()
     for number, line in enumerate(text.replace("\r\n", "\n").removesuffix("\n").split("\n"), 1):
-        anchor = anchors.get(number, anchor)
+        code = line.strip()
+        if number in anchors:
+            anchor = anchors[number]
+        elif _RESULTS.fullmatch(code) and number + 1 in anchors:
+            anchor = anchors[number + 1]
+        elif code.startswith(("}", "^")) and owners:
+            anchor = owners[-1]
+        elif code.startswith(("#", "!", "{-#", "module")) and not owners:
+            anchor = 0
         listing.lines.append(line if len(line) <= LONGEST_LINE else line[:LONGEST_LINE] + " …")
-        listing.anchors.append(anchor if line.strip() and not line.lstrip().startswith("//") else 0)
+        listing.anchors.append(anchor if code and not code.startswith("//") else 0)
+        for brace in filter(None, _BRACES.findall(line)):
+            if brace == "{":
+                owners.append(anchor)
+            elif owners:
+                anchor = owners.pop()
     return listing

@@ -1,16 +1,20 @@
 """Ask what else was possible, and why a copy is there. docs/research.md is the manual."""
 
 from bufferize.cost.files import load_weights
+from bufferize.research.changes import Change
 from bufferize.research.comparison import Comparison, Contender, Counts, compare
-from bufferize.research.explanation import Alternative, Conflict, Entry, Explanation, Site, explain
+from bufferize.research.explanation import Alternative, Conflict, Entry, Explanation, explain
 from bufferize.research.exploration import Candidate, Difference, Exploration, explore
 from bufferize.research.rewrites import IdleRule, UsedRewrite
 from bufferize.research.saving import save_plan
+from bufferize.research.sites import Site
 from bufferize.research.suggestions import Suggestion
+from bufferize.research.summit import LiveBuffer, Summit
 
 __all__ = [
     "Alternative",
     "Candidate",
+    "Change",
     "Comparison",
     "Conflict",
     "Contender",
@@ -20,8 +24,10 @@ __all__ = [
     "Explanation",
     "Exploration",
     "IdleRule",
+    "LiveBuffer",
     "Site",
     "Suggestion",
+    "Summit",
     "UsedRewrite",
     "compare",
     "explain",

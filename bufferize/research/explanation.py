@@ -14,21 +14,12 @@ from bufferize.research.bench import Bench
 from bufferize.research.expenses import Expense, expenses
 from bufferize.research.obstacles import Obstacle, find_obstacles, inherent_reason
 from bufferize.research.rewrites import IdleRule, UsedRewrite, idle_rules, used_rewrites
+from bufferize.research.sites import Site, site_of
 from bufferize.research.suggestions import Suggestion, suggest
+from bufferize.research.summit import Summit, highest_summit
 from bufferize.steering.selections import PlanEntry
-from ir_bridge.ir.errors import SourceLocation
 from ir_bridge.ir.ops import Op
-from ir_bridge.model.function import Function
 from ir_bridge.model.places import leaves
-
-
-@dataclass(frozen=True)
-class Site:
-    op: str  # Its name in the input.
-    location: SourceLocation
-
-    def __str__(self) -> str:
-        return f"'{self.op}' at {self.location}"
 
 
 @dataclass(frozen=True)
@@ -59,6 +50,8 @@ class Alternative:
             return f"'{self.option}' was not tried; it would change the cost by about {self.extra_cost:+,}"
         if self.extra_cost < 0:
             return f"'{self.option}' would cost {-self.extra_cost:,} less, but the search did not find it"
+        if not self.extra_cost:
+            return f"'{self.option}' is valid, and would cost the same"
         return f"'{self.option}' is valid, but would cost {self.extra_cost:,} more"
 
 
@@ -90,6 +83,7 @@ class Explanation:
     statistics: Statistics
     rewrites: tuple[UsedRewrite, ...] = ()
     idle_rules: tuple[IdleRule, ...] = ()
+    summit: Summit | None = None  # None if nothing is allocated.
 
     def to_records(self) -> list[dict[str, object]]:
         names = ("kind", "bytes", "times", "identifier", "option", "reason")
@@ -108,11 +102,11 @@ def explain(source: Any, options: Options | None = None, *, name: str = "<input>
 
 
 def explain_bench(bench: Bench) -> Explanation:
-    found = expenses(bench)
+    found, summit = expenses(bench), highest_summit(bench)
     obstacles, suggestions = find_obstacles(found, bench.options, bench.planner.stages.tick), suggest(bench, found)
     entries = [replace(_entry(bench, one, obstacles[one]), suggestion=suggestions.get(one)) for one in found]
     rules = tuple(used_rewrites(bench)), tuple(idle_rules(bench))
-    return Explanation(tuple(entries), bench.output, bench.planner.entries, bench.statistics, *rules)
+    return Explanation(tuple(entries), bench.output, bench.planner.entries, bench.statistics, *rules, summit)
 
 
 def _entry(bench: Bench, expense: Expense, obstacles: list[Obstacle]) -> Entry:
@@ -126,7 +120,7 @@ def _entry(bench: Bench, expense: Expense, obstacles: list[Obstacle]) -> Entry:
         expense.kind,
         expense.bytes,
         expense.times,
-        _site(function, option.op),
+        site_of(function, option.op),
         expense.identifier,
         option.name,
         option.rules,
@@ -147,7 +141,7 @@ def _callee_write(bench: Bench, one: Planned, hold: Op) -> Site | None:
         writes = ((op, v) for op in plan.ops() if op in plan.running for v in plan.written(op))
         inside = [(op, v) for op, v in writes if any(leaf.root is root for leaf in leaves(plan.places[v]))]
         call, value = min(inside, key=lambda write: write[0].name == "func.call", default=(None, None))
-    return _site(one.plan.function, call) if seen and call else None
+    return site_of(one.plan.function, call) if seen and call else None
 
 
 def _alternatives(expense: Expense, obstacles: list[Obstacle]) -> Iterator[Alternative]:
@@ -156,15 +150,11 @@ def _alternatives(expense: Expense, obstacles: list[Obstacle]) -> Iterator[Alter
     for obstacle in obstacles:
         option, clash, conflict, message = obstacle.option, obstacle.clash, None, ""
         if clash and clash.op and clash.read:
-            definition = _site(function, clash.definition) if clash.definition else None
-            conflict = Conflict(definition, _site(function, clash.op), _site(function, clash.read))
+            definition = site_of(function, clash.definition) if clash.definition else None
+            conflict = Conflict(definition, site_of(function, clash.op), site_of(function, clash.read))
             tensor = f"the tensor from {definition}" if definition else "a tensor"
             message = f"{conflict.write} would overwrite {tensor}, which {conflict.read} still reads"
         elif clash:
-            message = f"for {_site(function, clash.op)}, {clash.message}" if clash.op else clash.message
+            message = f"for {site_of(function, clash.op)}, {clash.message}" if clash.op else clash.message
         pin = f"{problem.identifier(option.decision)}={option.name}"
         yield Alternative(option.name, pin, option.rules, message, conflict, obstacle.extra_cost, obstacle.tested)
-
-
-def _site(function: Function, op: Op) -> Site:
-    return Site((op.source or op).name, function.locate(op))

@@ -9,14 +9,15 @@ from typing import Any
 from bufferize.extract.problem import Problem
 from bufferize.options import Options, UsageError
 from bufferize.pipeline.display import html_listing, html_table
-from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load
 from bufferize.pipeline.search import is_alone
 from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
+from bufferize.research.changes import Change, changes, traits
+from bufferize.research.commands import flags_for
+from bufferize.research.front import Point, front
 from bufferize.research.ranking import Ranking
-from bufferize.research.tradeoffs import descend, every_plan
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.ops import Op
 
@@ -40,6 +41,10 @@ class Candidate:
     plan: Mapping[str, PlanEntry]
     statistics: Statistics
     differences: tuple[Difference, ...]  # From the cheapest plan of the list.
+    changes: tuple[Change, ...] = ()  # In terms of the input, from the plan that the given options choose.
+    # Only on a front:
+    options: Options | None = None  # Those under which `bufferize` gives this plan.
+    flags: tuple[str, ...] = ()  # What they add to the given ones.
 
     def __repr__(self) -> str:
         return f"<Candidate: {self.statistics}>"
@@ -52,11 +57,15 @@ class Candidate:
 class Exploration:
     plans: tuple[Candidate, ...]  # By cost; on a front, by peak.
     proved: bool  # The rules allow no plan that belongs in the list and is missing from it.
+    # Only on a front:
+    given: Candidate | None = None  # The plan of the given options. It is one of `plans`, unless one of them beats it.
+    runs: int = 0  # Beyond that one.
 
     def to_records(self) -> list[dict[str, object]]:
         """One for each plan, as `pandas.DataFrame` takes them."""
         return [
             {"plan": number, **one.statistics.headline(), "differences": ", ".join(map(str, one.differences))}
+            | ({"flags": " ".join(one.flags)} if self.given else {})
             for number, one in enumerate(self.plans, 1)
         ]
 
@@ -69,30 +78,59 @@ class Exploration:
 
 
 def explore(
-    source: Any, options: Options | None = None, *, top: int | None = None, pareto: bool = False, name: str = "<input>"
+    source: Any,
+    options: Options | None = None,
+    *,
+    top: int | None = None,
+    pareto: bool = False,
+    runs: int | None = None,
+    name: str = "<input>",
 ) -> Exploration:
-    """The `top` cheapest plans (5) that differ in a figure or a buffer, or the front of peak against copies."""
+    """The `top` cheapest plans (5) that differ in a figure or a buffer, or the front that so many `runs` find."""
+    check_request(top, pareto, runs)
+    return explore_bench(Bench.plan(load(source, name, Stages()), options or Options()), top, pareto, runs)
+
+
+def check_request(top: int | None, pareto: bool, runs: int | None) -> None:
     if pareto and top is not None:
         raise UsageError("ask for the cheapest plans or for the front, not both")
     if top is not None and top < 1:
         raise UsageError(f"the number of plans must be at least 1, not {top}")
-    return explore_bench(Bench.plan(load(source, name, Stages()), options or Options()), top, pareto)
+    if runs is not None and not pareto:
+        raise UsageError("--runs needs --pareto")
+    if runs is not None and runs < 0:
+        raise UsageError("the number of runs cannot be negative")
 
 
-def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False) -> Exploration:
+def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False, runs: int | None = None) -> Exploration:
     if bench.options.is_replay:
         raise UsageError("a replay leaves nothing to explore")
-    benches, proved = _front(bench) if pareto else _cheapest(bench, top or DEFAULT_TOP)
-    best = min(benches, key=lambda one: one.statistics.cost).planner.entries
+    if pareto:
+        return _front(bench, runs)
+    benches, proved = _cheapest(bench, top or DEFAULT_TOP)
+    best, given = benches[0].planner.entries, traits(bench)
     plans = [one.planner.entries for one in benches]
     candidates = (
-        Candidate(one.output, plan, one.statistics, _differences(best, plan))
+        Candidate(one.output, plan, one.statistics, _differences(best, plan), changes(given, traits(one)))
         for one, plan in zip(benches, plans, strict=True)
     )
     # A callee's plan changes the options of its callers, and functions are searched one at a time.
     has_calls = not all(is_alone(one.problem) for one in bench.planned.values())
     has_rewrites = any(one.considered for one in bench.planned.values())  # Only the chosen program is searched.
     return Exploration(tuple(candidates), proved and not (has_calls or has_rewrites))
+
+
+def _front(bench: Bench, runs: int | None) -> Exploration:
+    found = front(bench, runs)
+    best = min(found.points, key=lambda point: point.statistics.cost).plan
+
+    def candidate(point: Point) -> Candidate:
+        differing = _differences(best, point.plan), changes(found.given.traits, point.traits)
+        return Candidate(
+            point.output, point.plan, point.statistics, *differing, point.options, flags_for(point.overrides)
+        )
+
+    return Exploration(tuple(map(candidate, found.points)), found.proved, candidate(found.given), found.runs)
 
 
 def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:
@@ -130,36 +168,6 @@ def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:
         return _by_cost(found.values()), False
     proved = all(ranking.proved for ranking in rankings.values()) and (bool(rankings) or start.statistics.proved)
     return _by_cost(found.values()), proved
-
-
-def _front(start: Bench) -> tuple[list[Bench], bool]:
-    front, sources = [start], _variable(start)
-    proved = len(sources) <= 1
-    for source in sources:
-        varied: list[Bench | None] = []
-        for one, parents in _by_plan(front, source).items():
-            everything = every_plan(one.problem, start.options.budget)
-            proved &= everything is not None
-            # The solver also tries orders that resolve no conflict.
-            solutions = (everything or []) + descend(one, start.options, start.planner.stages.tick)
-            varied += [parent.vary(source, solution) for parent in parents for solution in solutions]
-        front = _undominated([*front, *filter(None, varied)])
-    return front, proved
-
-
-def _by_plan(benches: list[Bench], source: Op) -> dict[Planned, list[Bench]]:
-    groups: dict[Planned, list[Bench]] = {}
-    for bench in benches:
-        groups.setdefault(bench.planned[source], []).append(bench)
-    return groups
-
-
-def _undominated(benches: list[Bench]) -> list[Bench]:
-    front: list[Bench] = []
-    for bench in sorted(benches, key=lambda b: (b.statistics.peak_bytes, b.statistics.copied_bytes, b.statistics.cost)):
-        if not front or bench.statistics.copied_bytes < front[-1].statistics.copied_bytes:
-            front.append(bench)
-    return front
 
 
 def _variable(bench: Bench) -> list[Op]:

@@ -1,4 +1,8 @@
+import shutil
+
 import pytest
+from pages import errors_of, open_page
+from selenium import webdriver
 
 from bufferize.cli import main
 
@@ -28,3 +32,24 @@ def command(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    driver = shutil.which("chromedriver")
+    assert driver, "these tests need Chromium and its driver: see .ci/run"
+    options = webdriver.ChromeOptions()
+    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1280,1700"):
+        options.add_argument(flag)
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def opened(html):
+        (path := tmp_path / "report.html").write_text(html, encoding="utf-8")
+        return open_page(browser, path)
+
+    yield opened
+    assert errors_of(browser) == []

@@ -1,15 +1,10 @@
 """The page, in Chromium."""
 
 import itertools
-import json
-import re
-import shutil
 from pathlib import Path
 
-import pytest
-from selenium import webdriver
+from pages import data_of, find, text
 from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from bufferize import Options, bufferize
@@ -17,43 +12,6 @@ from bufferize.report import report
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKUP = "</script><img src=x onerror=alert(1)><!-- $title &amp;"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    driver = shutil.which("chromedriver")
-    assert driver, "these tests need Chromium and its driver: see .ci/run"
-    options = webdriver.ChromeOptions()
-    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1500,1300"):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
-        yield chromium
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    def open_page(html):
-        (path := tmp_path / "report.html").write_text(html, encoding="utf-8")
-        browser.get(path.as_uri())
-        WebDriverWait(browser, 60).until(lambda _: find(browser, "#buffers .main-svg, #buffers .empty"))
-        return browser
-
-    yield open_page
-    # A script's error would be here, and so would any request, which the page's policy refuses.
-    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
-
-
-def find(page, selector):
-    return page.find_elements(By.CSS_SELECTOR, selector)
-
-
-def text(page, selector):
-    script = "return [...document.querySelectorAll(arguments[0])].map((found) => found.textContent).join('\\n')"
-    return page.execute_script(script, selector)
-
-
-def data_of(html):
-    return json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', html)[1])
 
 
 def test_the_views_follow_one_selection(show, program):
@@ -69,7 +27,7 @@ def test_the_views_follow_one_selection(show, program):
     assert text(page, "#input .picked").lstrip().startswith("%square")
     assert "overwrite" in text(page, "#egraph .centre .chosen")
 
-    find(page, "#egraph .eclass:not(.centre)")[0].click()
+    find(page, "#egraph .link")[0].click()
     assert "arith.addf" in text(page, "#input .picked")
 
     Select(find(page, "#filter")[0]).select_by_value("copy")
@@ -89,9 +47,9 @@ def test_the_charts_answer_clicks(show, program):
     find(page, "#input .row")[4].click()
     assert "return" in text(page, "#input .picked")
     WebDriverWait(page, 30).until(lambda _: click("#buffers .point") or "tensor.insert" in text(page, "#input .picked"))
-    assert (
-        WebDriverWait(page, 30).until(lambda _: click("#front .point") or text(page, "#differences")).startswith("Cost")
-    )
+    page.execute_script("document.getElementById('differences').replaceChildren()")
+    differences = WebDriverWait(page, 30).until(lambda _: click("#front .point") or text(page, "#differences"))
+    assert differences.startswith("bufferize '<input>'")
 
 
 def test_text_of_the_input_stays_text(show, program):
@@ -104,7 +62,7 @@ def test_text_of_the_input_stays_text(show, program):
 def test_a_long_program_shows_only_the_rows_in_view(show):
     body = "".join(f"%v{n + 1} = arith.addf %v{n}, %v0 : tensor<8xf32>\n" for n in range(150))
     source = f"func.func @main(%v0: tensor<8xf32>) -> tensor<8xf32> {{\n{body}return %v150 : tensor<8xf32>\n}}"
-    page = show(report(source, Options(strategy="greedy", budget=0)))
+    page = show(report(source, Options(strategy="greedy", budget=0), runs=0))
     find(page, "#find")[0].send_keys("%v140 =", Keys.ENTER)
     assert text(page, "#input .picked").startswith("%v140 =") and "linalg.generic" in text(page, "#output .picked")
     assert len(find(page, ".row")) < 200
@@ -116,7 +74,7 @@ def test_a_program_without_tensors_has_a_page(show):
 
 def test_buffers_that_are_live_together_do_not_overlap():
     source, options = (EXAMPLES / "training_step.mlir").read_text(), Options(strategy="greedy", budget=0, donate=[0])
-    (chart,) = data_of(report(source, options))["charts"]
+    (chart,) = data_of(report(source, options, runs=0))["charts"]
     assert max(chart["allocated"]) == bufferize(source, options).statistics.peak_bytes
     assert len(chart["rectangles"]) > 5
     for a, b in itertools.combinations(chart["rectangles"], 2):
@@ -157,3 +115,70 @@ def test_the_page_shows_each_rewrite_and_what_it_saves(show):
     find(page, "#rewrites button")[0].click()
     assert "tensor.extract_slice" in text(page, "#input .picked")
     assert not find(show(report(source, Options(rewrite="none"))), "#rewritten")[0].is_displayed()
+
+
+LINKS = """\
+#map = affine_map<(i, j) -> (i, j)>
+func.func @main(%a: tensor<4x4xf32>, %n: index) -> tensor<4x4xf32> {
+  %zero = arith.constant 0.0 : f32
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %e = tensor.empty() : tensor<4x4xf32>
+  %z = linalg.fill ins(%zero : f32) outs(%e : tensor<4x4xf32>) -> tensor<4x4xf32>
+  %m = linalg.matmul ins(%a, %a : tensor<4x4xf32>, tensor<4x4xf32>) outs(%z : tensor<4x4xf32>) -> tensor<4x4xf32>
+  %x =
+    linalg.exp ins(%m : tensor<4x4xf32>) outs(%e : tensor<4x4xf32>) -> tensor<4x4xf32>
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %x) -> tensor<4x4xf32> {  // {
+    %u = tensor.insert %zero into %t[%i, %i] {note = "}"} : tensor<4x4xf32>
+    scf.yield %u : tensor<4x4xf32>
+  }
+  return %r : tensor<4x4xf32>
+}
+"""
+
+
+def test_each_line_belongs_to_the_op_that_spells_it():
+    data = data_of(report(LINKS, runs=0))
+    assert data["input"]["anchors"] == [0, 2, 3, 4, 5, 6, 7, 8, 10, 10, 11, 12, 13, 11, 15, 2]
+    output = [(line.strip(), anchor) for line, anchor in zip(*data["output"].values(), strict=True)]
+    assert [anchor for line, anchor in output if line == "}"][-3:] == [11, 2, 0]
+
+
+def test_the_body_of_a_named_op_belongs_to_that_op():
+    # The matmul reads through the transpose and the reshape, as a `linalg.generic` whose body no line spells.
+    source = """func.func @main(%a: tensor<2x8x4xf32>, %w: tensor<8x8xf32>, %x: f32) -> tensor<8x8xf32> {
+      %e = tensor.empty() : tensor<8x8xf32>
+      %f = linalg.fill ins(%x : f32) outs(%e : tensor<8x8xf32>) -> tensor<8x8xf32>
+      %g = tensor.empty() : tensor<8x2x4xf32>
+      %t = linalg.transpose ins(%a : tensor<2x8x4xf32>) outs(%g : tensor<8x2x4xf32>) permutation = [1, 0, 2]
+      %c = tensor.collapse_shape %t [[0], [1, 2]] : tensor<8x2x4xf32> into tensor<8x8xf32>
+      %m = linalg.matmul ins(%c, %w : tensor<8x8xf32>, tensor<8x8xf32>) outs(%f : tensor<8x8xf32>) -> tensor<8x8xf32>
+      return %m : tensor<8x8xf32>
+    }"""
+    output = data_of(report(source, runs=0))["output"]
+    first = next(number for number, line in enumerate(output["lines"]) if "linalg.generic" in line)
+    assert "arith.mulf" in output["lines"][first + 2] and output["anchors"][first : first + 6] == [7] * 6
+
+
+def test_the_chart_follows_the_selection_into_a_callee(show):
+    page = show(
+        report(
+            """func.func private @first(%a: tensor<64xf32>) -> f32 {
+      %c0 = arith.constant 0 : index
+      %all = arith.negf %a : tensor<64xf32>
+      %x = tensor.extract %all[%c0] : tensor<64xf32>
+      return %x : f32
+    }
+    func.func @main(%a: tensor<64xf32>) -> f32 {
+      %x = call @first(%a) : (tensor<64xf32>) -> f32
+      return %x : f32
+    }""",
+            Options(rewrite="none"),
+            runs=0,
+        )
+    )
+    chosen = Select(find(page, "#function")[0])
+    assert chosen.first_selected_option.text == "@main" and "the callee has allocated it" in text(page, "#summit")
+    find(page, "#find")[0].send_keys("negf", Keys.ENTER)
+    assert chosen.first_selected_option.text == "@first" and "arith.negf, line 3" in text(page, "#summit .picked")
+    assert "with the options that this page was made with" in text(page, "#differences")

@@ -1,0 +1,126 @@
+// One function's buffers over time, and those at its summit.
+
+const STORAGE = {
+  arena: ["in an arena", "#7fb2e0"],
+  own: ["own allocation", "#f2b661"],
+  returned: ["returned", "#7cc79b"],
+  guest: ["in another buffer", "#eba3a0"],
+  argument: ["in a dead argument", "#c3a6de"],
+};
+const currentChart = () => data.charts[byId("function").value];
+let pickedBuffer;
+
+function described({ site, size, kind, start, end }) {
+  return `${named(site)}: ${count(size)} bytes, ${STORAGE[kind][0]}, steps ${start} to ${end}`;
+}
+
+function pickBuffer(rectangle) {
+  pickedBuffer = rectangle;
+  pick(anchorOf(rectangle.site.location), "buffers");
+}
+
+function bufferTraces(chart) {
+  const bars = Object.entries(STORAGE).map(([kind, [name, color]]) => {
+    const own = chart.rectangles.filter((rectangle) => rectangle.kind === kind);
+    return {
+      type: "bar",
+      orientation: "h",
+      name,
+      base: own.map((one) => one.start),
+      x: own.map((one) => one.end + 1 - one.start),
+      y: own.map((one) => one.offset + one.size / 2),
+      width: own.map((one) => one.size),
+      hovertext: own.map((one) => plain(described(one))),
+      hoverinfo: "text",
+      marker: { color, line: { color: "#56708a", width: chart.rectangles.length > 500 ? 0 : 0.4 } },
+    };
+  });
+  const curve = (name, y, line) => ({ name, y, mode: "lines", line: { shape: "hv", width: 1, ...line }, hoverinfo: "skip" });
+  const arenas = chart.arenas.some(Boolean) ? [curve("arena", chart.arenas, { color: "#1f5f9f", dash: "dash" })] : [];
+  return [...bars, curve("live", chart.live, { color: RED }), curve("allocated", chart.allocated, { color: "#222" }), ...arenas];
+}
+
+function summitArrows({ summit, live }) {
+  const arrow = (step, y, text, color) => {
+    const ax = step < live.length / 2 ? 70 : -70;
+    return { x: step + 0.5, y, text, ax, ay: -18, font: { color }, arrowcolor: color, arrowwidth: 1.5, bgcolor: "white" };
+  };
+  if (!summit) return [];
+  const peak = `peak ${bytes(summit.peak_bytes)}`;
+  const top = (text) => arrow(summit.step, summit.live_bytes, text, RED);
+  if (summit.live_bytes === summit.peak_bytes) return [top(peak)];
+  const summitArrow = top(`summit: ${bytes(summit.live_bytes)} live`);
+  if (Math.abs(summit.peak_step - summit.step) < live.length / 3) return [top(`${summitArrow.text}, ${peak} allocated`)];
+  return [summitArrow, arrow(summit.peak_step, summit.peak_bytes, `${peak} allocated`, "#59636e")];
+}
+
+function showBuffers() {
+  const chart = currentChart();
+  Plotly.purge("buffers");
+  showSummit(chart);
+  if (!chart?.summit && !chart?.rectangles.length) {
+    return byId("buffers").replaceChildren(element("p", "empty", "Nothing is allocated here."));
+  }
+  byId("buffers").replaceChildren();
+  const low = chart.rectangles.reduce((least, one) => Math.min(least, one.offset), 0);
+  const high = chart.rectangles.reduce((most, one) => Math.max(most, one.offset + one.size), chart.summit?.peak_bytes ?? 1);
+  plot("buffers", `The buffers of @${chart.function} over time`, bufferTraces(chart), {
+    barmode: "overlay",
+    xaxis: { title: { text: "step of the plan" }, range: [0, chart.live.length - 1] },
+    yaxis: { title: { text: "offset" }, tickformat: "~s", ticksuffix: "B", range: [low, high + (high - low) * 0.17] },
+    annotations: summitArrows(chart),
+  }, ({ curveNumber, pointIndex }) => {
+    pickBuffer(chart.rectangles.filter(({ kind }) => kind === Object.keys(STORAGE)[curveNumber])[pointIndex]);
+  });
+}
+
+function showSummit(chart) {
+  const summit = chart?.summit;
+  if (!summit) return byId("summit").replaceChildren(element("p", "empty", "No buffer counts towards the peak."));
+  const arena = chart.arenas[summit.step];
+  const sizes = `${count(summit.live_bytes)} bytes live, of ${count(summit.allocated_bytes)} allocated`;
+  const elsewhere = ` The peak of ${count(summit.peak_bytes)} is at step ${summit.peak_step}, where only ${count(chart.live[summit.peak_step])} are live.`;
+  const rows = summit.buffers.map((buffer) => {
+    const [before, after] = buffer.why.split("{}");
+    const why = element("div", "why", before, ...(buffer.user ? [link(buffer.user, "summit"), after] : []));
+    const row = element("tr", "", element("td", "figure", count(buffer.bytes)), element("td", "", link(buffer.site, "summit"), why));
+    row.dataset.anchor = anchorOf(buffer.site.location);
+    return row;
+  });
+  byId("summit").replaceChildren(
+    element("p", "", `Step ${summit.step}, in `, link(summit.site, "summit"), ": ", element("b", "", sizes), arena ? `, with ${count(arena)} in arenas.` : ".",
+      summit.peak_step === summit.step ? "" : elsewhere),
+    table(["bytes", "made for, and why it is still live"], rows),
+  );
+}
+
+function table(headings, rows) {
+  const head = element("tr", "", ...headings.map((text) => element("th", "", text)));
+  return element("table", "", element("thead", "", head), element("tbody", "", ...rows));
+}
+
+function markBuffers(origin) {
+  const isPicked = (one) => picked > 0 && anchorOf(one.site.location) === picked;
+  const holder = data.charts.findIndex((chart) => chart.rectangles.some(isPicked));
+  if (!["start", "function"].includes(origin) && holder >= 0 && data.charts[holder] !== currentChart()) {
+    byId("function").value = holder;
+    showBuffers();
+  }
+  const own = currentChart()?.rectangles.filter(isPicked) ?? [];
+  if (origin !== "buffers") [pickedBuffer] = own;
+  byId("buffer-note").textContent = pickedBuffer ? described(pickedBuffer) : picked ? `No buffer here is made for line ${picked}.` : "";
+  for (const row of byId("summit").querySelectorAll("tbody tr")) row.classList.toggle("picked", Number(row.dataset.anchor) === picked);
+  const outline = (one) => ({ type: "rect", x0: one.start, x1: one.end + 1, y0: one.offset, y1: one.offset + one.size, line: { color: "#000", width: 2.5 } });
+  // Plotly may still be handling the click.
+  setTimeout(() => byId("buffers").querySelector("svg") && Plotly.relayout("buffers", { shapes: own.map(outline) }));
+}
+
+function startBuffers() {
+  const rectangles = () => currentChart()?.rectangles ?? [];
+  byId("function").append(...data.charts.map((chart, index) => new Option(`@${chart.function}`, index)));
+  byId("function").hidden = data.charts.length < 2;
+  byId("function").onchange = () => (showBuffers(), markBuffers("function"));
+  onArrows(byId("buffers"), ["ArrowLeft", "ArrowRight"], () => rectangles().length, () => rectangles().indexOf(pickedBuffer),
+    (index) => pickBuffer(rectangles()[index]));
+  showBuffers();
+}

@@ -1,0 +1,55 @@
+// The front of `explore --pareto`, as a chart and as a table.
+
+function showFront(front) {
+  if (!front) return byId("front").append(element("p", "empty", "A replayed plan has no alternatives."));
+  const { plans, given, proved, runs } = front;
+  const listed = plans.some((plan) => plan.is_shown) ? plans : [...plans, given];
+  const verdict = proved ? "proved to be the whole front." : `from ${counted(runs, "further run")}. --runs sets how many.`;
+  byId("front-note").textContent = `${counted(plans.length, "plan")}, ${verdict}`;
+  const label = (index) => (index < plans.length ? `${index + 1}` : "beaten");
+  const rows = listed.map((plan, index) => {
+    const name = button("link", () => select(index), label(index), plan.is_shown ? " (shown)" : "");
+    const figures = [plan.peak, plan.copied].map((figure) => element("td", "figure", count(figure)));
+    return Object.assign(element("tr", "", element("td", "", name), ...figures), { onclick: name.onclick });
+  });
+  byId("points").append(table(["plan", "peak", "copied"], rows));
+  let selected;
+  function select(index) {
+    selected = index;
+    rows.forEach((row, other) => row.classList.toggle("picked", other === index));
+    showChanges(listed[index]);
+  }
+  select(listed.findIndex((plan) => plan.is_shown));
+  onArrows(byId("front"), ["ArrowLeft", "ArrowRight"], () => listed.length, () => selected, select);
+  plotFront(plans, given, (plan) => select(listed.findIndex(({ command }) => command === plan.command)));
+}
+
+function plotFront(plans, given, select) {
+  const axis = (text, key) => {
+    const most = Math.max(10, ...[given, ...plans].map((plan) => plan[key]));
+    return { title: { text }, tickformat: "~s", ticksuffix: "B", range: [-0.08 * most, 1.15 * most] };
+  };
+  const trace = (name, some, looks) => ({
+    name,
+    x: some.map((plan) => plan.peak),
+    y: some.map((plan) => plan.copied),
+    hovertemplate: "peak %{x:,} bytes<br>%{y:,} bytes copied<extra></extra>",
+    ...looks,
+  });
+  const traces = [
+    trace("front", plans, { mode: "lines+markers", line: { shape: "hv" }, marker: { size: 9 } }),
+    trace("the plan shown", [given], { mode: "markers", marker: { size: 16, symbol: "circle-open", color: RED, line: { width: 2 } } }),
+  ];
+  const layout = { xaxis: axis("peak", "peak"), yaxis: axis("copied", "copied") };
+  plot("front", "Peak against bytes copied", traces, layout, ({ curveNumber, pointIndex }) => select(curveNumber ? given : plans[pointIndex]));
+}
+
+function showChanges({ command, changes, more, is_shown }) {
+  const lead = changes.length ? "Against the plan shown:" : "It differs from the plan shown only in its layout.";
+  byId("differences").replaceChildren(
+    element("p", "", element("code", "command", command), data.lacks_flags ? " with the options that this page was made with" : ""),
+    element("p", "muted", is_shown ? "This is the plan that the page shows." : lead),
+    element("ul", "", ...changes.map(({ site, what }) => element("li", "", link(site, "front"), ` ${what}`))),
+    more ? element("p", "muted", `and ${count(more)} more`) : "",
+  );
+}

@@ -1,0 +1,41 @@
+// The figures at the top, and the selection that the panes share.
+
+function showFigures(figures) {
+  const verdict = figures.proved ? "optimal over these rules" : `lower bound ${count(figures.lower_bound)}`;
+  for (const [key, name, format] of [
+    ["copied_bytes", "copied", bytes],
+    ["peak_bytes", "peak", bytes],
+    ...(figures.arena_bytes ? [["arena_bytes", "arena", bytes], ["arena_live_bytes", "most live in it", bytes]] : []),
+    ["allocated_bytes", "allocated", bytes],
+    ["allocations", "allocations", count],
+    ["cost", `cost (${verdict})`, count],
+  ]) {
+    const figure = element("div", "", element("dt", "", name), element("dd", "", format(figures[key])));
+    byId("figures").append(Object.assign(figure, { id: key, title: count(figures[key]) }));
+  }
+}
+
+function pick(anchor, origin) {
+  picked = anchor;
+  listings.forEach((show) => show(origin));
+  markOutput();
+  markEntries(origin);
+  markBuffers(origin);
+  showEgraph(origin);
+  if (origin === "front") byId("input").scrollIntoView({ block: "nearest" });
+}
+
+const copying = new Set(data.entries.filter((entry) => entry.kind === "copy").map((entry) => anchorOf(entry.site.location)));
+const listings = [
+  listing("input", data.input, (index) => copying.has(index + 1)),
+  listing("output", data.output, (index) => /^\s*memref\.copy /.test(data.output.lines[index])),
+];
+if (data.reprinted) byId("input-note").append(" Printed anew, so that its lines are its locations.");
+byId("filter").onchange = () => (showEntries(), markEntries());
+showFigures(data.statistics);
+startBuffers();
+showFront(data.front);
+showEntries();
+showRewrites();
+const first = data.entries.find((entry) => entry.kind === "copy") ?? data.charts[0]?.summit ?? data.entries[0];
+pick(first ? anchorOf(first.site.location) : 0, "start");

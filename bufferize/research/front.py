@@ -1,0 +1,146 @@
+"""The front of peak against copies. Each point is a whole run under options of its own, so a command gives it again."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bufferize.options import Options
+from bufferize.pipeline.search import is_alone
+from bufferize.pipeline.statistics import Statistics
+from bufferize.research.bench import Bench, is_tiny
+from bufferize.research.changes import Traits, traits
+from bufferize.research.tradeoffs import every_plan
+from bufferize.steering.pins import pin_text, pins_of
+from bufferize.steering.selections import PlanEntry
+from ir_bridge.ir.errors import BufferizeError, CheckError
+from ir_bridge.mlir.read import read
+
+RUNS_BY_SIZE = ((600, 10), (10_000, 4))  # Up to so many decisions, so many further runs. A larger program gets none.
+
+
+@dataclass(frozen=True)
+class Point:
+    overrides: Mapping[str, Any]  # Fields of `Options`. Pins come on top of those that are given.
+    options: Options
+    output: str
+    plan: Mapping[str, PlanEntry]
+    statistics: Statistics
+    traits: Traits
+
+
+@dataclass(frozen=True)
+class Front:
+    points: list[Point]  # Lowest peak first.
+    given: Point  # That of the options as they are, whether or not it is on the front.
+    proved: bool
+    runs: int
+
+
+def figures(statistics: Statistics) -> tuple[int, ...]:
+    """What is traded."""
+    return statistics.peak_bytes, statistics.copied_bytes
+
+
+def default_runs(bench: Bench) -> int:
+    size = sum(decision.kind != "order" for one in bench.planned.values() for decision in one.problem.decisions)
+    return next((runs for most, runs in RUNS_BY_SIZE if size <= most), 0)
+
+
+def front(start: Bench, runs: int | None = None) -> Front:
+    """`start` is only read, so it makes no difference what it is asked before or after."""
+    search, runs = _Search(start), default_runs(start) if runs is None else runs
+    search.descend(runs)
+    proved = bool(runs) and search.complete()
+    return Front(_undominated(search.points), search.points[0], proved, search.runs)
+
+
+class _Search:
+    def __init__(self, start: Bench) -> None:
+        self.start, self.runs = start, 0
+        self.points = [_point(start, {})]
+
+    def descend(self, runs: int) -> None:
+        """The two ends, then limits that fall by equal ratios from the one to the other."""
+        given, options = self.points[0].statistics, self.start.options
+        ends = ["peak"] * bool(given.peak_bytes) + ["copies"] * bool(given.copied_bytes)
+        for objective in [end for end in ends if end != options.objective and options.cost is None][:runs]:
+            self.run(objective=objective)
+        cheapest = {} if options.objective == "balanced" else {"objective": "balanced"}
+        peaks = [point.statistics.peak_bytes for point in self.points]
+        above, lowest = max(peaks), min(peaks) if options.cost is None else given.peak_lower_bound
+        while self.runs < runs and above > lowest:
+            limit = max(lowest, min(above - 1, int(above * (lowest / above) ** (1 / (runs - self.runs + 1)))))
+            if (point := self.run(memory_limit=limit, **cheapest)) is None:
+                return
+            above = point.statistics.peak_bytes
+
+    def complete(self) -> bool:
+        """Where every plan can be listed, find options for each that is missing. Returns whether none is."""
+        if not all(
+            is_tiny(one.problem) and is_alone(one.problem) and not one.considered for one in self.start.planned.values()
+        ):
+            return False
+        bench = self.plan(self.start.options)
+        variable = [s for s, one in bench.planned.items() if any(len(d.options) > 1 for d in one.problem.decisions)]
+        if len(variable) != 1:
+            return not variable
+        if (solutions := every_plan(bench.planned[variable[0]].problem, bench.options.budget)) is None:
+            return False
+        plans = filter(None, (bench.vary(variable[0], solution) for solution in solutions))
+        ranked = sorted(plans, key=lambda plan: (figures(plan.statistics), plan.statistics.cost))
+        return all([self.reach(plan) for plan in ranked])  # noqa: C419 (One that fails must not stop the others.)
+
+    def reach(self, wanted: Bench) -> bool:
+        def is_reached() -> bool:
+            return any(_matches(point.statistics, wanted.statistics) for point in self.points)
+
+        for overrides in () if is_reached() else self.ways_to(wanted):
+            if self.run(**overrides) and is_reached():
+                break
+        return is_reached()
+
+    def ways_to(self, wanted: Bench) -> Iterator[dict[str, Any]]:
+        """From the shortest command to the longest."""
+        limit, given, entries = wanted.statistics.peak_bytes, self.points[0].plan, wanted.planner.entries
+        yield {"memory_limit": limit}
+        for keys in ([key for key, entry in entries.items() if given.get(key) != entry], entries):
+            yield {"memory_limit": limit, "pin": tuple(pin_text(key, entries[key].option) for key in keys)}
+
+    def run(self, **overrides: Any) -> Point | None:
+        self.runs += 1
+        options, fields = self.start.options, dict(overrides)
+        if "pin" in fields:
+            fields["pin"] = (*_pin_texts(options), *fields["pin"])
+        try:
+            self.points.append(_point(self.plan(replace(options, **fields)), overrides))
+        except CheckError:
+            raise
+        except BufferizeError:
+            return None
+        return self.points[-1]
+
+    def plan(self, options: Options) -> Bench:
+        module = self.start.module  # Planning leaves its marks on the plain ops, so each run reads them anew.
+        return Bench.plan(read(module.op.original, module.name), options, self.start.planner.stages)
+
+
+def _pin_texts(options: Options) -> list[str]:
+    return [pin_text(pin.identifier, pin.option) for pin in pins_of(options) if pin.wanted]
+
+
+def _point(bench: Bench, overrides: Mapping[str, Any]) -> Point:
+    return Point(overrides, bench.options, bench.output, bench.planner.entries, bench.statistics, traits(bench))
+
+
+def _matches(one: Statistics, other: Statistics) -> bool:
+    """Whether it is at least as good in each figure."""
+    return all(a <= b for a, b in zip(figures(one), figures(other), strict=True))
+
+
+def _undominated(points: Iterable[Point]) -> list[Point]:
+    """Of equal ones, the given plan stays, or else one that has its objective."""
+    kept: list[Point] = []
+    for point in sorted(points, key=lambda p: (figures(p.statistics), bool(p.overrides), "objective" in p.overrides)):
+        if not any(_matches(other.statistics, point.statistics) for other in kept):
+            kept.append(point)
+    return kept
