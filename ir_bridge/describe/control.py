@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.linalg import elementwise
+from ir_bridge.describe.opaque import leave_whole
 from ir_bridge.describe.scalars import evaluate
 from ir_bridge.ir.attributes import mixed, segments
 from ir_bridge.ir.ops import Block, Op, Value
@@ -241,3 +242,9 @@ def _forall(d: Describer, op: Op) -> None:
         d.describe([*op.body.ops[:-1], *terminator.body.ops])
         d.append(Op(terminator.name, [], [], {}, [[Block()]], terminator.location))
     carrier.finish()
+
+
+@describes("scf.forall.in_parallel")
+def _in_parallel(d: Describer, op: Op) -> None:
+    """Of a loop that stays on tensors. Nothing but its insertions may stand in it."""
+    leave_whole(d, op)

@@ -23,6 +23,7 @@ from ir_bridge.model.terms import Piece, Replacement, Rewrite
 
 Model = Callable[["Describer", Op], None]
 MODELS: dict[str, Model] = {}  # By op name; `dialect.*` stands for the rest of a dialect, and `*` for all else.
+_PARTS_OF_FORALL = ("scf.forall.in_parallel", "tensor.parallel_insert_slice")  # They go with their loop.
 
 
 def describes(*names: str) -> Callable[[Model], Model]:
@@ -111,7 +112,7 @@ class Describer:
         self.add("keep", values, [], Keep([Read(slot) for slot in range(len(values))], has_effect=True))
 
     def _model(self, name: str) -> Model:
-        if not self.settings.bufferizes(name) and name != "tensor.parallel_insert_slice":  # That is its loop's part.
+        if not self.settings.bufferizes(name) and name not in _PARTS_OF_FORALL:
             return MODELS["stay"]
         general = MODELS.get(f"{name.partition('.')[0]}.*") or MODELS["*"]
         return self.environment.models.get(name) or MODELS.get(name) or general

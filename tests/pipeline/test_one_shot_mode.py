@@ -228,3 +228,21 @@ def test_without_analysis_a_loop_may_yield_an_allocation(option):
     )
     assert "scf.yield %alloc" in mlir_opt(source, f"--one-shot-bufferize={DENSE} {option}")
     assert verify(source, ours(source, f"{DENSE} {option}"), runs=1, allow_leaks=True).problems == []
+
+
+def test_a_parallel_loop_that_stays_on_tensors_keeps_its_insertions():
+    source = main(
+        "(%a: !v, %b: !v, %k: !v) -> (!v, !v)",
+        "%r:2 = scf.forall (%i) in (16) shared_outs(%o = %a, %p = %b) -> (!v, !v) {",
+        "  %x = tensor.extract_slice %k[%i] [1] [1] : !v to tensor<1xf32>",
+        "  %y = tensor.from_elements %f1 : tensor<1xf32>",
+        "  scf.forall.in_parallel {",
+        "    tensor.parallel_insert_slice %y into %o[%i] [1] [1] : tensor<1xf32> into !v",
+        "    tensor.parallel_insert_slice %x into %p[%i] [1] [1] : tensor<1xf32> into !v",
+        "  }",
+        "}",
+        "return %r#0, %r#1 : !v, !v",
+    )
+    partial = ours(source, "dialect-filter=tensor")
+    assert partial.count("tensor.parallel_insert_slice") == 2 and "tensor.extract_slice" not in partial
+    assert verify(source, bufferize(partial, Options(dealloc=False)).output, allow_leaks=True, runs=1).problems == []
