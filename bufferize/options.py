@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.model.settings import BoundaryLayout, Settings, UnknownLayout
+from ir_bridge.model.settings import C_NAME, Bound, BoundaryLayout, Settings, UnknownLayout, parse_bound
 
 Strategy = Literal["optimal", "greedy", "copy-before-write"]
 Objective = Literal["balanced", "copies", "peak"]
@@ -75,7 +75,9 @@ class Options(Settings):
     pin: Sequence[str] | Mapping[str, Any] = ()  # Each as "decision=option"; or a result's plan, or a part of it.
     forbid: Sequence[str] = ()  # Options that it must lack.
     replay: Path | Mapping[str, Any] | None = None  # A saved plan or a result's, in place of a search.
-    memory_limit: int | None = None  # Bytes.
+    memory_limit: int | None = None  # Bytes, in all memory spaces together.
+    space_limits: Mapping[str, int] = field(default_factory=dict)  # Bytes, by memory space. "0" is the default one.
+    max_dim: Sequence[str] = ()  # Each as "[FUNCTION:]ARG:DIM=N".
     strict: bool = False  # A warning is an error.
     arena: bool = True
     alignment: int = 64
@@ -91,7 +93,7 @@ class Options(Settings):
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in get_args(choices) and (name, value) != ("boundary_layout", None):
                 raise UsageError(f"the {name} must be one of {', '.join(get_args(choices))}, not '{value}'")
-        for name in ("rules", "without", "pin", "forbid", "dialects", "ops", "copy_before_write_in"):
+        for name in ("rules", "without", "pin", "forbid", "dialects", "ops", "copy_before_write_in", "max_dim"):
             if isinstance(getattr(self, name), (str, Path)):
                 raise UsageError(f"{name} takes a list of strings")
         if unknown := set(self.rewrites) - {"fuse", "recompute", "none"}:
@@ -103,12 +105,29 @@ class Options(Settings):
         if self.stack_limit < 0:
             raise UsageError("the stack limit cannot be negative")
         self._check_combinations()
+        self._check_device()
         if not self.budget >= 0:
             raise UsageError("the budget cannot be negative")
         if self.memory_limit is not None and self.memory_limit < 0:
             raise UsageError("the memory limit cannot be negative")
         if not 0 <= self.alignment <= 2**30 or self.alignment & (self.alignment - 1):
             raise UsageError(f"the alignment must be a power of two, not {self.alignment}")
+
+    def _check_device(self) -> None:
+        for text in self.max_dim:
+            if not (isinstance(text, str) and parse_bound(text)):
+                raise UsageError(f"a bound must read [FUNCTION:]ARG:DIM=N, such as 0:1=128, not {text!r}")
+        limits = self.space_limits.items() if isinstance(self.space_limits, Mapping) else [(None, None)]
+        if not all(isinstance(space, str) and isinstance(size, int) and size >= 0 for space, size in limits):
+            raise UsageError("space_limits takes the bytes of each memory space by its name, such as {'1': 32768}")
+        if self.entry_name is not None and not C_NAME.fullmatch(self.entry_name):
+            raise UsageError(f"the entry name must be a C identifier, not {self.entry_name!r}")
+        if self.freestanding and self.entry_name == "main":
+            raise UsageError("a C program has a main of its own, so the entry point needs another name")
+        if (self.max_dim or self.freestanding or self.entry_name) and self.emit != "memref":
+            raise UsageError(f"--emit={self.emit} takes no bounds, no entry name and no C interface")
+        if (self.max_dim or self.freestanding) and not self.bufferizes("func.func"):
+            raise UsageError("bounds and a C interface need the function boundaries to be bufferized")
 
     def _check_combinations(self) -> None:
         if self.is_replay and (self.pin or self.forbid):
@@ -119,7 +138,7 @@ class Options(Settings):
             raise UsageError("copy-before-write does no analysis, so there is none to emit")
         if self.must_infer_memory_space and self.encoding_as_memory_space:
             raise UsageError("--must-infer-memory-space and --encoding-as-memory-space exclude each other")
-        changes_signatures = self.results_to_out_params or self.workspace_arg
+        changes_signatures = self.results_to_out_params or self.workspace_arg or self.state_in_place
         if changes_signatures and not self.bufferizes("func.func"):
             raise UsageError("out parameters and a workspace need the function boundaries to be bufferized")
         if (changes_signatures or self.normalize_memrefs or self.stack_limit) and self.emit != "memref":
@@ -131,6 +150,25 @@ class Options(Settings):
     def rewrites(self) -> tuple[str, ...]:
         names = self.rewrite.split(",") if isinstance(self.rewrite, str) else self.rewrite
         return tuple(sorted({name.strip() for name in names} - {""}))
+
+    @property
+    def bounds(self) -> list[Bound]:
+        return [bound for text in self.max_dim if (bound := parse_bound(text))]
+
+    @property
+    def fast_spaces(self) -> list[str]:
+        """Those into which buffers of the default space may move, the cheapest to write first."""
+        spaces = [space for space in self.space_limits if space != "0" and self.emit == "memref" and self.arena]
+        return sorted(spaces, key=lambda space: self.price(Work(space, written=1, allocated=1)))
+
+    @property
+    def has_limit(self) -> bool:
+        return self.memory_limit is not None or bool(self.space_limits)
+
+    @property
+    def wants_bounds(self) -> bool:
+        """Whether memory is set aside for the largest sizes that can occur."""
+        return self.has_limit or self.workspace_arg or bool(self.max_dim)
 
     @property
     def is_replay(self) -> bool:

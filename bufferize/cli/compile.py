@@ -19,6 +19,7 @@ from bufferize.pipeline.run import load
 from bufferize.pipeline.run import run as run_pipeline
 from ir_bridge.mlir.parse import parse
 from ir_bridge.mlir.printing import serialize
+from ir_bridge.mlir.read import read
 
 QUIET_SECONDS = 1.0  # A shorter run shows no progress.
 
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stats", action="store_const", const="table", help="print figures on standard error; --stats=json for JSON")
     add("--stats=json", "--stats=table", dest="stats", action=_Format, nargs=0, help=argparse.SUPPRESS)
     add("--save-plan", metavar="PLAN.json", help="also write the plan, for --replay")
+    add("--emit-header", metavar="FILE.h", help="also write a C header, and make the output fit it")
     add("--emit-bytecode", action="store_true", help="write bytecode, in the bundled MLIR's version")
     add("--split-input-file", action="store_true", help="treat each part between `// -----` lines as a file")
     add("--allow-unregistered-dialect", action="store_true", help=argparse.SUPPRESS)  # As in mlir-opt; always on here.
@@ -59,6 +61,13 @@ class _Format(argparse.Action):
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.emit_header:
+        arguments.results_to_out_params = arguments.workspace_arg = arguments.freestanding = True
+        taken = (arguments.output, arguments.save_plan or arguments.output)
+        if any(overwrites(arguments.emit_header, arguments.source, other) for other in taken):
+            raise UsageError("--emit-header needs a file of its own, apart from the input and the other outputs")
+        if arguments.split_input_file:
+            raise UsageError("a header describes one module, so it excludes --split-input-file")
     options, name = options_from(arguments), display_name(arguments.source)
     if arguments.save_plan and overwrites(arguments.save_plan, arguments.source, arguments.output):
         raise UsageError("--save-plan needs a file of its own, apart from the input and the output")
@@ -70,6 +79,10 @@ def run(arguments: argparse.Namespace) -> int:
         module = load(read_input(arguments.source), name, stages)
         result = run_pipeline(module, options, stages)
         output = _serialize(result, options, arguments.emit_bytecode)
+    if arguments.emit_header:
+        from ir_bridge.emit.header import c_header  # Most runs need none of it.
+
+        write_output(arguments.emit_header, c_header(read(result.output, name), options.alignment).encode())
     if arguments.save_plan:
         from bufferize.steering.planfile import plan_text  # Its hashing is slow to import.
 
@@ -140,16 +153,30 @@ def progress() -> Iterator[Stages]:
 def table(figures: Statistics) -> str:
     verdict = "optimal for this cost, over these rules" if figures.proved else "not proved optimal"
     floor = "one whole op's result and its largest input, if no argument is writable"
+
+    def shown(name: str) -> str:
+        return f"{'~' * (name in figures.assumed)}{getattr(figures, name):,}"
+
     rows = [
-        ("allocations", f"{figures.allocations:,}", ""),
-        ("bytes allocated", f"{figures.allocated_bytes:,}", ""),
-        ("bytes copied", f"{figures.copied_bytes:,}", ""),
-        ("peak bytes", f"{figures.peak_bytes:,}", f"lower bound {figures.peak_lower_bound:,}: {floor}"),
-        ("arena bytes", f"{figures.arena_bytes:,}", f"at most {figures.arena_live_bytes:,} live at one time"),
-        ("writes in place", f"{figures.in_place:,}", ""),
-        ("writes out of place", f"{figures.out_of_place:,}", ""),
-        ("cost", f"{figures.cost:,}", f"lower bound {figures.lower_bound:,}: {verdict}"),
+        ("allocations", shown("allocations"), ""),
+        ("bytes allocated", shown("allocated_bytes"), ""),
+        ("bytes copied", shown("copied_bytes"), ""),
+        ("peak bytes", shown("peak_bytes"), f"lower bound {shown('peak_lower_bound')}: {floor}"),
+        *_space_rows(figures),
+        ("arena bytes", shown("arena_bytes"), f"at most {shown('arena_live_bytes')} live at one time"),
+        ("writes in place", shown("in_place"), ""),
+        ("writes out of place", shown("out_of_place"), ""),
+        ("cost", shown("cost"), f"lower bound {shown('lower_bound')}: {verdict}"),
         *((f"seconds to {stage}", f"{seconds:.3f}", "") for stage, seconds in figures.seconds.items()),
     ]
     width = max(len(value) for _, value, _ in rows)
-    return "\n".join(f"{label:20} {value:>{width}}  {note}".rstrip() for label, value, note in rows)
+    lines = [f"{label:20} {value:>{width}}  {note}".rstrip() for label, value, note in rows]
+    legend = "~ rests on an assumed size or trip count, and is no bound; --max-dim bounds a dimension"
+    return "\n".join(lines + [legend] * bool(figures.assumed))
+
+
+def _space_rows(figures: Statistics) -> Iterator[tuple[str, str, str]]:
+    peak, arena = ("~" * (name in figures.assumed) for name in ("peak_bytes", "arena_bytes"))
+    for space, own in figures.spaces.items() if figures.spaces.keys() - {"0"} else ():
+        note = f"arenas {arena}{own.arena_bytes:,}, workspace {own.workspace_bytes:,}"
+        yield f"  in space {space}", f"{peak}{own.peak_bytes:,}", note

@@ -1,14 +1,15 @@
 """The flags that stand for `Options`."""
 
 import argparse
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from bufferize.options import Emit, Objective, Options, Strategy
-from ir_bridge.model.settings import BoundaryLayout, UnknownLayout
+from ir_bridge.model.settings import BoundaryLayout, UnknownLayout, memory_space
 
 ONE_SHOT = "--one-shot-bufferize"
 
@@ -18,6 +19,34 @@ def _donated(text: str) -> str | tuple[int | str, ...]:
     if text != "all" and not all(entry.rpartition(":")[2].isdecimal() for entry in entries):
         raise argparse.ArgumentTypeError(f"expected 'all', or positions such as 0,2 or main:1, not {text!r}")
     return text if text == "all" else tuple(int(entry) if entry.isdecimal() else entry for entry in entries)
+
+
+def size(text: str) -> int:
+    """Bytes, from a number with K, M or G for a power of 1024."""
+    if not (
+        found := re.fullmatch(r"(-?[0-9]{1,30}(?:\.[0-9]{1,9}(?=\s*[KMG]))?)\s*(?:([KMG])i?)?B?", text.strip(), re.I)
+    ):
+        raise argparse.ArgumentTypeError(f"expected a size such as 4096, 512K or 2M, not {text!r}")
+    whole, _, decimals = found[1].partition(".")
+    return (int(whole + decimals) << 10 * " KMG".index((found[2] or " ").upper())) // int("1" + "0" * len(decimals))
+
+
+def _limit(text: str) -> tuple[str | None, int]:
+    space, colon, amount = text.rpartition(":")
+    if colon and not space.strip():
+        raise argparse.ArgumentTypeError(f"expected a memory space before the colon of {text!r}")
+    return (memory_space(space.strip()) or "0") if colon else None, size(amount)
+
+
+class _Limit(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, flag: str | None = None
+    ) -> None:
+        space, most = values
+        if space is None:
+            namespace.memory_limit = most
+        else:
+            namespace.space_limits = getattr(namespace, "space_limits", {}) | {space: most}
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -44,8 +73,11 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add("--rewrite", type=_names, metavar="fuse,recompute|none", help="allow further rewrites, or none at all")
     add("--strict", action="store_true", help="make each warning an error")
     add = _group(parser, "memory")
-    add("--memory-limit", type=int, metavar="BYTES", help="the cheapest plan whose peak fits")
-    add("--stack-limit", type=int, metavar="BYTES", help="put small buffers on the stack, up to so many bytes")
+    add(
+        "--memory-limit", action=_Limit, type=_limit, metavar="[SPACE:]BYTES", help="the cheapest plan whose peak fits, such as 512K"
+    )
+    add("--max-dim", action="extend", type=_names, metavar="[FUNCTION:]ARG:DIM=N", help="bound a dynamic dimension")
+    add("--stack-limit", type=size, metavar="BYTES", help="put small buffers on the stack, up to so many bytes")
     add("--donate", type=_donated, metavar="all|N,…", help="arguments that may be overwritten")
     add("--no-arena", dest="arena", action="store_false", help="keep allocations separate")
     add("--alignment", type=int, metavar="BYTES", help=f"default: {defaults.alignment}")
@@ -56,6 +88,9 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add("--print-conflicts", action="store_true", help="with --emit=analysis, mark the conflicts too")
     add("--results-to-out-params", action="store_true", help="the caller passes the results' buffers")
     add("--workspace-arg", action="store_true", help="the caller passes the arena")
+    add("--state-in-place", action="store_true", help="leave results in the donated arguments that they update")
+    add("--freestanding", action="store_true", help="for C: a C interface, and no need of a runtime library")
+    add("--entry-name", metavar="NAME", help="rename main")
     add("--normalize-memrefs", action="store_true", help="replace affine layout maps by the identity")
     add(
         "--mlir-print-op-generic",

@@ -56,7 +56,7 @@ class Lifetimes:
             self._cover_loops(span)
             if span.carriers:
                 self._count_instances(root, span)
-        self.others = [interval for op in plan.function.usages if op in plan.running for interval in self._outside(op)]
+        self.others = [interval for op in plan.function.usages if op in plan.running for interval in self.outside(op)]
 
     def used_by(self, op: Op) -> list[Value]:
         """The tensors whose memory a running op needs."""
@@ -120,7 +120,7 @@ class Lifetimes:
             block = block.parent
         span.size *= span.instances
 
-    def _outside(self, op: Op) -> Iterator[tuple[int, int, int]]:
+    def outside(self, op: Op) -> Iterator[tuple[int, int, int]]:
         """What a call or an op of the program allocates, beyond the results that have spans."""
         usage, timeline, block = self.plan.function.usages[op], self.timeline, op.block
         places = (self.plan.places[result] for result in op.results if result.buffered)

@@ -1,5 +1,6 @@
 """What a function's calls and the program's own allocations use. No plan of that function changes it."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from math import prod
 
@@ -12,7 +13,7 @@ from ir_bridge.ir.types import MemRefType
 from ir_bridge.mlir.decode import integer_constant
 from ir_bridge.model.function import Usage
 
-_ALLOCATES = ("memref.alloc", "memref.alloca", "bufferization.clone")
+ALLOCATES = ("memref.alloc", "memref.alloca", "bufferization.clone")
 
 
 def outside_usages(costs: CostModel, planned: Mapping[Op, Usage]) -> dict[Op, Usage]:
@@ -24,16 +25,18 @@ def outside_usages(costs: CostModel, planned: Mapping[Op, Usage]) -> dict[Op, Us
         return [callee for callee in called if not callee.has_tensors]
 
     def usage(op: Op) -> Usage:
-        if op.name in _ALLOCATES and isinstance(kind := op.result.type, MemRefType):
+        if op.name in ALLOCATES and isinstance(kind := op.result.type, MemRefType):
             size = prod(UNKNOWN_SIZE if n is None else n for n in kind.shape or ())
             size *= kind.element.size or UNKNOWN_ELEMENT
-            return Usage(1, size, 0, costs.price(Work(kind.space, allocated=size, allocations=1)), size, (), size)
+            price = costs.price(Work(kind.space, allocated=size, allocations=1))
+            return Usage(1, size, 0, price, size, (), size, ((kind.space, size),))
         if op.name == "func.call":
             callee = symbols[string(op, "callee")]
             return planned.get(callee) or known.get(callee, Usage())  # A recursive call does not count.
         total, ops = Usage(), [child for block in op.blocks for child in block.ops]
         for inner in filter(any, map(usage, ops)):
             total = total.plus(inner, _trips(op))._replace(peak=total.peak + inner.peak, kept=total.kept + inner.kept)
+            total = total._replace(spaces=tuple((Counter(dict(total.spaces)) + Counter(dict(inner.spaces))).items()))
         return total
 
     ops = [op for op in costs.function.ops if op.behaviour is None or op.name == "func.call"]

@@ -1,7 +1,8 @@
 """The one price: that of a plan as it will be emitted. Every figure that is printed comes from here."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bufferize.cost.lifetimes import OWN, Lifetimes, live_bytes
 from bufferize.cost.repeats import repeated_work
@@ -22,6 +23,14 @@ class Allocation:
     end: int
     size: int
 
+    @property
+    def space(self) -> str | None:
+        return self.host.space if isinstance(self.host, Arena) else self.host.value.space
+
+    @property
+    def is_passed(self) -> bool:
+        return isinstance(self.host, Arena) and self.host.passed_at is not None
+
 
 def allocations(lifetimes: Lifetimes, suballocations: Suballocations) -> list[Allocation]:
     """Each is made before the first op of its block that needs it, and freed after the last."""
@@ -34,7 +43,9 @@ def allocations(lifetimes: Lifetimes, suballocations: Suballocations) -> list[Al
             start = min(span.start, timeline.starts[first]) if first else span.start
             end = max(span.end, timeline.ends[last]) if last else span.end
             end = timeline.length if isinstance(host, Arena) and host.on_stack else end
-            size = host.size if isinstance(host, Arena) else lifetimes.spans[host].size
+            if isinstance(host, Arena) and host.passed_at is not None:
+                start, end = 0, timeline.length
+            size = host.footprint if isinstance(host, Arena) else lifetimes.spans[host].size
             known = found.setdefault(host, Allocation(host, start, end, size))
             known.start, known.end = min(known.start, start), max(known.end, end)
     return list(found.values())
@@ -43,6 +54,18 @@ def allocations(lifetimes: Lifetimes, suballocations: Suballocations) -> list[Al
 def profile_of(lifetimes: Lifetimes, made: list[Allocation]) -> list[int]:
     """The bytes that are allocated at each step, by callees too."""
     return live_bytes([*((one.start, one.end, one.size) for one in made), *lifetimes.others], lifetimes.timeline.length)
+
+
+def space_profiles(lifetimes: Lifetimes, made: list[Allocation]) -> dict[str | None, list[int]]:
+    """Likewise, for each memory space. A callee counts in each with as much as it ever holds there."""
+    intervals: dict[str | None, list[tuple[int, int, int]]] = defaultdict(list)
+    for one in made:
+        intervals[one.space].append((one.start, one.end, one.size))
+    for op, usage in lifetimes.plan.function.usages.items():
+        for start, end, size in lifetimes.outside(op) if op in lifetimes.plan.running else ():
+            for space, most in usage.spaces:
+                intervals[space].append((start, end, min(size, most)))
+    return {space: live_bytes(some, lifetimes.timeline.length) for space, some in intervals.items()}
 
 
 def peak_of(lifetimes: Lifetimes, suballocations: Suballocations) -> int:
@@ -56,11 +79,29 @@ def working(plan: Plan) -> Iterator[Primitive]:
     yield from (Primitive(Kind.RUNS, op) for op in plan.ops() if op in plan.running and type(op.behaviour) is Access)
 
 
+def placed_work(plan: Plan, costs: CostModel) -> Iterator[tuple[Root, Work]]:
+    """With the buffer in which it is done."""
+    for primitive in working(plan):
+        if work := costs.work(primitive):
+            target = plan.transfer(primitive.op)[1] if primitive.op in plan.arrivals else primitive.op.result
+            if target in plan.places:
+                yield plan.stored(plan.places[target].root), work
+
+
+def _moved_work(plan: Plan, costs: CostModel) -> Iterator[Work]:
+    for root, work in placed_work(plan, costs):
+        host = plan.host(root)
+        yield replace(work, space=host.space) if isinstance(host, Arena) and host.takes_guests else work
+
+
 def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     made = allocations(lifetimes, plan.suballocations)
-    works = [work for primitive in working(plan) if (work := costs.work(primitive))]
+    if any(isinstance(one.host, Arena) and one.host.takes_guests for one in made):
+        works = list(_moved_work(plan, costs))
+    else:
+        works = [work for primitive in working(plan) if (work := costs.work(primitive))]
     works += [Work(op.result.space, repeated=count * costs.runs[op.block]) for op, count in repeated_work(plan)]
-    for host, size in ((one.host, one.size) for one in made if one.host is not plan.workspace):
+    for host, size in ((one.host, one.size) for one in made if not one.is_passed):
         if isinstance(host, Arena):
             works.append(costs.allocation(host.space, host.block, size))
         elif host.origin is Origin.BUFFER:
@@ -75,7 +116,8 @@ def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     returned = tuple(max((sizes.get(host, 0) for host in some), default=0) for some in hosts)
     lent = {plan.host(root) for root, span in lifetimes.own.items() if span.escapes}.difference(*hosts)
     kept = sum(sizes.get(host, 0) for host in lent) + sum(usage.kept for usage in plan.function.usages.values())
-    return total._replace(peak=max(profile), returned=returned, kept=kept)
+    spaces = tuple((space, max(live)) for space, live in space_profiles(lifetimes, made).items())
+    return total._replace(peak=max(profile), returned=returned, kept=kept, spaces=spaces)
 
 
 def _totals(works: list[Work]) -> tuple[int, int, int]:

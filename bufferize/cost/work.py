@@ -15,9 +15,10 @@ from ir_bridge.model.indices import Index, bounds, static_shape, symbols
 from ir_bridge.model.layouts import elements_spanned
 from ir_bridge.model.places import Box, Step, reshape_groups
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Primitive, frame, next_window
+from ir_bridge.model.sizes import USUAL_SIZE, usual_value
 
-UNKNOWN_SIZE = 64  # Elements along an axis of which not even a bound is known.
-UNKNOWN_PART = 16  # Likewise, for a slice.
+UNKNOWN_SIZE = USUAL_SIZE
+UNKNOWN_PART = 16  # Elements along an axis of a slice.
 UNKNOWN_TRIPS = 16
 UNKNOWN_ELEMENT = 8  # Bytes.
 LARGEST = 2**200  # Sizes and counts stop here, so that their products stay within the range of a float.
@@ -29,7 +30,10 @@ def estimate(size: Index | None) -> int:
     high = inf if size is None else bounds(size)[1]
     if high < inf:
         return max(1, int(high))
-    return UNKNOWN_PART if size is not None and all(symbol.is_part for symbol in symbols([size])) else UNKNOWN_SIZE
+    if size is not None and all(symbol.is_part for symbol in symbols([size])):
+        return UNKNOWN_PART
+    usual = None if size is None else usual_value(size)
+    return usual if usual and usual > 0 else UNKNOWN_SIZE
 
 
 def size_of(value: Value, box: Box | None = None) -> int:

@@ -19,7 +19,7 @@ class Item(NamedTuple):
 
 def pack(items: Sequence[Item], exact: bool = True) -> list[int]:
     """Best fit, then again with the topmost items first, then an exact solver where a gap remains."""
-    neighbours, floor = _neighbours(items)
+    neighbours, floor = neighbours_of(items)
     everyone = range(len(items))
     orders = [
         sorted(everyone, key=lambda n: (-items[n].size, items[n].start)),
@@ -41,7 +41,7 @@ def height(items: Sequence[Item], offsets: Sequence[int]) -> int:
     return max(offset + item.size for item, offset in zip(items, offsets, strict=True))
 
 
-def _neighbours(items: Sequence[Item]) -> tuple[list[list[int]], int]:
+def neighbours_of(items: Sequence[Item]) -> tuple[list[list[int]], int]:
     """For each item those that are live with it; and the most that is live at once."""
     neighbours: list[list[int]] = [[] for _ in items]
     live: list[tuple[int, int]] = []

@@ -7,6 +7,7 @@ from itertools import islice
 from bufferize.cost.lifetimes import Lifetimes
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Call, Return
+from ir_bridge.model.indices import is_static
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import Permissions
 
@@ -31,6 +32,8 @@ def _hands_over(lifetimes: Lifetimes, op: Op, given: Value) -> bool:
     old, new = lifetimes.spans.get(source.root), lifetimes.spans.get(target.root)
     if not (old and new and old.size == new.size and (old.end, new.start) == (timeline.ends[op], timeline.starts[op])):
         return False
+    if not is_static((*(source.root.shape or ()), *(target.root.shape or ()))):  # Then `size` is an estimate.
+        return False
     reads = [(slot, places[v]) for slot, v in lifetimes.plan.operands(op) if v.buffered]
     is_pointwise = all(slot in pointwise and place is source for slot, place in reads if place.root is source.root)
     return is_pointwise and all(view.only_reshapes for place in (source, target) for view in place.chain())
@@ -41,7 +44,7 @@ def requested(
 ) -> dict[tuple[str, str | None], list[Root]]:
     """Those of the buffers whose storage can be as a rule says, by constructor and memory space."""
     found: dict[tuple[str, str | None], list[Root]] = defaultdict(list)
-    typed = set(_typed_roots(lifetimes)) if permissions.storage else set()
+    typed = set(typed_roots(lifetimes)) if permissions.storage else set()
     for root in roots:
         kind, space, _ = permissions.storage.get(root.value.number, ("", None, ""))
         if kind and not (kind == "InSpace" and root in typed):
@@ -49,7 +52,7 @@ def requested(
     return found
 
 
-def _typed_roots(lifetimes: Lifetimes) -> Iterator[Root]:
+def typed_roots(lifetimes: Lifetimes) -> Iterator[Root]:
     """Those whose memory space is part of a signature, or of what control flow hands on."""
     plan = lifetimes.plan
     values = [value for value, place in plan.places.items() if place.root.origin is Origin.MERGE]

@@ -46,12 +46,7 @@ def _may_run_in_slabs(op: Op, size: int) -> bool:
 
 def in_slabs(sizes: dict[int, int], lifetimes: Lifetimes, below: float) -> Lifetimes | None:
     """Those of the plan with the slab loops that lower its peak; None unless fewer than `below` bytes are then live."""
-    temporaries = [
-        root
-        for root, span in lifetimes.own.items()
-        if root.origin is Origin.BUFFER and root.value.number in sizes and not (span.escapes or span.instances > 1)
-    ]
-    if not (candidates := list(_Finder(lifetimes, sizes).candidates(temporaries))):
+    if not (candidates := _candidates(sizes, lifetimes)):
         return None
     whole, sliced = lifetimes.profile, _with_loops(lifetimes, candidates).profile
     lowest = list(whole)
@@ -60,6 +55,20 @@ def in_slabs(sizes: dict[int, int], lifetimes: Lifetimes, below: float) -> Lifet
     if (peak := max(lowest)) >= below:
         return None
     return _with_loops(lifetimes, [one for one in candidates if max(whole[one.start : one.end + 1]) > peak])
+
+
+def all_in_slabs(sizes: dict[int, int], lifetimes: Lifetimes) -> Lifetimes | None:
+    """Those of the plan with every slab loop that it can have."""
+    return _with_loops(lifetimes, candidates) if (candidates := _candidates(sizes, lifetimes)) else None
+
+
+def _candidates(sizes: dict[int, int], lifetimes: Lifetimes) -> list[_Candidate]:
+    temporaries = [
+        root
+        for root, span in lifetimes.own.items()
+        if root.origin is Origin.BUFFER and root.value.number in sizes and not (span.escapes or span.instances > 1)
+    ]
+    return list(_Finder(lifetimes, sizes).candidates(temporaries))
 
 
 def _with_loops(lifetimes: Lifetimes, candidates: list[_Candidate]) -> Lifetimes:

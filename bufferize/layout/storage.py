@@ -1,5 +1,6 @@
 """Decide what is really allocated: buffers move into dead arguments, unborn results, each other, and arenas."""
 
+import re
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -9,15 +10,19 @@ from itertools import islice
 from math import inf
 
 from bufferize.cost.lifetimes import Lifetimes, live_bytes
-from bufferize.cost.price import Suballocations, allocations, peak_of
+from bufferize.cost.price import Suballocations, allocations, peak_of, space_profiles
 from bufferize.cost.work import CostModel
 from bufferize.egraph.facts import is_parallel, repeats
 from bufferize.layout.packing import Item, height, pack
-from bufferize.layout.requests import requested, successors
-from bufferize.layout.slabs import in_slabs
+from bufferize.layout.requests import requested, successors, typed_roots
+from bufferize.layout.slabs import all_in_slabs, in_slabs
+from bufferize.layout.spaces import choose, gains
+from bufferize.layout.stacking import stack
+from bufferize.layout.workspace import pass_arenas
 from bufferize.options import Options
 from ir_bridge.ir.ops import Block, Op
-from ir_bridge.model.indices import is_static, product
+from ir_bridge.model.behaviour import Branch
+from ir_bridge.model.indices import Index, is_static, product
 from ir_bridge.model.layouts import is_dense, layout_of
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import Arena, Permissions, Plan, Suballocation
@@ -26,14 +31,15 @@ TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and 
 PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
 WORTH_SLABS = 0.9  # Loops are added only if they leave less than this share of the peak.
 HOSTS_TRIED, ENDS_TRIED, RETREATS, MOST_PACKINGS = 32, 6, 3, 4
+_NARROW = re.compile(r"[su]?i[2-7]|f[46]E\w+")
 
 
 def lay_out(
     lifetimes: Lifetimes, permissions: Permissions, costs: CostModel, options: Options
 ) -> tuple[Plan, Lifetimes]:
-    planner, function = _Planner(permissions, lifetimes, options), lifetimes.plan.function
+    planner, function = _Planner(permissions, lifetimes, costs, options), lifetimes.plan.function
     is_plain = options.strategy == "copy-before-write" or function.name in options.copy_before_write_in
-    is_pressed = options.objective == "peak" or options.memory_limit is not None
+    is_pressed = options.objective == "peak" or options.has_limit
     peak_counts, share = is_pressed or costs.peak_price > 0, 1 if is_pressed else WORTH_SLABS
     if (
         peak_counts
@@ -41,10 +47,14 @@ def lay_out(
         and "none" not in options.rewrites
         and (sliced := in_slabs(permissions.slab_sizes, lifetimes, lifetimes.peak * share))
     ):
-        other = _Planner(permissions, sliced, options)
+        other = _Planner(permissions, sliced, costs, options)
         planner = other if other.least_peak < planner.least_peak * share else planner
+    may_stage = options.fast_spaces and not is_plain and "none" not in options.rewrites
+    if may_stage and (sliced := all_in_slabs(permissions.slab_sizes, lifetimes)):  # A slab may fit where no whole does.
+        other = _Planner(permissions, sliced, costs, options)
+        planner = other if other.gained > planner.gained else planner
     if planner.successors and options.arena and options.emit == "memref" and not function.is_called:
-        other = _Planner(permissions, planner.lifetimes, options, shares_results=True)
+        other = _Planner(permissions, planner.lifetimes, costs, options, shares_results=True)
         planner = other if other.least_peak < planner.least_peak else planner
     return planner.with_workspace() if function.takes_workspace else _with_arenas(planner), planner.lifetimes
 
@@ -69,12 +79,14 @@ def _with_arenas(planner: "_Planner") -> Plan:
         allowed = planner.least_peak * tolerance + SLACK
         allowed = allowed if options.memory_limit is None else min(allowed, options.memory_limit)
         for _, _, start, end in [draft for draft in ranked if draft[0] <= most and draft[1] <= allowed][:MOST_PACKINGS]:
-            if peak_of(lifetimes, packed := planner.chain(planner.pack(start, end))) <= allowed:
+            if peak_of(lifetimes, packed := planner.chain(planner.pack(start, end))) <= allowed and planner.fits(
+                packed
+            ):
                 return replace(lifetimes.plan, suballocations=packed, alignment=options.alignment)
     return replace(lifetimes.plan, suballocations=separate, alignment=options.alignment)
 
 
-def _scope(block: Block) -> Block:
+def thread_scope(block: Block) -> Block:
     """The outermost block that runs in the same thread."""
     while block.owner and block.parent and not is_parallel(block.owner):
         block = block.parent
@@ -83,7 +95,12 @@ def _scope(block: Block) -> Block:
 
 class _Planner:
     def __init__(
-        self, permissions: Permissions, lifetimes: Lifetimes, options: Options, shares_results: bool = False
+        self,
+        permissions: Permissions,
+        lifetimes: Lifetimes,
+        costs: CostModel,
+        options: Options,
+        shares_results: bool = False,
     ) -> None:
         self.lends, self.lifetimes, self.spans, self.options = permissions.lends, lifetimes, lifetimes.spans, options
         self.function = lifetimes.plan.function
@@ -96,10 +113,40 @@ class _Planner:
         # MLIR's deallocation compares the aligned pointers of what control flow hands on, and a view shifts those.
         merges = (place for place in lifetimes.plan.places.values() if place.root.origin is Origin.MERGE)
         self.compared = set() if options.dealloc else {leaf.root for place in merges for leaf in leaves(place)}
+        self._rooms: dict[Root, Index | None] = {}
         self.successors = successors(permissions, lifetimes)
         self.fixed = self._as_requested(permissions)
+        self.gained = 0  # Of the price, by the buffers that lie in faster memory spaces.
+        for space in options.fast_spaces:
+            self._fill(space, costs)
         if shares_results:
             self._share_results()
+
+    def _fill(self, space: str, costs: CostModel) -> None:
+        """Make one arena of the space's own buffers, and of as many of the default space as gain and fit."""
+        lifetimes, body, typed = self.lifetimes, self.function.body, set(typed_roots(self.lifetimes))
+        roots = [
+            r for r in self.movable if self._is_packable(r) and self._is_bounded(r) and thread_scope(r.block) is body
+        ]
+        given = [root for root in roots if root.value.space == space]
+        free = [r for r in roots if not r.value.space and r not in typed and self.rule(r) and not _names_its_space(r)]
+        others = [one for one in allocations(lifetimes, self.fixed) if one.host not in given]
+        capacity = self.options.space_limits[space] - max(space_profiles(lifetimes, others).get(space, [0]))
+        sizes = {root: self._size(root) for root in (*given, *free)}
+        least = 0 if "0" in self.options.space_limits else 1  # A full default space needs any room that there is.
+        gained = {
+            r: gain for r, gain in gains(lifetimes, costs, {r: sizes[r] for r in free}, space).items() if gain >= least
+        }
+        guests = choose(lifetimes, sizes, gained, given, capacity)
+        while guests:
+            arena, packed = self._arena(given + guests, space)
+            if arena.size <= capacity:
+                arena.takes_guests = True
+                self.fixed |= packed | {root: replace(packed[root], rule=self.rule(root)) for root in guests}
+                self.movable = [root for root in self.movable if root not in packed]
+                self.gained += sum(gained[root] for root in guests)
+                return
+            guests.remove(max(reversed(guests), key=lambda root: packed[root].offset + sizes[root]))
 
     def _share_results(self) -> None:
         """A result that succeeds a buffer of another type is a view of all of an allocation of bytes."""
@@ -114,15 +161,15 @@ class _Planner:
         fixed: Suballocations = {}
         body, limit = self.function.body, self.options.stack_limit or inf
         applies = permissions.storage and self.options.emit == "memref"
-        packable = [root for root in self.movable if applies and self._is_packable(root)]
-        wanted = requested(permissions, self.lifetimes, [r for r in packable if _scope(r.block) is body])
+        packable = [root for root in self.movable if applies and self._is_packable(root) and self._is_bounded(root)]
+        wanted = requested(permissions, self.lifetimes, [r for r in packable if thread_scope(r.block) is body])
         taken = {root for (kind, _), roots in wanted.items() if kind == "OnHeap" for root in roots}
         for (kind, space), roots in wanted.items():
             if kind == "OnStack":
                 roots.sort(key=lambda root: self.spans[root].size)
                 counts = range(1, len(roots) + 1)
                 roots = roots[: bisect_right(counts, limit, key=lambda n: self._arena(roots[:n], space)[0].size)]
-            if roots and kind != "OnHeap" and not (kind == "InArena" and self._is_workspace(body, space)):
+            if roots and kind != "OnHeap" and not (kind == "InArena" and self.function.takes_workspace):
                 arena, packed = self._arena(roots, space)
                 if kind == "OnStack":
                     arena.block, arena.on_stack, limit = body, True, limit - arena.size
@@ -145,6 +192,11 @@ class _Planner:
     @cached_property
     def least_peak(self) -> int:
         return peak_of(self.lifetimes, self.separate)
+
+    def fits(self, suballocations: Suballocations) -> bool:
+        limits = self.options.space_limits
+        profiles = space_profiles(self.lifetimes, allocations(self.lifetimes, suballocations)) if limits else {}
+        return all(max(live) <= limits.get(space or "0", inf) for space, live in profiles.items())
 
     def rule(self, root: Root) -> str:
         return next(iter(self.lends.get(root.value.number, ())), "")
@@ -181,7 +233,7 @@ class _Planner:
         guests = [root for root in self.movable if root not in known and root not in taken] if hosts else []
         for guest in sorted(guests, key=lambda root: (not self.spans[root].is_returned, -self.spans[root].size)):
             span = self.spans[guest]
-            if _scope(guest.block) is not self.function.body:
+            if thread_scope(guest.block) is not self.function.body:
                 continue
             for host in islice(self._roomy(hosts, guest), HOSTS_TRIED):
                 position = bisect_right(taken[host], (span.end + 1, -1))
@@ -196,6 +248,7 @@ class _Planner:
         for host in hosts[first : first + 8 * HOSTS_TRIED]:
             room = product(host.shape or ()) - product(guest.shape or ())
             is_alike = (host.value.tensor.element, host.value.space) == (guest.value.tensor.element, guest.value.space)
+            is_alike &= host.shape == guest.shape or not self._keeps_its_type(guest)
             if is_alike and isinstance(room, int) and room >= 0:
                 yield host
 
@@ -208,7 +261,8 @@ class _Planner:
             span = self.spans[root]
             if root in known or root in hosts or span.block is not root.block or not self.rule(root):
                 continue
-            alike = dead[root.block, root.value.tensor.element, root.value.space, product(root.shape or ())]
+            count = root.shape if self._keeps_its_type(root) else product(root.shape or ())
+            alike = dead[root.block, root.value.tensor.element, root.value.space, count]
             before = bisect_left(births, span.start)
             alike[:] = [entry for entry in alike if not before or entry[0] >= births[before - 1]]
             entry = next((entry for entry in alike if entry[0] < span.start), None)
@@ -219,24 +273,36 @@ class _Planner:
         return suballocations
 
     def _is_packable(self, root: Root) -> bool:
-        known = is_static(root.shape or ()) and root.value.tensor.element.size is not None
-        return (
-            known and root not in self.compared and not self.spans[root].is_returned and self.spans[root].size < 2**48
-        )
+        span = self.spans[root]
+        if root in self.compared or span.is_returned or self._keeps_its_type(root) or self._room(root) is None:
+            return False
+        return self._size(root) < 2**48
+
+    def _keeps_its_type(self, root: Root) -> bool:
+        """MLIR's emulation of types narrower than a byte cannot follow a view. A workspace has no other way."""
+        is_narrow = _NARROW.fullmatch(root.value.tensor.element.text)
+        return bool(is_narrow) and not self.function.takes_workspace
+
+    def _room(self, root: Root) -> Index | None:
+        """A size that a branch may guard is not asked for on entry, unless it has a bound."""
+        if root not in self._rooms:
+            is_known = self.options.emit == "memref" or is_static(root.shape or ())
+            room = self.lifetimes.plan.room(root) if is_known else None
+            self._rooms[root] = room if isinstance(room, int) or not _is_guarded(root.value.block) else None
+        return self._rooms[root]
+
+    def _is_bounded(self, root: Root) -> bool:
+        return isinstance(self._room(root), int)
+
+    def _size(self, root: Root) -> int:
+        return room if isinstance(room := self._room(root), int) else self.spans[root].size
 
     def with_workspace(self) -> Plan:
         suballocations = self.chain(self.pack(self.starts[0], self.lifetimes.timeline.length))
-        arenas = (
-            suballocation.host for suballocation in suballocations.values() if isinstance(suballocation.host, Arena)
-        )
-        own = {suballocation.host for suballocation in self.fixed.values()}
-        workspace = next((a for a in arenas if a not in own and self._is_workspace(_scope(a.block), a.space)), None)
-        return replace(
-            self.lifetimes.plan, suballocations=suballocations, alignment=self.options.alignment, workspace=workspace
-        )
-
-    def _is_workspace(self, scope: Block, space: str | None) -> bool:
-        return self.function.takes_workspace and scope is self.function.body and space is None
+        pass_arenas(self.lifetimes, suballocations)
+        plan = replace(self.lifetimes.plan, suballocations=suballocations, alignment=self.options.alignment)
+        plan.workspace = next((arena for arena in plan.arenas() if (arena.passed_at, arena.space) == (0, None)), None)
+        return plan
 
     def arena_ends(self) -> list[int]:
         outside = [span for root, span in self.lifetimes.own.items() if not self._is_packable(root)]
@@ -253,12 +319,13 @@ class _Planner:
     def pack(self, known: Suballocations, end: int, sketch: bool = False) -> Suballocations:
         """Move the buffers that die before `end` into arenas. A sketch has the least size and no offsets."""
         suballocations, hosts = dict(known), {suballocation.host for suballocation in known.values()}
-        groups: dict[tuple[Block, str | None], list[Root]] = defaultdict(list)
+        groups: dict[tuple[Block, str | None, bool], list[Root]] = defaultdict(list)
         for root in self.movable:
             if self._is_packable(root) and root not in known and root not in hosts and self.spans[root].end < end:
-                groups[_scope(root.block), root.value.space].append(root)
-        for (scope, space), roots in groups.items():
-            if len(roots) > 1 or self._is_workspace(scope, space):
+                is_passed = self.function.takes_workspace and self._is_bounded(root)
+                groups[thread_scope(root.block), root.value.space, is_passed].append(root)
+        for (_, space, is_passed), roots in groups.items():
+            if len(roots) > 1 or is_passed:
                 suballocations |= self._arena(roots, space, sketch)[1]
         return suballocations
 
@@ -267,13 +334,14 @@ class _Planner:
         unit = self.options.alignment or 1
         while unit < max(root.value.tensor.element.size or 1 for root in roots):
             unit *= 2
+        arena.unit = unit
         items: list[Item] = []
         inherited: dict[Root, tuple[int, str]] = {}  # A successor extends the item of the buffer before it.
         numbers: dict[Root, tuple[int, str]] = {}
         for root in sorted(roots, key=lambda root: self.spans[root].start) if self.successors else roots:
             span, (number, _) = self.spans[root], numbers.setdefault(root, inherited.get(root, (len(items), "")))
             items[number : number + 1] = [
-                Item(items[number].start if root in inherited else span.start, span.end, span.size)
+                Item(items[number].start if root in inherited else span.start, span.end, self._size(root))
             ]
             if root in self.successors:
                 inherited[self.successors[root][0]] = number, self.successors[root][1]
@@ -283,7 +351,24 @@ class _Planner:
             units = [item._replace(size=-(-item.size // unit)) for item in items]
             offsets = [offset * unit for offset in pack(units, exact=self.options.budget > 0)]
             arena.size = height(items, offsets)
-        return arena, {root: Suballocation(arena, offsets[number], rule) for root, (number, rule) in numbers.items()}
+        starts: list[tuple[Index, ...]] = [()] * len(items)
+        if not sketch and not all(map(self._is_bounded, roots)):
+            rooms = {number: self._room(root) or 0 for root, (number, _) in numbers.items()}
+            padded = [self.function.sizes.integers.formulas.padded(rooms[n], unit) for n in range(len(items))]
+            starts, arena.ends = stack(items, offsets, padded)
+        return arena, {root: Suballocation(arena, offsets[n], rule, starts[n]) for root, (n, rule) in numbers.items()}
+
+
+def _names_its_space(root: Root) -> bool:
+    return bool((op := root.value.owner) and op.source and "memory_space" in op.source.attributes)
+
+
+def _is_guarded(block: Block | None) -> bool:
+    while block and block.owner:
+        if isinstance(block.owner.behaviour, Branch) or block.owner.name == "scf.while":
+            return True
+        block = block.parent
+    return False
 
 
 def _home(blocks: Collection[Block]) -> Block:

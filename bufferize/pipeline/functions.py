@@ -102,6 +102,7 @@ class FunctionPlanner:
     ) -> Attempt:
         options, timed = self.options, self.stages.timed
         with timed("encode"):
+            function.sizes.settle(options.wants_bounds, may_check=options.emit == "memref")
             costs = CostModel(function, options.price, frequencies(function))
             function.usages = outside_usages(costs, usages)
             facts = encode(function)
@@ -121,5 +122,5 @@ class FunctionPlanner:
             search = Search(problem, options, self.stages.tick)
             search.run(extraction)
         summary, is_recursive = summarize(search.best.plan, problem.unread), function.name in environment.recursive
-        bounds = Bounds(search.bound, peak_floor(problem), least_work(problem, True))
+        bounds = Bounds(search.bound, peak_floor(problem), 0 if search.moves_work else least_work(problem, True))
         return Planned(problem, search.best, bounds, summary, saturated.fired, is_recursive), extraction.failure

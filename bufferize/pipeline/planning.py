@@ -14,10 +14,12 @@ from bufferize.egraph.saturate import engine
 from bufferize.egraph.terms import term_engine
 from bufferize.extract import extract
 from bufferize.options import Options
+from bufferize.pipeline.boundaries import prepare
 from bufferize.pipeline.display import Decisions
 from bufferize.pipeline.functions import Chooser, FunctionPlanner
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
+from bufferize.pipeline.promises import broken_promises
 from bufferize.pipeline.recursion import plan_recursive
 from bufferize.pipeline.rewriting import Attempt
 from bufferize.pipeline.variants import Variant, cheapest_variant, passed_results
@@ -25,7 +27,6 @@ from bufferize.steering.rewrites import Wishes
 from bufferize.steering.selections import plan_entries
 from ir_bridge.describe import Environment
 from ir_bridge.describe.calls import external_summary
-from ir_bridge.describe.out_params import add_out_params
 from ir_bridge.describe.own_ops import load_models
 from ir_bridge.describe.symbol_tables import SymbolTable, function_labels, symbol_tables
 from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError, Rejection
@@ -71,8 +72,7 @@ class Planner:
 
     def plan_module(self, module: Module) -> None:
         options = self.options
-        for table in self._tables(module) if options.results_to_out_params else ():
-            add_out_params(module, table, options)
+        prepare(module, partial(self._tables, module), options)
         self._start_from_shipped_rules(module)
         with self._blaming():
             if self._is_free and (options.pin or options.forbid or options.is_replay):
@@ -95,8 +95,15 @@ class Planner:
             doubt = culprits.doubt(rejection, list(self._described.values()))
             if self.options.strict:
                 raise CheckError(doubt, rejection.location, "without --strict, this is a warning")
-            self.warnings.append(f"{rejection.location}: warning: {doubt}")
-            warnings.warn(self.warnings[-1], BufferizeWarning, stacklevel=1)
+            self._warn(f"{rejection.location}: warning: {doubt}")
+        for location, message, remedy in broken_promises(self.planned, self.options):
+            if self.options.strict:
+                raise BufferizeError(message, location, remedy)
+            self._warn(f"{location}: warning: {message}\n  hint: {remedy}")
+
+    def _warn(self, text: str) -> None:
+        self.warnings.append(text)
+        warnings.warn(text, BufferizeWarning, stacklevel=1)
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:

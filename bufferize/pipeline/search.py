@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from math import inf
 
-from bufferize.cost.lifetimes import Lifetimes
-from bufferize.cost.price import usage_of
+from bufferize.cost.lifetimes import Lifetimes, live_bytes
+from bufferize.cost.price import allocations, usage_of
 from bufferize.extract import Extraction
 from bufferize.extract.ablation import without_each_file
 from bufferize.extract.bound import VISIT_WORK, ByBound, every_order, least_memory, least_work
@@ -19,12 +19,14 @@ from bufferize.layout.storage import lay_out
 from bufferize.options import Options
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.function import Usage
+from ir_bridge.model.indices import bounds
 from ir_bridge.model.plan import Plan
 
 MOST_PROVED = 200  # Decisions. A larger function is not listed selection by selection.
 MOST_PROVED_IN_TRIAL = 80  # Likewise, with rewrites.
 PROOF_SHARE = 0.06  # Of the budget.
 MOST_ORDERS, MOST_LIMITS = 6, 8
+MOST_NAMED = 10  # Buffers, in a refusal.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,8 @@ class Search:
     def __init__(self, problem: Problem, options: Options, tick: Callable[[], object]) -> None:
         self.problem, self.options, self.tick = problem, options, tick
         self.is_small = len(problem.decisions) <= (MOST_PROVED_IN_TRIAL if problem.function.added else MOST_PROVED)
-        self.bound = least_work(problem, not is_alone(problem)) + least_memory(problem)[0]
+        self.moves_work = bool(options.fast_spaces)  # Into other memory spaces, so no bound on its price holds.
+        self.bound = (0 if self.moves_work else least_work(problem, not is_alone(problem))) + least_memory(problem)[0]
         self.best: Priced
         self._seen: set[Solution] = set()
 
@@ -62,7 +65,13 @@ class Search:
         self.offer(others)
         options = self.options
         searches = options.strategy == "optimal" and options.budget > 0 and not extraction.is_final
-        if searches and self.best.price > self.bound and self.is_small and is_alone(self.problem):
+        if (
+            searches
+            and self.best.price > self.bound
+            and self.is_small
+            and is_alone(self.problem)
+            and not self.moves_work
+        ):
             self.prove()
         is_pressed = bool(self.excess(self.best)) or (options.objective == "peak" and self.best.price > self.bound)
         if searches and self.excess(self.best):  # The way to the lowest peak may pass the cheapest plan that fits.
@@ -76,7 +85,12 @@ class Search:
 
     def excess(self, plan: Priced) -> int:
         limit = self.options.memory_limit
-        return 0 if limit is None else max(0, plan.usage.peak - limit)
+        return sum(self.overfull(plan).values()) + (0 if limit is None else max(0, plan.usage.peak - limit))
+
+    def overfull(self, plan: Priced) -> dict[str | None, int]:
+        """By how many bytes each memory space is."""
+        limits = ((space, peak, self.options.space_limits.get(space or "0", peak)) for space, peak in plan.usage.spaces)
+        return {space: peak - limit for space, peak, limit in limits if peak > limit}
 
     def offer(self, solutions: Iterable[Solution]) -> None:
         def rank(plan: Priced) -> tuple[int, ...]:
@@ -136,8 +150,34 @@ class Search:
 
     def refusal(self) -> BufferizeError:
         function = self.problem.function
+        for space in self.overfull(self.best):
+            return self.space_refusal(space)
         message = (
             f"found no plan for '{function.name}' within {self.options.memory_limit:,} bytes: the lowest peak found "
             f"is {self.best.usage.peak:,}, and none has fewer than {peak_floor(self.problem):,} bytes live"
         )
-        return BufferizeError(message, function.locate(None))
+        return BufferizeError(message, function.locate(None), self.remedy())
+
+    def space_refusal(self, space: str | None) -> BufferizeError:
+        plan, lifetimes, function = self.best.plan, self.best.lifetimes, self.problem.function
+        made = [one for one in allocations(lifetimes, plan.suballocations) if one.space == space]
+        hosts = {one.host for one in made}
+        spans = {root: span for root, span in lifetimes.own.items() if plan.host(root) in hosts}
+        live = live_bytes([(span.start, span.end, span.size) for span in spans.values()], lifetimes.timeline.length)
+        time = live.index(max(live))
+        roots = sorted((r for r, span in spans.items() if span.start <= time <= span.end), key=lambda r: -spans[r].size)
+        lines = [
+            f"found no plan for '{function.name}' within {self.options.space_limits[space or '0']:,} bytes of memory "
+            f"space {space or 0}: the lowest peak found there is {dict(self.best.usage.spaces)[space]:,}",
+            *(
+                f"  {function.locate(function.definer(root.value))}: note: {root.value.tensor.text} of "
+                f"{spans[root].size:,} bytes is live there at the peak"
+                for root in roots[:MOST_NAMED]
+            ),
+        ]
+        return BufferizeError("\n".join(lines), function.locate(None), self.remedy())
+
+    def remedy(self) -> str:
+        shapes = (root.shape or () for root in self.best.lifetimes.own)
+        is_assumed = any(bounds(size)[1] == inf for shape in shapes for size in shape)
+        return "these figures rest on assumed sizes: bound the dynamic dimensions with --max-dim" * is_assumed

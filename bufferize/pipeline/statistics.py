@@ -5,10 +5,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from bufferize.cost.lifetimes import live_bytes
+from bufferize.pipeline.assumptions import assumed_figures
 from bufferize.pipeline.planned import Planned, entry_points
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Insert
 from ir_bridge.model.plan import Arena, Kind
+
+
+@dataclass(frozen=True)
+class SpaceStatistics:
+    peak_bytes: int
+    arena_bytes: int
+    workspace_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,13 +38,16 @@ class Statistics:
     seconds: Mapping[str, float] = field(default_factory=dict)  # By stage.
     rules_fired: Mapping[str, int] = field(default_factory=dict)
     rules_chosen: Mapping[str, int] = field(default_factory=dict)
+    spaces: Mapping[str, SpaceStatistics] = field(default_factory=dict)  # By memory space. "0" is the default one.
+    assumed: tuple[str, ...] = ()  # The figures above that rest on an assumed size or trip count.
 
     def headline(self) -> dict[str, object]:
         names = ("cost", "copied_bytes", "peak_bytes", "allocations", "allocated_bytes", "lower_bound", "proved")
         return {name: getattr(self, name) for name in names}
 
     def __str__(self) -> str:
-        return f"cost {self.cost:,}, {self.copied_bytes:,} bytes copied, peak {self.peak_bytes:,}"
+        mark = " (for assumed sizes)" * bool(self.assumed)
+        return f"cost {self.cost:,}, {self.copied_bytes:,} bytes copied, peak {self.peak_bytes:,}{mark}"
 
 
 def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Statistics:
@@ -62,7 +73,23 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
         seconds=dict(seconds),
         rules_fired=dict(sorted(sum((one.fired for one in everyone), Counter[str]()).items())),
         rules_chosen=dict(sorted(Counter(rule for one in everyone for rule in _chosen_rules(one)).items())),
+        spaces=_spaces(everyone, entries),
+        assumed=tuple(sorted(assumed_figures(planned))),
     )
+
+
+def _spaces(everyone: list[Planned], entries: list[Planned]) -> dict[str, SpaceStatistics]:
+    peaks = [entry for one in entries for entry in one.best.usage.spaces]
+    arenas = [arena for one in everyone for arena in one.plan.arenas()]
+    passed = [entry for one in entries for entry in one.plan.workspaces().items()]
+    return {
+        space or "0": SpaceStatistics(
+            max(peak for other, peak in peaks if other == space),
+            sum(arena.footprint for arena in arenas if arena.space == space),
+            max((workspace.size for other, workspace in passed if other == space), default=0),
+        )
+        for space in sorted({space for space, _ in peaks}, key=lambda space: space or "")
+    }
 
 
 def _bound(planned: Mapping[Op, Planned]) -> int:
@@ -92,7 +119,7 @@ def _arenas(one: Planned) -> Iterator[tuple[int, int]]:
         suballocation.host for suballocation in suballocations.values() if isinstance(suballocation.host, Arena)
     ):
         spans = [lifetimes.spans[root] for root, suballocation in suballocations.items() if suballocation.host is arena]
-        yield arena.size, max(live_bytes([(s.start, s.end, s.size) for s in spans], lifetimes.timeline.length))
+        yield arena.footprint, max(live_bytes([(s.start, s.end, s.size) for s in spans], lifetimes.timeline.length))
 
 
 def _chosen_rules(one: Planned) -> Iterator[str]:

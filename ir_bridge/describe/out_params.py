@@ -11,6 +11,7 @@ from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.mlir.read import SIGNATURE, Module
 from ir_bridge.model.settings import Settings
+from ir_bridge.model.sizes import MAX_DIM, declared_bounds
 
 RESULT = "bufferize.result"
 
@@ -24,11 +25,11 @@ def add_out_params(module: Module, table: SymbolTable, settings: Settings) -> No
             if any(isinstance(kind, TensorType) and kind.shape is None for kind in results):
                 raise BufferizeError("an unranked result cannot be an out parameter", module.locate(function))
             if name in table.called:
-                _split_off_body(module, table, name)
+                split_off_body(module, table, name)
             _redirect_results(function, settings)
 
 
-def _split_off_body(module: Module, table: SymbolTable, name: str) -> None:
+def split_off_body(module: Module, table: SymbolTable, name: str) -> None:
     """Calls inside the module go on to a private function with the old signature."""
     function, inner = table.symbols[name], f"{name}_body"
     while inner in table.symbols:
@@ -37,6 +38,10 @@ def _split_off_body(module: Module, table: SymbolTable, name: str) -> None:
         names = {"sym_name": ir.StringAttr.get(inner), "sym_visibility": ir.StringAttr.get("private")}
         callee = ir.FlatSymbolRefAttr.get(inner)
     table.symbols[inner] = body = replace(function, attributes=function.attributes | names)
+    body.body.owner = body
+    if declared_bounds(function):  # They hold for callers outside the module.
+        marks = dictionaries(function, "arg_attrs", 0)
+        body.attributes["arg_attrs"] = [{key: mark for key, mark in own.items() if key != MAX_DIM} for own in marks]
     for op in walk(table.op.blocks):
         if op.name == "func.call" and string(op, "callee") == name:
             op.attributes["callee"] = callee

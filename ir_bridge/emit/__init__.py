@@ -7,6 +7,8 @@ from ir_bridge.describe.symbol_tables import holds_functions
 from ir_bridge.emit.body import Body
 from ir_bridge.emit.buffers import Buffers
 from ir_bridge.emit.dealloc import deallocate
+from ir_bridge.emit.entry import rename_entry
+from ir_bridge.emit.freestanding import freestanding
 from ir_bridge.emit.globals import Globals
 from ir_bridge.emit.signatures import function_attributes, signature
 from ir_bridge.emit.sites import Sites
@@ -14,7 +16,7 @@ from ir_bridge.emit.summaries import may_alias, summarize
 from ir_bridge.emit.writer import Writer
 from ir_bridge.ir.attributes import quoted, string
 from ir_bridge.ir.ops import Block, Op, Value
-from ir_bridge.ir.types import BYTE, MemRefType, TensorType
+from ir_bridge.ir.types import BOOLEAN, MemRefType, TensorType
 from ir_bridge.mlir.build import SAME
 from ir_bridge.mlir.read import plain_type
 from ir_bridge.model.behaviour import Call, Summary
@@ -32,9 +34,7 @@ def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool
     assert source is not None
     inputs, results = signature(source, summary)
     aliases = [may_alias(plan, summary, number) for number in range(len(summary.outcomes))]
-    size = plan.workspace.size if plan.workspace else 0
-    workspace = MemRefType.plain((size,), BYTE) if function.takes_workspace else None
-    made = Op(source.name, [], [], function_attributes(source, summary, aliases, workspace), [], source.location)
+    made = Op(source.name, [], [], function_attributes(source, summary, aliases, plan), [], source.location)
     writer = Writer(source.location)
     buffers = Buffers(plan, writer, globals_)
     arguments = [
@@ -42,9 +42,8 @@ def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool
     ]
     for value, memref in zip(function.body.arguments, arguments, strict=True):
         buffers.bind(value, memref)
-    if workspace:
-        arguments.append(buffers.workspace(workspace))
-    with writer.region(made, arguments, function.body):
+    with writer.region(made, [*arguments, *buffers.workspaces.values()], function.body):
+        _check_bounds(buffers)
         Body(buffers, results).ops(function.body)
 
     def constant(w: Writer, contents: Any) -> Value:
@@ -61,6 +60,16 @@ def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool
         deallocate(Sites(made.body, buffers.allocated, freed), constant)
         drop_dead(made.body, is_kept)
     return made
+
+
+def _check_bounds(buffers: Buffers) -> None:
+    w, function = buffers.w, buffers.plan.function
+    for argument, axis, most in function.sizes.checked:
+        buffers.measure(argument)
+        operands = [w.index(argument.sizes[axis]), w.index(most)]
+        holds = w.add("arith.cmpi", operands, [BOOLEAN], {"predicate": "3 : i64"}).result
+        message = f"dimension {axis} of argument {function.arguments[argument].position} must be at most {most}"
+        w.add("cf.assert", [holds], [], {"msg": quoted(message)})
 
 
 def emit_declaration(source: Op, summary: Summary) -> Op:
@@ -83,6 +92,11 @@ def emit_global(source: Op) -> Op | None:
 
 def assemble(op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int, settings: Settings) -> Op:
     """The module with each function converted, and with globals for their constants."""
+    rename_entry(made := _assemble(op, convert, alignment, settings), settings)
+    return made
+
+
+def _assemble(op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int, settings: Settings) -> Op:
     children = [child for block in op.blocks for child in block.ops]
     globals_ = Globals([string(child, "sym_name") for child in children], alignment, op.location, settings)
     made = Op(op.name, op.operands, op.results, op.attributes, [], op.location)
@@ -91,11 +105,12 @@ def assemble(op: Op, convert: Callable[[Op, Globals], Op | None], alignment: int
         for block, output in zip(region, made.regions[-1], strict=True):
             for child in block.ops:
                 if holds_functions(child):
-                    output.ops.append(assemble(child, convert, alignment, settings))
+                    output.ops.append(_assemble(child, convert, alignment, settings))
                 else:
                     is_global = child.name == "ml_program.global" and settings.bufferizes(child.name)
                     converted = emit_global(child) if is_global else convert(child, globals_)
-                    output.ops.append(converted or child)
+                    is_freestanding = settings.freestanding and child.name == "func.func" and child.blocks
+                    output.ops.append(freestanding(converted or child) if is_freestanding else converted or child)
     if globals_.ops:
         made.body.ops[:0] = globals_.ops
     return made

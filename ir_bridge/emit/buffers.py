@@ -9,10 +9,12 @@ from ir_bridge.emit.writer import Writer
 from ir_bridge.ir.attributes import quoted, segment_sizes
 from ir_bridge.ir.ops import Value
 from ir_bridge.ir.types import BYTE, INDEX, AffineLayout, Folded, Layout, MemRefType
-from ir_bridge.model.indices import may_be_negative, static_shape, symbols, variable
+from ir_bridge.model.indices import Index, Symbol, may_be_negative, static_shape, symbols, variable
 from ir_bridge.model.layouts import elements_spanned, layout_of
 from ir_bridge.model.places import Origin, Place, Root
 from ir_bridge.model.plan import Arena, Plan
+
+MALLOC_ALIGNMENT = 8  # Bytes that every allocator gives unasked.
 
 
 def place_type(place: Place) -> MemRefType:
@@ -36,7 +38,12 @@ class Buffers:
         self.plan, self.w, self.globals = plan, writer, globals_
         self.allocated: set[Value] = set()
         self.attributes: dict[Place, dict[str, Any]] = {}  # Discardable ones, for the op that makes the memref.
+        self.workspaces = {  # The arguments in which the caller passes arenas.
+            space: Value(MemRefType.plain((one.size,), BYTE, space)) for space, one in plan.workspaces().items()
+        }
         self._roots: dict[Root | Arena, Value] = {}
+        if any(arena.ends for arena in plan.arenas()):
+            writer.formulas = plan.function.sizes.integers.formulas.of
 
     def is_merge(self, value: Value) -> bool:
         """Whether the tensor needs a memref value of its own from its op or block."""
@@ -45,10 +52,6 @@ class Buffers:
     def bind(self, value: Value, memref: Value) -> None:
         if self.is_merge(value):
             self._roots[self.plan.places[value].root] = memref
-
-    def workspace(self, kind: MemRefType) -> Value:
-        """The argument in which the caller passes the arena."""
-        return self._roots.setdefault(self.plan.workspace, Value(kind)) if self.plan.workspace else Value(kind)
 
     def measure(self, value: Value) -> None:
         """Read the sizes that only the tensor's buffer tells, while that is sure to be alive."""
@@ -125,9 +128,9 @@ class Buffers:
                 if suballocation is None:
                     return self._allocate(kind, self._sizes(root, kind), self.attributes.get(root, {}))
                 if isinstance(suballocation.host, Arena):
-                    return w.add(
-                        "memref.view", [self._arena(suballocation.host), w.index(suballocation.offset)], [kind]
-                    ).result
+                    arena, starts = self._arena(suballocation.host), suballocation.starts
+                    offset = w.greatest(starts) if starts else w.index(suballocation.offset)
+                    return w.add("memref.view", [arena, offset, *self._sizes(root, kind)], [kind]).result
                 host = self._root(suballocation.host)
                 if suballocation.host.shape == root.shape:
                     return host
@@ -149,14 +152,32 @@ class Buffers:
     def _arena(self, arena: Arena) -> Value:
         if arena not in self._roots:
             with self.w.outside(arena.block):
-                kind, own = MemRefType.plain((arena.size,), BYTE, arena.space), aligned(self.plan.alignment)
-                if arena.on_stack:
+                kind = MemRefType.plain((None if arena.ends else arena.size,), BYTE, arena.space)
+                is_given = not self.plan.alignment and arena.unit <= (1 if arena.on_stack else MALLOC_ALIGNMENT)
+                own = aligned(0 if is_given else arena.unit)
+                if arena.passed_at is not None:
+                    self._roots[arena] = self._part_of_workspace(arena, arena.passed_at, kind)
+                elif arena.on_stack:
                     self._roots[arena] = self.w.add("memref.alloca", [], [kind], own | segment_sizes([], [])).result
                 else:
-                    self._roots[arena] = self._allocate(kind, [], {})
+                    sizes = [self.w.greatest(arena.ends)] if arena.ends else []
+                    self._roots[arena] = self._allocate(kind, sizes, {}, own)
         return self._roots[arena]
 
-    def _allocate(self, kind: MemRefType, sizes: list[Value], attributes: dict[str, Any]) -> Value:
-        own = aligned(self.plan.alignment) | segment_sizes(sizes, [])
+    def _part_of_workspace(self, arena: Arena, start: int, kind: MemRefType) -> Value:
+        w, workspace = self.w, self.workspaces[arena.space]
+        if workspace.type == kind:
+            return workspace
+        iteration: Index = 0
+        for lane in arena.lanes:
+            trip = w.index(variable(Symbol(lane.variable)) - lane.first)
+            trip = trip if lane.step == 1 else w.add("arith.divui", [trip, w.index(lane.step)], [INDEX]).result
+            iteration = iteration * lane.most_trips + variable(Symbol(trip))
+        return w.add("memref.view", [workspace, w.index(iteration * arena.stride + start)], [kind]).result
+
+    def _allocate(
+        self, kind: MemRefType, sizes: list[Value], attributes: dict[str, Any], alignment: dict[str, str] | None = None
+    ) -> Value:
+        own = (alignment or aligned(self.plan.alignment)) | segment_sizes(sizes, [])
         self.allocated.add(memref := self.w.add("memref.alloc", sizes, [kind], attributes | own).result)
         return memref

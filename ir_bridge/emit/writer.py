@@ -1,6 +1,6 @@
 """Append ops to the output, in nested scopes, and compute index values at most once."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +8,10 @@ from typing import Any
 from ir_bridge.ir.attributes import DYNAMIC
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import INDEX, Type
+from ir_bridge.model.formulas import Formula
 from ir_bridge.model.indices import Index, Symbol, variable
+
+_OPERATORS = {"min": "arith.minsi", "max": "arith.maxsi", "quotient": "arith.divui"}
 
 
 @dataclass
@@ -21,6 +24,7 @@ class _Scope:
 class Writer:
     def __init__(self, location: Any) -> None:
         self.location = location
+        self.formulas: Mapping[Symbol, Formula] = {}
         self._scopes: list[_Scope] = []
 
     @property
@@ -111,6 +115,11 @@ class Writer:
         self.remember(index, value := self._fold("arith.addi", addends[::-1]))
         return value
 
+    def greatest(self, indices: tuple[Index, ...]) -> Value:
+        """Of indices that are known on entry."""
+        with self.outside(None):
+            return self.once(("max", indices), lambda: self._fold("arith.maxsi", [*map(self.index, indices)]))
+
     def _fold(self, name: str, values: list[Value]) -> Value:
         result = values[0]
         for value in values[1:]:
@@ -119,9 +128,13 @@ class Writer:
 
     def _symbol(self, symbol: Symbol) -> Value:
         value, axis = symbol.value, symbol.axis
-        assert value is not None
-        if axis is None:
+        if value is None:
+            operator, operands = self.formulas[symbol]
+            return self.once(variable(symbol), lambda: self._fold(_OPERATORS[operator], [*map(self.index, operands)]))
+        if axis is None and value.type == INDEX:
             return value
+        if axis is None:
+            return self.once(variable(symbol), lambda: self.add("arith.index_cast", [value], [INDEX]).result)
         return self.once(variable(symbol), lambda: self.dim(value, axis))
 
     def dim(self, memref: Value, axis: int) -> Value:

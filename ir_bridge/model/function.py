@@ -10,8 +10,10 @@ from ir_bridge.ir.types import MemRefType
 from ir_bridge.mlir.read import Module
 from ir_bridge.model.behaviour import Join
 from ir_bridge.model.indices import Index
+from ir_bridge.model.integers import Described
 from ir_bridge.model.memory import Memory
 from ir_bridge.model.settings import BoundaryLayout, Settings
+from ir_bridge.model.sizes import Sizes
 from ir_bridge.model.terms import Piece, Replacement, Rewrite
 
 
@@ -35,6 +37,7 @@ class Usage(NamedTuple):
     peak: int = 0
     returned: tuple[int, ...] = ()  # For each tensor result, the bytes of the allocation that it may lie in.
     kept: int = 0  # The other bytes that may still be allocated afterwards.
+    spaces: tuple[tuple[str | None, int], ...] = ()  # The peak in each memory space.
 
     def plus(self, other: "Usage", times: int) -> "Usage":
         sums = (own + times * theirs for own, theirs in zip(self[:4], other[:4], strict=True))
@@ -72,6 +75,10 @@ class Function:
     pieces: dict[Value, list[Piece]] = field(default_factory=dict)  # By the results of those that compute.
     doubts: dict[Rewrite, Rejection] | None = None  # The checker's verdict on them, once it has one.
     _shared: list[tuple[Op | Value, Block | None, int, Op | None]] = field(default_factory=list)
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        return Sizes(Described(self.op, self.ops, self.tensors, self.indices, self.joins))
 
     @cached_property
     def names(self) -> dict[Value, Value]:

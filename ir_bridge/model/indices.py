@@ -24,6 +24,7 @@ class Symbol:
     is_part: bool = False  # It sizes a slice, so it is likely to be smaller than other sizes.
     least: Index | None = None  # A loop's variable also lies between these, which may be symbols.
     most: Index | None = None
+    usual: int | None = None  # Its value where each dynamic dimension of the arguments has the usual size.
     order: int = field(default_factory=lambda: next(_creation_order))
 
     def __lt__(self, other: Symbol) -> bool:

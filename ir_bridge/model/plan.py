@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Hold, Insert
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index
+from ir_bridge.model.lanes import Lane
 from ir_bridge.model.places import Box, Place, Root, Step, leaves
 
 
@@ -74,6 +76,25 @@ class Arena:
     space: str | None
     size: int = 0
     on_stack: bool = False
+    takes_guests: bool = False  # It has buffers of the default memory space too, which are cheaper here.
+    unit: int = 1  # Each offset in it is a multiple of this, and its own address must be.
+    ends: tuple[Index, ...] = ()  # If any, its size is their greatest, computed on entry, and `size` is an estimate.
+    passed_at: int | None = None  # Its offset in the workspace, if it lies in the one that the caller passes.
+    lanes: tuple[Lane, ...] = ()  # There, each iteration of these parallel loops has a copy of it.
+
+    @property
+    def stride(self) -> int:
+        """From one copy to the next."""
+        return -(-self.size // self.unit) * self.unit
+
+    @property
+    def footprint(self) -> int:
+        return self.size + self.stride * (prod(lane.most_trips for lane in self.lanes) - 1)
+
+
+class Workspace(NamedTuple):
+    size: int
+    alignment: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +104,7 @@ class Suballocation:
     host: Arena | Root
     offset: int = 0
     rule: str = ""
+    starts: tuple[Index, ...] = ()  # If any, the offset is their greatest, and `offset` is an estimate.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -120,7 +142,25 @@ class Plan:
     slab_buffers: dict[Root, Root] = field(default_factory=dict)  # For a temporary of such a loop, room for one slab.
     suballocations: dict[Root, Suballocation] = field(default_factory=dict)
     alignment: int = 64  # Bytes; 0 leaves it to the allocator.
-    workspace: Arena | None = None  # The arena that the caller passes.
+    workspace: Arena | None = None  # The first arena that the caller passes in the default memory space.
+
+    def arenas(self) -> list[Arena]:
+        return list(dict.fromkeys(one.host for one in self.suballocations.values() if isinstance(one.host, Arena)))
+
+    def workspaces(self) -> dict[str | None, Workspace]:
+        """What the caller passes, by memory space. The default space comes first, even if nothing lies in it."""
+        found: dict[str | None, Workspace] = {}
+        for arena in self.arenas():
+            if arena.passed_at is not None:
+                size, alignment = found.get(arena.space, (0, 1))
+                found[arena.space] = Workspace(max(size, arena.passed_at + arena.footprint), max(alignment, arena.unit))
+        spaces = [None, *sorted(filter(None, found))] if self.function.takes_workspace else []
+        return {space: found.get(space, Workspace(0, self.alignment or 1)) for space in spaces}
+
+    def room(self, root: Root) -> Index | None:
+        """The bytes that a buffer needs in an arena, if they are known when the function is entered."""
+        width = root.value.tensor.element.size
+        return None if root.shape is None or width is None else self.function.sizes.room(root.shape, width)
 
     def ops(self) -> Iterator[Op]:
         """In the order of the emitted text."""

@@ -1,14 +1,32 @@
 """The options that decide what is bufferized, and how buffers look at the edges. docs/pipeline.md explains each."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ir_bridge.ir.types import TensorType
 
 BoundaryLayout = Literal["identity", "dynamic", "inferred"]
 UnknownLayout = Literal["dynamic", "identity"]
+C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+LARGEST_BOUND = 2**40
+
+
+class Bound(NamedTuple):
+    function: str | None  # None for each public one.
+    argument: int
+    axis: int
+    most: int
+
+    def __str__(self) -> str:
+        return f"{f'{self.function}:' if self.function else ''}{self.argument}:{self.axis}={self.most}"
+
+
+def parse_bound(text: str) -> Bound | None:
+    found = re.fullmatch(r"(?:@?(.+):)?([0-9]{1,9}):([0-9]{1,9})=([0-9]{1,13})", text.strip())
+    return Bound(found[1], *map(int, found.groups()[1:])) if found and int(found[4]) <= LARGEST_BOUND else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +43,9 @@ class Settings:
     check_parallel_regions: bool = True
     results_to_out_params: bool = False
     workspace_arg: bool = False
+    state_in_place: bool = False
+    freestanding: bool = False
+    entry_name: str | None = None
     stack_limit: int = 0  # Bytes, for each function.
 
     def bufferizes(self, op_name: str) -> bool:

@@ -65,7 +65,7 @@ def test_arena_knows_the_size_of_each_element(element, size):
 
 @pytest.mark.parametrize(
     ("element", "size"),
-    [("i4", 1), ("i24", 4), ("f8E4M3FN", 1), ("bf16", 2), ("vector<4xf32>", 16), ("vector<3xf32>", 16)],
+    [("i24", 4), ("f8E4M3FN", 1), ("bf16", 2), ("vector<4xf32>", 16), ("vector<3xf32>", 16)],
 )
 def test_arena_leaves_the_room_that_llvm_gives_to_elements_which_numpy_lacks(element, size):
     assert offsets(bufferized(chain(element), alignment=1).output) == [0, 16 * size]

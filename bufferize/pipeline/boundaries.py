@@ -1,0 +1,56 @@
+"""Change a module's functions as the options ask, before they are planned. Doing so again changes nothing."""
+
+from collections.abc import Callable, Iterator
+
+from bufferize.options import Options
+from ir_bridge.describe.bounds import set_bounds
+from ir_bridge.describe.inlining import has_dynamic_signature, inline_helpers
+from ir_bridge.describe.out_params import add_out_params, split_off_body
+from ir_bridge.describe.state import STATE, keep_in_place, state_pairs
+from ir_bridge.describe.symbol_tables import SymbolTable, is_public
+from ir_bridge.emit.entry import check_entry_name
+from ir_bridge.ir.attributes import dictionaries
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Op
+from ir_bridge.mlir.read import Module
+from ir_bridge.model.sizes import declared_bounds
+
+
+def prepare(module: Module, tables: Callable[[], Iterator[SymbolTable]], options: Options) -> None:
+    functions = [function for table in tables() for function in _defined(table)]
+    set_bounds(module, functions, options.bounds)
+    check_entry_name(module, options)
+    if options.state_in_place:
+        _keep_state(module, tables, options)
+    for table in tables() if options.results_to_out_params else ():
+        add_out_params(module, table, options)
+    if options.emit != "memref" or not options.bufferizes("func.func"):
+        return
+    if options.workspace_arg or options.space_limits:
+        for table in tables():
+            inline_helpers(table, lambda _: True)
+    elif any(map(declared_bounds, functions)):  # A callee is planned first, so it would not know the bounds.
+        for table in tables():
+            inline_helpers(table, has_dynamic_signature)
+
+
+def _defined(table: SymbolTable) -> list[Op]:
+    return [table.symbols[name] for name in table.calls if table.symbols[name].blocks]
+
+
+def _keep_state(module: Module, tables: Callable[[], Iterator[SymbolTable]], options: Options) -> None:
+    has_state = False
+    for table in tables():
+        for name in list(table.calls):
+            if len((function := table.symbols[name]).blocks) != 1 or not is_public(function):
+                continue
+            if any(STATE in marks for marks in dictionaries(function, "arg_attrs", 0)):
+                has_state = True
+            elif pairs := state_pairs(module, function, options.donates):
+                if name in table.called:
+                    split_off_body(module, table, name)
+                keep_in_place(module, function, pairs)
+                has_state = True
+    if not has_state:
+        message = "--state-in-place finds no result that is computed from a donated argument of its type"
+        raise BufferizeError(message, module.locate(None), "name the arguments that hold the state with --donate")

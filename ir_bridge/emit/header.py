@@ -1,0 +1,168 @@
+"""A C header for a freestanding module: each public function with plain pointers, and the sizes that callers need."""
+
+import re
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from ir_bridge.describe.out_params import RESULT
+from ir_bridge.describe.state import STATE
+from ir_bridge.emit.entry import public_functions
+from ir_bridge.emit.freestanding import ACCESS, SIZES
+from ir_bridge.emit.signatures import WORKSPACE, WORKSPACE_ALIGNMENT
+from ir_bridge.ir.attributes import dictionaries, string
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Op
+from ir_bridge.ir.types import MemRefType, Type
+from ir_bridge.mlir.read import SIGNATURE, Module
+from ir_bridge.model.settings import C_NAME
+from ir_bridge.model.sizes import MAX_DIM
+
+_SCALARS = {"f32": "float", "f64": "double", "index": "intptr_t", "i1": "bool"} | {
+    f"{sign}i{width}": f"{'u' * (sign == 'u')}int{width}_t" for sign in ("", "s", "u") for width in (8, 16, 32, 64)
+}
+_ELEMENTS = _SCALARS | {"f16": "uint16_t", "bf16": "uint16_t", "complex<f32>": "float", "complex<f64>": "double"}
+_FORMULA = re.compile(r"(?:arg\d+(?:_dim\d+)?|min\(|max\(|-?\d+|[()]|, | [+*/] )+")
+
+
+def c_header(module: Module, alignment: int) -> str:
+    """`alignment` is the one with which the module was bufferized."""
+    if not (functions := public_functions(module.op)):
+        raise BufferizeError("there is no public function to write a header for", module.locate(None))
+    wrappers = [_Wrapper(module, function, alignment or 1) for function in functions]
+    guard = f"{wrappers[0].name.upper()}_BUFFERIZE_H"
+    lines = ["/* Written by bufferize. Arrays are dense and row-major, and must not overlap one that is written. */"]
+    lines += [f"#ifndef {guard}", f"#define {guard}", "", "#include <stdbool.h>", "#include <stdint.h>", ""]
+    lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", ""]
+    lines += [line for wrapper in wrappers for line in (*wrapper.lines(), "")]
+    return "\n".join([*lines, "#ifdef __cplusplus", "}", "#endif", "", "#endif", ""])
+
+
+@dataclass
+class _Wrapper:
+    module: Module
+    function: Op
+    alignment: int
+    macros: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    parameters: list[str] = field(default_factory=list)  # Of the wrapper.
+    checks: list[str] = field(default_factory=list)
+    locals: list[str] = field(default_factory=list)
+    passed: list[tuple[str, str]] = field(default_factory=list)  # To MLIR's C interface: a type and an expression.
+
+    def __post_init__(self) -> None:
+        self.name = string(self.function, "sym_name")
+        if not C_NAME.fullmatch(self.name):
+            raise self.refusal("its name is no C identifier", "give it another with --entry-name")
+        inputs, self.results = self.function.attributes[SIGNATURE]
+        outs = spaces = 0
+        for position, (kind, marks) in enumerate(
+            zip(inputs, dictionaries(self.function, "arg_attrs", len(inputs)), strict=True)
+        ):
+            if not isinstance(kind, MemRefType):
+                self.parameters.append(f"{self.scalar(kind)} arg{position}")
+                self.passed.append((self.scalar(kind), f"arg{position}"))
+            elif WORKSPACE in marks:
+                suffix = kind.space if kind.space and kind.space.isdecimal() else f"_other{spaces}"
+                self.workspace(f"workspace{suffix}" if kind.space else "workspace", kind, marks)
+                spaces += 1
+            else:
+                self.array(f"out{outs}" if RESULT in marks else f"arg{position}", kind, marks)
+                outs += RESULT in marks
+        self.parameters += [f"{self.scalar(kind)} *value{number}" for number, kind in enumerate(self.results)]
+
+    def refusal(self, reason: str, hint: str = "") -> BufferizeError:
+        return BufferizeError(
+            f"cannot write a header for '{self.name}': {reason}", self.module.locate(self.function), hint
+        )
+
+    def scalar(self, kind: Type) -> str:
+        if kind.text not in _SCALARS:
+            raise self.refusal(f"C cannot pass or return {kind.text} by value")
+        return _SCALARS[kind.text]
+
+    def define(self, name: str, value: object) -> str:
+        self.macros.append(f"#define {(macro := f'{self.name}_{name}'.upper())} {value}")
+        return macro
+
+    def workspace(self, name: str, kind: MemRefType, marks: dict[str, Any]) -> None:
+        size = self.define(f"{name}_size", (kind.shape or (0,))[0])
+        alignment = self.define(f"{name}_alignment", int(marks.get(WORKSPACE_ALIGNMENT, self.alignment)))
+        self.notes.append(
+            f"{name}: {size} bytes of scratch memory{f' in space {_plain(kind.space)}' if kind.space else ''}"
+        )
+        self.parameters.append(f"void *{name}")
+        self.checks.append(f"if ((uintptr_t){name} % {alignment} != 0) return 2;")
+        self.descriptor(name, [size])
+
+    def array(self, name: str, kind: MemRefType, marks: dict[str, Any]) -> None:
+        if kind.shape is None or not kind.is_identity:
+            raise self.refusal(f"{kind.text} is not a dense array of known rank")
+        is_read = ACCESS in marks and marks[ACCESS].value == "read"
+        self.parameters.append(f"{'const ' * is_read}{_ELEMENTS.get(kind.element.text, 'void')} *{name}")
+        bounds = [int(most) for most in marks.get(MAX_DIM, [-1] * len(kind.shape))]
+        formulas = [text.value for text in marks[SIZES]] if SIZES in marks and RESULT in marks else [""] * len(bounds)
+        self.define(f"{name}_rank", len(kind.shape))
+        sizes, shown, capacity = [], [], list[int | None]()
+        for axis, (size, most, formula) in enumerate(zip(kind.shape, bounds, formulas, strict=True)):
+            dimension = f"{name}_dim{axis}"
+            sizes.append(dimension if size is None else self.define(dimension, size))
+            shown.append(str(size) if size is not None else formula if _FORMULA.fullmatch(formula) else dimension)
+            capacity.append(size if size is not None or most < 0 else most)
+            limit = f" || {dimension} > {self.define(f'{dimension}_max', most)}" if size is None and most >= 0 else ""
+            if size is None and _FORMULA.fullmatch(formula):
+                expression = re.sub(r"\b(min|max)\(", rf"{self.name}_\1(", formula)
+                self.locals.append(f"intptr_t {dimension} = {expression};")
+            elif size is None:
+                self.parameters.append(f"intptr_t {dimension}")
+                self.checks.append(f"if ({dimension} < 0{limit}) return 1;")
+        if None not in capacity:
+            self.define(f"{name}_{'max_' * (None in kind.shape)}elements", prod(size or 0 for size in capacity))
+        role = "read" if is_read else "written" if RESULT in marks else "may be overwritten"
+        role = f"state, replaced by result {int(marks[STATE])}" if STATE in marks else role
+        self.notes.append(f"{name}: {_plain(kind.element.text)}[{', '.join(shown)}], {role}")
+        self.descriptor(name, sizes)
+
+    def descriptor(self, name: str, sizes: list[str]) -> None:
+        strides = [" * ".join(["(intptr_t)1", *sizes[axis + 1 :]]) for axis in range(len(sizes))]
+        numbers = ", ".join(["0", *sizes, *(stride.replace("(intptr_t)1 * ", "(intptr_t)") for stride in strides)])
+        kind = f"struct {{ const void *allocated, *aligned; intptr_t numbers[{1 + 2 * len(sizes)}]; }}"
+        self.locals.append(f"{kind} {name}_memref = {{{name}, {name}, {{{numbers}}}}};")
+        self.passed.append(("void *", f"&{name}_memref"))
+
+    def lines(self) -> list[str]:
+        kinds, passed, returned = [*map(self.scalar, self.results)], self.passed, "void"
+        before, prefix, after = [], "", []
+        if len(kinds) == 1:
+            returned, prefix = kinds[0], "*value0 = "
+        elif kinds:
+            before = [f"struct {{ {' '.join(f'{kind} value{n};' for n, kind in enumerate(kinds))} }} values;"]
+            passed, after = (
+                [("void *", "&values"), *passed],
+                [f"*value{n} = values.value{n};" for n in range(len(kinds))],
+            )
+        call = f"{prefix}_mlir_ciface_{self.name}({', '.join(expression for _, expression in passed)});"
+        helpers = [
+            f"static inline intptr_t {self.name}_{name}(intptr_t a, intptr_t b) {{ return a {sign} b ? a : b; }}"
+            for name, sign in (("min", "<"), ("max", ">"))
+            if any(f"{self.name}_{name}(" in line for line in self.locals)
+        ]
+        return [
+            *self.macros,
+            "",
+            f"{returned} _mlir_ciface_{self.name}({', '.join(kind for kind, _ in passed) or 'void'});",
+            *helpers,
+            "",
+            "/* Returns 0, or without running: 1 if a dimension is out of bounds, 2 if a workspace is misaligned.",
+            *(f" *   {note}" for note in self.notes),
+            " */",
+            f"static inline int {self.name}_run(",
+            ",\n".join(f"    {parameter}" for parameter in self.parameters or ["void"]) + ") {",
+            *(f"  {line}" for line in (*self.checks, *self.locals, *before, call, *after, "return 0;")),
+            "}",
+        ]
+
+
+def _plain(text: str) -> str:
+    """What cannot end a comment."""
+    return re.sub(r"[^\w<>.#!, ]", "_", text, flags=re.ASCII)
