@@ -74,7 +74,11 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add("--strict", action="store_true", help="make each warning an error")
     add = _group(parser, "memory")
     add(
-        "--memory-limit", action=_Limit, type=_limit, metavar="[SPACE:]BYTES", help="the cheapest plan whose peak fits, such as 512K"
+        "--memory-limit",
+        action=_Limit,
+        type=_limit,
+        metavar="[SPACE:]BYTES",
+        help="the cheapest plan whose peak fits, such as 512K",
     )
     add("--max-dim", action="extend", type=_names, metavar="[FUNCTION:]ARG:DIM=N", help="bound a dynamic dimension")
     add("--stack-limit", type=size, metavar="BYTES", help="put small buffers on the stack, up to so many bytes")

@@ -111,7 +111,7 @@ def test_dynamic_buffers_of_equal_size_are_reused():
         %n = tensor.dim %a, %c0 : !d {reversals("tensor<?xf32>", "%n", "tensor.empty(%n)", count=6)}
         %y = tensor.extract %r_last[%c3] : !d
         return %y : f32""")
-    ran = checked(source, {0: "16"})
+    ran = checked(source, {0: "16"}, arena=False)
     assert (ran.allocations, ran.peak) == (2, 2 * ROW)
 
 
