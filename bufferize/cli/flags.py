@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from bufferize.options import Emit, Objective, Options, Strategy
 from ir_bridge.model.settings import BoundaryLayout, UnknownLayout, memory_space
@@ -31,22 +31,12 @@ def size(text: str) -> int:
     return (int(whole + decimals) << 10 * " KMG".index((found[2] or " ").upper())) // int("1" + "0" * len(decimals))
 
 
-def _limit(text: str) -> tuple[str | None, int]:
+def _limit(text: str) -> str:
+    """With the size in bytes, and the space as a memref type prints it."""
     space, colon, amount = text.rpartition(":")
     if colon and not space.strip():
         raise argparse.ArgumentTypeError(f"expected a memory space before the colon of {text!r}")
-    return (memory_space(space.strip()) or "0") if colon else None, size(amount)
-
-
-class _Limit(argparse.Action):
-    def __call__(
-        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, flag: str | None = None
-    ) -> None:
-        space, most = values
-        if space is None:
-            namespace.memory_limit = most
-        else:
-            namespace.space_limits = getattr(namespace, "space_limits", {}) | {space: most}
+    return f"{memory_space(space.strip()) or 0}:{size(amount)}" if colon else str(size(amount))
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -75,7 +65,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add = _group(parser, "memory")
     add(
         "--memory-limit",
-        action=_Limit,
+        action="append",
         type=_limit,
         metavar="[SPACE:]BYTES",
         help="the cheapest plan whose peak fits, such as 512K",
@@ -131,6 +121,9 @@ def _add_pipeline_flags(parser: argparse.ArgumentParser) -> None:
 def options_from(arguments: argparse.Namespace) -> Options:
     """A flag that is given overrides One-Shot's option string."""
     given = {f.name: getattr(arguments, f.name) for f in fields(Options) if hasattr(arguments, f.name)}
+    limits = {space: int(most) for space, _, most in (text.rpartition(":") for text in given.pop("memory_limit", ()))}
+    given |= {"memory_limit": limits.pop("")} if "" in limits else {}
+    given |= {"space_limits": limits} if limits else {}
     if "cost" in given:
         from bufferize.cost.files import load_weights  # Most runs need no TOML parser.
 

@@ -107,7 +107,8 @@ class _Planner:
         self.movable = [
             root
             for root, span in self.spans.items()
-            if root.origin is Origin.BUFFER and span.size and not (span.escapes or span.instances > 1)
+            if root.origin is Origin.BUFFER and not (span.escapes or span.instances > 1)
+            if span.size or self.function.takes_workspace
             if is_dense(layout_of(root), root.shape)
         ]
         # MLIR's deallocation compares the aligned pointers of what control flow hands on, and a view shifts those.

@@ -27,6 +27,10 @@ def broken_promises(planned: Mapping[Op, Planned], options: Options) -> list[Dou
         Doubt(location, f"the memory limit holds only for an assumed size: {fact}", remedy)
         for location, fact, remedy in (unknown_sizes(planned) if options.has_limit else ())
     ]
+    for one in (one for one in planned.values() if one.is_recursive and options.space_limits):
+        if any(peak and (space or "0") in options.space_limits for space, peak in one.best.usage.spaces):
+            message = f"a memory space's limit holds only for one level of the recursion in '{one.plan.function.name}'"
+            limits.append(Doubt(one.plan.function.locate(None), message, "write it as a loop"))
     left = list(_allocations_left(planned)) if options.workspace_arg else []
     return _shortened(limits) + _shortened(list(dict.fromkeys(left)))
 

@@ -12,6 +12,7 @@ from ir_bridge.execute.program import DTYPES, AffineExpression, AffineMap, Block
 from ir_bridge.mlir import bindings as mlir
 from ir_bridge.mlir.bindings import ir
 
+_BLOB = re.compile(r'[\s{,]("(?:[^"\\]|\\.)*"|[\w$.-]+): *"0x\w{8}')
 _shared_context = functools.cache(mlir.new_context)
 
 
@@ -180,11 +181,19 @@ class _Reader:
     def resource(self, attribute: Any, text: str) -> np.ndarray | None:
         """The bindings cannot read a resource either. Its hexadecimal text starts with four bytes of alignment."""
         name = text[len("dense_resource<") : text.rindex("> :")]
-        found = re.search(rf'[\s{{,]{re.escape(name)}: *"0x\w{{8}}(\w*)"', self.text)
         described = _type(attribute.type)
-        if not found or described.element not in DTYPES:
+        if name not in self.blobs or described.element not in DTYPES:
             return None
-        return np.frombuffer(bytes.fromhex(found[1]), described.dtype).reshape(attribute.type.shape)
+        return np.frombuffer(bytes.fromhex(self.text[self.blobs[name]]), described.dtype).reshape(attribute.type.shape)
+
+    @functools.cached_property
+    def blobs(self) -> dict[str, slice]:
+        """Where the digits of each resource stand in the text. One pass finds all, and skips over their digits."""
+        blobs, position = {}, self.text.find("dialect_resources")
+        while position >= 0 and (found := _BLOB.search(self.text, position)):
+            end = self.text.index('"', found.end())
+            blobs[found[1]], position = slice(found.end(), end), end + 1
+        return blobs
 
 
 def _listed(sequence: Any) -> list[Any]:

@@ -104,7 +104,7 @@ class Integers:
 
     def _evaluate(self, op: Op, operands: list[Index]) -> Index | None:
         dialect, _, name = op.name.partition(".")
-        if dialect == "affine" and name in ("apply", "min", "max"):
+        if name in ("apply", "min", "max") and isinstance(op.attributes.get("map"), ir.AffineMapAttr):
             mapping = op.attributes["map"].value
             found = [self._affine(result, operands, mapping.n_dims) for result in mapping.results]
             results = [variable(Symbol(op.result)) if index is None else index for index in found]
@@ -118,7 +118,7 @@ class Integers:
             condition, *options = operands
             return options[not condition] if isinstance(condition, int) else self._either(options)
         if name == "cmpi" and _width(op.operands[0]) > 1:
-            return _compare(_COMPARISONS[int(op.attributes["predicate"])], *operands)
+            return _compare(_COMPARISONS[int(str(op.attributes["predicate"]).split()[0])], *operands)
         if len(operands) == 1:
             is_signed = name in ("index_cast", "extsi", "trunci") and _width(op.operands[0]) > 1
             is_natural = name in ("index_castui", "extui") and at_least(operands[0]) >= 0
