@@ -25,13 +25,16 @@ def overwrites(path: str, source: str, output: str) -> bool:
 
 
 def read_input(path: str) -> str | bytes:
-    """Text, or bytecode."""
-    if path != STANDARD:
-        return read_file(Path(path))
+    """Text with `\\n` at the ends of its lines, or bytecode."""
+    source = _read_standard_input() if path == STANDARD else read_file(Path(path))
+    return source if isinstance(source, bytes) else source.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_standard_input() -> str | bytes:
     try:
-        return decode(sys.stdin.buffer.read(), display_name(path))
+        return decode(sys.stdin.buffer.read(), display_name(STANDARD))
     except OSError as error:
-        raise BufferizeError(f"cannot read the input: {error.strerror}", display_name(path)) from None
+        raise BufferizeError(f"cannot read the input: {error.strerror}", display_name(STANDARD)) from None
 
 
 def write_output(path: str, contents: bytes | memoryview) -> None:

@@ -125,7 +125,7 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
 
 
 def _location(file: RuleFile, span: Any) -> SourceLocation:
-    before = file.text.encode()[: getattr(span, "i", 0)].decode(errors="becomes")
+    before = file.text.encode()[: getattr(span, "i", 0)].decode(errors="replace")
     return SourceLocation(file.path, before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1)
 
 

@@ -66,6 +66,13 @@ def test_a_temporary_folder_that_takes_no_data_is_named(tmp_path):
     assert (status, output, errors.count("\n")) == (1, "", 1) and "temporary folder" in errors
 
 
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_parts_are_split_whatever_ends_the_lines(ending, invoke):
+    text = "// -----\n".join([TINY.read_text()] * 2).replace("\n", ending)
+    expected = "// -----\n".join([bufferize(TINY).output] * 2)
+    assert invoke("--split-input-file", stdin=text.encode()) == (0, expected, "")
+
+
 def test_long_flags_take_one_dash(invoke, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for flags in (["one-shot-bufferize=copy-before-write", "mlir-print-op-generic"], ["one-shot-bufferize", "strict"]):
