@@ -9,11 +9,11 @@ from typing import Any
 
 from plotly.offline import get_plotlyjs
 
-from bufferize.inspection.egraph import graph_of
+from bufferize.inspection.egraph import ENode, graph_of
 from bufferize.options import Options
 from bufferize.pipeline.planned import entry_points
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.run import emit, load
+from bufferize.pipeline.run import load
 from bufferize.report.buffers import chart
 from bufferize.report.listings import input_listing, linkable, output_listing
 from bufferize.research.bench import Bench
@@ -63,7 +63,7 @@ def _gather(
     module = load(text, name, stages)
     shown = input_listing(text, module)
     bench = Bench.plan(module, options, stages)
-    output = output_listing(load(emit(bench.module, bench.planner), name, stages), shown)
+    output = output_listing(load(bench.emitted, name, stages), shown)
     entries = entry_points(bench.planned)
     order = sorted(bench.planned, key=lambda source: (source not in entries, -bench.planned[source].best.usage.peak))
     charts = [asdict(chart(bench.planned[source])) for source in order]
@@ -75,11 +75,22 @@ def _gather(
         "input": asdict(shown),
         "output": asdict(output),
         "charts": charts,
-        "classes": {name: asdict(eclass) for name, eclass in graph_of(bench.planned.values()).classes.items()},
+        "decisions": _decisions(bench),
         "entries": [asdict(entry) for entry in explanation.entries],
         "rewrites": [asdict(used) | {"saving": str(used)} for used in explanation.rewrites],
         "front": front,
     }
+
+
+def _decisions(bench: Bench) -> list[tuple[object, ...]]:
+    """As rows, and with numbers for names, since a large program has tens of thousands."""
+    classes = {name: one for name, one in graph_of(bench.planned.values()).classes.items() if one.kind != "reach"}
+    numbers = {name: number for number, name in enumerate(classes)}
+
+    def row(node: ENode) -> tuple[object, ...]:
+        return node.option, node.cost, node.chosen, node.rules, [numbers[n] for n in node.children if n in numbers]
+
+    return [(name, one.op_name, one.location.line, [*map(row, one.nodes)]) for name, one in classes.items()]
 
 
 def _front(bench: Bench, invocation: Invocation, runs: int | None) -> dict[str, Any]:

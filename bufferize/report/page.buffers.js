@@ -7,6 +7,8 @@ const STORAGE = {
   guest: ["in another buffer", "#eba3a0"],
   argument: ["in a dead argument", "#c3a6de"],
 };
+const MOST_STEPS = 4000; // A longer chart shows a window of its steps at first.
+const WINDOW = 500;
 const currentChart = () => data.charts[byId("function").value];
 let pickedBuffer;
 
@@ -42,7 +44,8 @@ function bufferTraces(chart) {
 
 function summitArrows({ summit, live }) {
   const arrow = (step, y, text, color) => {
-    const ax = step < live.length / 2 ? 70 : -70;
+    const [first, last] = stepsAround(step, { live });
+    const ax = step < (first + last) / 2 ? 70 : -70;
     return { x: step + 0.5, y, text, ax, ay: -18, font: { color }, arrowcolor: color, arrowwidth: 1.5, bgcolor: "white" };
   };
   if (!summit) return [];
@@ -50,14 +53,20 @@ function summitArrows({ summit, live }) {
   const top = (text) => arrow(summit.step, summit.live_bytes, text, RED);
   if (summit.live_bytes === summit.peak_bytes) return [top(peak)];
   const summitArrow = top(`summit: ${bytes(summit.live_bytes)} live`);
-  if (Math.abs(summit.peak_step - summit.step) < live.length / 3) return [top(`${summitArrow.text}, ${peak} allocated`)];
+  if (Math.abs(summit.peak_step - summit.step) < (live.length > MOST_STEPS ? WINDOW : live.length) / 3) return [top(`${summitArrow.text}, ${peak} allocated`)];
   return [summitArrow, arrow(summit.peak_step, summit.peak_bytes, `${peak} allocated`, "#59636e")];
+}
+
+function stepsAround(step, { live }) {
+  const first = Math.max(0, Math.min(step - WINDOW / 2, live.length - WINDOW));
+  return live.length > MOST_STEPS ? [first, first + WINDOW] : [0, live.length - 1];
 }
 
 function showBuffers() {
   const chart = currentChart();
   Plotly.purge("buffers");
   showSummit(chart);
+  byId("all-steps").hidden = byId("to-summit").hidden = !(chart?.live.length > MOST_STEPS);
   if (!chart?.summit && !chart?.rectangles.length) {
     return byId("buffers").replaceChildren(element("p", "empty", "Nothing is allocated here."));
   }
@@ -66,7 +75,7 @@ function showBuffers() {
   const high = chart.rectangles.reduce((most, one) => Math.max(most, one.offset + one.size), chart.summit?.peak_bytes ?? 1);
   plot("buffers", `The buffers of @${chart.function} over time`, bufferTraces(chart), {
     barmode: "overlay",
-    xaxis: { title: { text: "step of the plan" }, range: [0, chart.live.length - 1] },
+    xaxis: { title: { text: "step of the plan" }, range: stepsAround(chart.summit?.step ?? 0, chart) },
     yaxis: { title: { text: "offset" }, tickformat: "~s", ticksuffix: "B", range: [low, high + (high - low) * 0.17] },
     annotations: summitArrows(chart),
   }, ({ curveNumber, pointIndex }) => {
@@ -112,7 +121,13 @@ function markBuffers(origin) {
   for (const row of byId("summit").querySelectorAll("tbody tr")) row.classList.toggle("picked", Number(row.dataset.anchor) === picked);
   const outline = (one) => ({ type: "rect", x0: one.start, x1: one.end + 1, y0: one.offset, y1: one.offset + one.size, line: { color: "#000", width: 2.5 } });
   // Plotly may still be handling the click.
-  setTimeout(() => byId("buffers").querySelector("svg") && Plotly.relayout("buffers", { shapes: own.map(outline) }));
+  setTimeout(() => {
+    if (!byId("buffers").querySelector("svg")) return;
+    const [first, last] = byId("buffers").layout.xaxis.range;
+    const isOutside = origin !== "start" && pickedBuffer && (pickedBuffer.end + 1 < first || pickedBuffer.start > last);
+    const moved = isOutside && { "xaxis.range": [-1, 1].map((side) => pickedBuffer.start + (side * (last - first)) / 2) };
+    Plotly.relayout("buffers", { shapes: own.map(outline), ...moved });
+  });
 }
 
 function startBuffers() {
@@ -120,6 +135,9 @@ function startBuffers() {
   byId("function").append(...data.charts.map((chart, index) => new Option(`@${chart.function}`, index)));
   byId("function").hidden = data.charts.length < 2;
   byId("function").onchange = () => (showBuffers(), markBuffers("function"));
+  const showSteps = (range) => Plotly.relayout("buffers", { "xaxis.range": range });
+  byId("all-steps").onclick = () => showSteps([0, currentChart().live.length - 1]);
+  byId("to-summit").onclick = () => showSteps(stepsAround(currentChart().summit?.step ?? 0, currentChart()));
   onArrows(byId("buffers"), ["ArrowLeft", "ArrowRight"], () => rectangles().length, () => rectangles().indexOf(pickedBuffer),
     (index) => pickBuffer(rectangles()[index]));
   showBuffers();

@@ -1,8 +1,11 @@
 // The decisions around the selected op.
 
 const MOST_NEIGHBOURS = 12;
-const classes = new Map(Object.entries(data.classes).filter(([, { kind }]) => kind !== "reach"));
-const needs = (name) => classes.get(name).nodes.flatMap((node) => node.children).filter((child) => classes.has(child));
+const classes = new Map(data.decisions.map(([name, op_name, line, options]) => {
+  const nodes = options.map(([option, cost, chosen, rules, needed]) => ({ option, cost, chosen, rules, children: needed.map((number) => data.decisions[number][0]) }));
+  return [name, { op_name, location: ["", line], nodes }];
+}));
+const needs = (name) => classes.get(name).nodes.flatMap((node) => node.children);
 const decisionsAt = Map.groupBy(classes.keys(), (name) => anchorOf(classes.get(name).location));
 const needers = Map.groupBy([...classes.keys()].flatMap((name) => needs(name).map((need) => [need, name])), ([need]) => need);
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from bufferize.extract import Extraction
 from bufferize.extract.evaluate import Solution
@@ -28,6 +29,7 @@ from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import FILLING, Plan
 
 MOST_EXACT = 600  # Decisions of a function. Past this many, a solver run for each question takes too long.
+MOST_REPLANNED = 10_000  # Decisions of a module. Past this many, so does planning it once more.
 MOST_TINY = 120  # Up to this many, it takes no time to speak of.
 
 
@@ -56,8 +58,17 @@ class Bench:
         return gather(self.planned, self.planner.stages.seconds)
 
     @cached_property
+    def size(self) -> int:
+        """Its decisions, without the moves, which are made on demand."""
+        return sum(decision.kind != "order" for one in self.planned.values() for decision in one.problem.decisions)
+
+    @cached_property
+    def emitted(self) -> Any:
+        return emit(self.module, self.planner)
+
+    @cached_property
     def output(self) -> str:
-        return to_text(emit(self.module, self.planner), self.options.print_generic, self.options.print_debuginfo)
+        return to_text(self.emitted, self.options.print_generic, self.options.print_debuginfo)
 
     @cached_property
     def outline(self) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 from bufferize.options import Options
 from bufferize.pipeline.search import is_alone
 from bufferize.pipeline.statistics import Statistics
-from bufferize.research.bench import Bench, is_tiny
+from bufferize.research.bench import MOST_EXACT, MOST_REPLANNED, Bench, is_tiny
 from bufferize.research.changes import Traits, traits
 from bufferize.research.tradeoffs import every_plan
 from bufferize.steering.pins import pin_text, pins_of
@@ -15,7 +15,7 @@ from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.errors import BufferizeError, CheckError
 from ir_bridge.mlir.read import read
 
-RUNS_BY_SIZE = ((600, 10), (10_000, 4))  # Up to so many decisions, so many further runs. A larger program gets none.
+RUNS_BY_SIZE = ((MOST_EXACT, 10), (MOST_REPLANNED, 4))  # Up to so many decisions, so many further runs.
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ def figures(statistics: Statistics) -> tuple[int, ...]:
 
 
 def default_runs(bench: Bench) -> int:
-    size = sum(decision.kind != "order" for one in bench.planned.values() for decision in one.problem.decisions)
-    return next((runs for most, runs in RUNS_BY_SIZE if size <= most), 0)
+    return next((runs for most, runs in RUNS_BY_SIZE if bench.size <= most), 0)
 
 
 def front(start: Bench, runs: int | None = None) -> Front:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bufferize.research.bench import Bench, is_small
+from bufferize.research.bench import MOST_REPLANNED, Bench, is_small
 from bufferize.research.expenses import Expense, expenses
 from bufferize.research.obstacles import read_only_sources
 from ir_bridge.ir.errors import BufferizeError, CheckError, SourceLocation
@@ -43,7 +43,7 @@ def suggest(bench: Bench, found: list[Expense]) -> dict[Expense, Suggestion]:
     if not small and options.strategy == "optimal":
         options = replace(options, strategy="greedy")
     suggestions: dict[Expense, Suggestion] = {}
-    for edit in list(helped)[: MOST_TRIALS if small else MOST_LARGE_TRIALS]:
+    for edit in list(helped)[: 1 if bench.size > MOST_REPLANNED else MOST_TRIALS if small else MOST_LARGE_TRIALS]:
         try:
             changed = Bench.plan(_edited(bench.module, edit), options, bench.planner.stages)
         except CheckError:

@@ -67,6 +67,11 @@ def test_a_long_program_shows_only_the_rows_in_view(show):
     assert text(page, "#input .picked").startswith("%v140 =") and "linalg.generic" in text(page, "#output .picked")
     assert len(find(page, ".row")) < 200
 
+    # The chart moves to a buffer that is selected outside its view.
+    page.execute_script("Plotly.relayout('buffers', {'xaxis.range': [-20, -10]})")
+    find(page, "#buffers")[0].send_keys(Keys.END)
+    WebDriverWait(page, 30).until(lambda _: page.execute_script("return byId('buffers').layout.xaxis.range[1] > 0"))
+
 
 def test_a_program_without_tensors_has_a_page(show):
     assert "Nothing is allocated" in text(show(report("func.func @main() { return }")), "#buffers")
