@@ -1,6 +1,10 @@
 // The figures at the top, and the selection that the panes share.
 
 function showFigures(figures) {
+  function show(id, name, exact, format, isAssumed) {
+    const figure = element("div", "", element("dt", "", name), element("dd", "", isAssumed ? "~" : "", format(exact)));
+    byId("figures").append(Object.assign(figure, { id, title: count(exact) }));
+  }
   const verdict = figures.proved ? "optimal over these rules" : `lower bound ${count(figures.lower_bound)}`;
   for (const [key, name, format] of [
     ["copied_bytes", "copied", bytes],
@@ -10,9 +14,13 @@ function showFigures(figures) {
     ["allocations", "allocations", count],
     ["cost", `cost (${verdict})`, count],
   ]) {
-    const figure = element("div", "", element("dt", "", name), element("dd", "", format(figures[key])));
-    byId("figures").append(Object.assign(figure, { id: key, title: count(figures[key]) }));
+    show(key, name, figures[key], format, figures.assumed.includes(key));
   }
+  const spaces = Object.entries(figures.spaces);
+  for (const [space, { peak_bytes }] of spaces.some(([name]) => name !== "0") ? spaces : []) {
+    show(`space-${space}`, `peak in space ${space}`, peak_bytes, bytes, figures.assumed.includes("peak_bytes"));
+  }
+  byId("assumed").hidden = !figures.assumed.length;
 }
 
 function pick(anchor, origin) {

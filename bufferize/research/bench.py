@@ -18,6 +18,7 @@ from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import emit
 from bufferize.pipeline.search import priced
 from bufferize.pipeline.statistics import Statistics, gather
+from bufferize.pipeline.tensor_output import tensor_options
 from bufferize.steering.rewrites import Wishes
 from bufferize.steering.selections import restore
 from ir_bridge.emit import summarize
@@ -41,7 +42,7 @@ class Bench:
 
     @staticmethod
     def plan(module: Module, options: Options, stages: Stages | None = None) -> Bench:
-        planner = Planner(options, stages)
+        planner = Planner(tensor_options(options) if options.emit == "tensor" else options, stages)
         planner.plan_module(module)
         return Bench(module, planner, planner.choose)
 
@@ -88,7 +89,8 @@ class Bench:
         one, limit = self.planned[source], self.options.memory_limit
         best = priced(one.problem, solution, self.options)
         lacks_pin = any(pin.decision not in solution.chosen for pin in one.problem.pinned)
-        if lacks_pin or (limit is not None and best.usage.peak > limit):
+        overfull = any(peak > self.options.space_limits.get(space or "0", peak) for space, peak in best.usage.spaces)
+        if lacks_pin or overfull or (limit is not None and best.usage.peak > limit):
             return None
         summary = summarize(best.plan, one.problem.unread)
         planner = copy(self.planner)

@@ -19,9 +19,9 @@ class Invocation:
     path: str
     flags: Sequence[str] = ()
 
-    def command(self, further: Sequence[str] = (), subcommand: str = "") -> str:
-        """For a shell. A further flag takes the place of a given one, unless it is a pin."""
+    def command(self, further: Sequence[str] = ()) -> str:
+        """For a shell. A further flag takes the place of a given one, but not of a pin or of one space's limit."""
         replaced = {flag.partition("=")[0] for flag in further} - {"--pin"}
-        kept = [flag for flag in self.flags if flag.partition("=")[0] not in replaced]
+        kept = [flag for flag in self.flags if flag.partition("=")[0] not in replaced or ":" in flag]
         is_ambiguous = self.path != "-" and (self.path.startswith("-") or self.path.isalpha())
-        return shlex.join(["bufferize", *subcommand.split(), "./" * is_ambiguous + self.path, *kept, *further])
+        return shlex.join(["bufferize", "./" * is_ambiguous + self.path, *kept, *further])

@@ -67,7 +67,8 @@ def _storage(one: Planned, root: Root) -> str:
     if suballocation is None:
         return "its own allocation"
     if isinstance(host := suballocation.host, Arena):
-        return f"{'the stack' if host.on_stack else 'an arena'}, at offset {suballocation.offset:,}"
+        space = f" in memory space {host.space}" if host.space else ""
+        return f"{'the stack' if host.on_stack else 'an arena'}{space}, at offset {suballocation.offset:,}"
     if host.value in function.arguments:
         return f"argument {function.arguments[host.value].position}, while that is dead"
     return f"the buffer of {function.locate(function.definer(host.value))}, while that is dead"

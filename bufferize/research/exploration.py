@@ -122,7 +122,7 @@ def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False, ru
 
 def _front(bench: Bench, runs: int | None) -> Exploration:
     found = front(bench, runs)
-    best = min(found.points, key=lambda point: point.statistics.cost).plan
+    best = min(found.points, key=lambda p: (p.options.objective != bench.options.objective, p.statistics.cost)).plan
 
     def candidate(point: Point) -> Candidate:
         differing = _differences(best, point.plan), changes(found.given.traits, point.traits)

@@ -187,3 +187,9 @@ def test_the_chart_follows_the_selection_into_a_callee(show):
     find(page, "#find")[0].send_keys("negf", Keys.ENTER)
     assert chosen.first_selected_option.text == "@first" and "arith.negf, line 3" in text(page, "#summit .picked")
     assert "with the options that this page was made with" in text(page, "#differences")
+
+
+def test_a_figure_for_an_assumed_size_is_marked(show):
+    source = "func.func @main(%a: tensor<?xf32>) -> tensor<?xf32> { %0 = arith.negf %a : tensor<?xf32> return %0 : tensor<?xf32> }"
+    page = show(report(source, runs=0))
+    assert text(page, "#peak_bytes dd").startswith("~") and find(page, "#assumed")[0].is_displayed()

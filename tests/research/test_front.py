@@ -62,6 +62,7 @@ def test_senseless_runs_are_refused(request_):
     [
         "--budget 2.5 --donate 0,main:1 --rewrite fuse,recompute --no-arena --print-generic --stack-limit 64",
         "--rules 'my rules.egg' --rules=-odd.egg --without order --forbid 'main/1.1/destination=into:2.3' --donate all",
+        "--memory-limit 1:32K --memory-limit 2M --memory-limit 3:64 --max-dim 0:1=8,main:1:0=4 --entry-name go",
         "--one-shot-bufferize='bufferize-function-boundaries allow-unknown-ops' --dialects tensor,arith",
     ],
 )
@@ -71,6 +72,16 @@ def test_a_command_repeats_the_given_options(words):
     given = parser.parse_args(["in.mlir", *shlex.split(words)])
     again = parser.parse_args(shlex.split(invocation_of(given).command())[1:])
     assert options_from(again) == options_from(given) != Options()
+
+
+def test_a_lower_limit_replaces_only_the_total():
+    given = Invocation("a.mlir", ["--memory-limit=900", "--memory-limit=1:64"])
+    assert given.command(["--memory-limit=800"]) == "bufferize a.mlir --memory-limit=1:64 --memory-limit=800"
+
+
+def test_a_front_for_tensor_output_has_the_figures_of_that_output():
+    given = explore(TRADE, Options(emit="tensor"), pareto=True, runs=0).given
+    assert given.statistics.headline() == bufferize(TRADE, Options(emit="tensor")).statistics.headline()
 
 
 def test_a_file_is_not_taken_for_a_flag_or_a_subcommand():
