@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, overload
 from bufferize.check import check_output
 from bufferize.options import Options
 from bufferize.pipeline.display import html_listing, html_table
+from bufferize.pipeline.exports import lower_exports
 from bufferize.pipeline.functions import Chooser
 from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
@@ -17,7 +18,7 @@ from bufferize.steering.selections import PlanEntry
 from ir_bridge.emit import Globals, assemble, emit_declaration, emit_function
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.build import build
-from ir_bridge.mlir.parse import parse, read_file
+from ir_bridge.mlir.parse import is_onnx, parse, read_file
 from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module, is_module, read
 
@@ -61,6 +62,10 @@ def load(source: Any, name: str, stages: Stages) -> Module:
         if isinstance(source, PathLike):
             name = fspath(source) if name == "<input>" else name
             source = read_file(Path(source))
+        if isinstance(source, bytes) and is_onnx(source, name):
+            from ir_bridge.frontends.onnx import read_onnx
+
+            return read_onnx(source, name)
         return read(source if is_module(source) else parse(source, name), name)
 
 
@@ -70,6 +75,8 @@ def run(module: Module, options: Options, stages: Stages, choose: Chooser | None
         from bufferize.pipeline.tensor_output import tensor_options
 
         options = tensor_options(options)
+    with stages.timed("read"):
+        lower_exports(module, options)
     planner = Planner(options, stages, choose)
     planner.plan_module(module)
     with stages.timed("emit"):

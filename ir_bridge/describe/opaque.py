@@ -5,7 +5,7 @@ from dataclasses import replace
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.memory import foreign
 from ir_bridge.describe.timing import ahead_of_terminator, is_terminator, keep_for_regions
-from ir_bridge.ir.dialects import lowering_for
+from ir_bridge.ir.dialects import NOT_LOWERED, SPARSE, is_exported, lowering_for
 from ir_bridge.ir.ops import Block, Op, Value, captured
 from ir_bridge.ir.types import Layout, MemRefType, TensorType
 from ir_bridge.model.behaviour import Access, Loop, Read
@@ -102,7 +102,9 @@ def _unknown(d: Describer, op: Op) -> None:
     if d.settings.allow_unknown_ops or is_container:
         return leave_on_tensors(d, op)
     if dialect == "sparse_tensor":
-        raise d.refuse("sparse tensors are not supported", "lower them first, with --sparsifier")
+        raise d.refuse(*SPARSE)
+    if is_exported(op.name):
+        raise d.refuse(*NOT_LOWERED)
     if hint := lowering_for(dialect):
         raise d.refuse("it is not lowered to linalg yet", hint)
     hint = "pass --allow-unknown-ops to keep it on tensors, or describe it with --ops (docs/own-ops.md)"

@@ -1,10 +1,21 @@
 """The dialects that come before linalg."""
 
+EXPORTED = ("tm_tensor", "stablehlo", "chlo")  # Those that `ir_bridge.frontends` lowers.
+NOT_LOWERED = (  # The reason and the hint for an op of theirs that is left.
+    "it has no lowering to linalg",
+    "describe it with --ops (docs/own-ops.md), or keep all ops of its dialect on tensors with --allow-unknown-ops",
+)
+SPARSE = "sparse tensors are not supported", "bufferize them with `mlir-opt-22 --sparsification-and-bufferization`"
+
 _LOWERINGS = {
-    "torch": "torch-mlir-opt --torch-backend-to-linalg-on-tensors-backend-pipeline",
-    "tosa": "mlir-opt --tosa-to-linalg-pipeline --tosa-to-arith --tosa-to-tensor",
-    "stablehlo": "stablehlo-opt --stablehlo-legalize-to-linalg",
+    "torch": "torch-mlir-opt --torchdynamo-export-to-torch-backend-pipeline "
+    "--torch-backend-to-linalg-on-tensors-backend-pipeline",
+    "tosa": "mlir-opt-22 --tosa-to-linalg-pipeline --tosa-to-arith --tosa-to-tensor",
 }
+
+
+def is_exported(op_name: str) -> bool:
+    return op_name.partition(".")[0] in EXPORTED
 
 
 def lowering_for(dialect: str) -> str:

@@ -1,16 +1,59 @@
 """The one module that imports the MLIR bindings, whose wheel tracks LLVM's main branch."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from torch_mlir import ir as ir
 
+LLVM_VERSION = 24
 
-def new_context() -> Any:
+
+def new_context(with_exporters: bool = False) -> Any:
     """A context without threads of its own: they cost start-up time and make a fork unsafe."""
     context = ir.Context()
     context.enable_multithreading(False)
+    if with_exporters:
+        _load_exporter_dialects(context)
     return context
+
+
+def _load_exporter_dialects(context: Any) -> None:
+    """The bindings register neither `tm_tensor` nor `chlo`, but a pass loads the dialects whose ops it may make."""
+    from torch_mlir._mlir_libs import _torchMlir
+
+    _torchMlir.register_dialect(context)
+    _stablehlo().register_dialect(context)
+    passes = "func.func(convert-torch-to-tmtensor, stablehlo-complex-math-expander)"
+    run_passes(ir.Module.parse("", context), passes)
+
+
+@cache
+def _stablehlo() -> Any:
+    from torch_mlir._mlir_libs import _stablehlo
+
+    _stablehlo.register_stablehlo_passes()
+    return _stablehlo
+
+
+def read_portable_artifact(contents: bytes) -> Any:
+    """StableHLO from its versioned bytecode. Raises `ValueError` if that is damaged or too new."""
+    return _stablehlo().deserialize_portable_artifact(new_context(with_exporters=True), contents)
+
+
+def import_onnx_graph(model: Any) -> Any:
+    """A module in the Torch dialect, with one `torch.operator` for each node."""
+    from torch_mlir.extras import onnx_importer
+
+    info = onnx_importer.ModelInfo(model)
+    module = info.create_module(context=new_context(with_exporters=True)).operation
+    onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
+    module.verify()
+    return module
+
+
+def scatter_dimensions(attribute: Any) -> Any:
+    return _stablehlo().ScatterDimensionNumbers(attribute)
 
 
 def run_passes(module: Any, pipeline: str) -> None:
@@ -33,16 +76,16 @@ def indexing_maps(op: Any) -> Any:
     return get_indexing_maps(op)
 
 
-def walk(root: Any) -> Iterator[Any]:
-    """The ops nested in `root`, parents first. The caller may insert or erase ops that it was already given."""
+def walk(root: Any, children_first: bool = False) -> Iterator[Any]:
+    """The ops nested in `root`, by default parents first. The caller may insert ops, and erase those given."""
     found: list[Any] = []
 
     def visit(op: Any) -> Any:
         found.append(op)
         return ir.WalkResult.ADVANCE
 
-    root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
-    return iter(found[1:])
+    root.operation.walk(visit, ir.WalkOrder.POST_ORDER if children_first else ir.WalkOrder.PRE_ORDER)
+    return iter(found[:-1] if children_first else found[1:])
 
 
 def skip_op_classes() -> None:

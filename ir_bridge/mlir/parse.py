@@ -1,30 +1,31 @@
 """Parse MLIR text or bytecode, with one clear error for whatever is wrong."""
 
 import re
-from array import array
-from itertools import accumulate, islice
+import shlex
 from pathlib import Path
 from typing import Any
 
-from ir_bridge.ir.dialects import lowering_for
+from ir_bridge.ir.dialects import EXPORTED, lowering_for
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
-from ir_bridge.mlir.bindings import ir, new_context
+from ir_bridge.mlir.bindings import LLVM_VERSION, ir, new_context, read_portable_artifact
 from ir_bridge.mlir.decode import file_location
+from ir_bridge.mlir.limits import DEEPEST_NESTING as DEEPEST_NESTING
+from ir_bridge.mlir.limits import MOST_OPS as MOST_OPS
+from ir_bridge.mlir.limits import screen
+from ir_bridge.mlir.old_spellings import respelled, successor
 
-MOST_OPS = 500_000
-DEEPEST_NESTING = 256
 BYTECODE = b"ML\xefR"
 
-_DEEPEST_BRACKETS = 4 * DEEPEST_NESTING  # A region in generic form takes two, and attributes take more.
-_IGNORED = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\r\n]*|->|>=|<=')
-_DEFINITION = re.compile(r"^[ \t]*%[^\s=]+ =", re.MULTILINE)
-_STEPS = bytes(1 if byte in b"([{<" else 255 if byte in b")]}>" else 0 for byte in range(256))
+
+def is_onnx(contents: bytes, name: str) -> bool:
+    """A model starts with the tag of its IR version, which is no character of any text."""
+    return contents.startswith(b"\x08") or name.lower().endswith(".onnx")
 
 
 def decode(contents: bytes, name: str) -> str | bytes:
-    """Bytecode stays as it is."""
+    """Bytecode and ONNX models stay as they are."""
     try:
-        return contents if contents.startswith(BYTECODE) else contents.decode("utf-8-sig")
+        return contents if contents.startswith(BYTECODE) or is_onnx(contents, name) else contents.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         where = SourceLocation(name, contents.count(b"\n", 0, error.start) + 1, 1)
         raise BufferizeError("the input is neither UTF-8 text nor MLIR bytecode", where) from None
@@ -32,35 +33,53 @@ def decode(contents: bytes, name: str) -> str | bytes:
 
 def parse(source: str | bytes, name: str, may_be_empty: bool = False) -> Any:
     source = decode(source, name) if isinstance(source, bytes) else source.removeprefix("\ufeff")
-    if isinstance(source, str):
-        _screen(source, name, may_be_empty)
-    context = new_context()
+    if isinstance(source, bytes):
+        return _parse_bytecode(source, name)
+    screen(source, name, may_be_empty)
+    try:
+        return _parse(source)
+    except ir.MLIRError as error:
+        if (text := respelled(source)) == source:
+            raise first_diagnostic(error, name) from None
+    try:
+        return _parse(text)
+    except ir.MLIRError as error:
+        raise first_diagnostic(error, name) from None
+
+
+def _parse(source: str | bytes, with_exporters: bool = False) -> Any:
+    """The exporters' dialects are loaded only for an input that cannot be read without them."""
+    context = new_context(with_exporters)
     context.allow_unregistered_dialects = True
     try:
         return ir.Module.parse(source, context)
     except ir.MLIRError as error:
-        if isinstance(source, str):
-            raise first_diagnostic(error, name) from None
-        producer = source[len(BYTECODE) + 1 : 64].partition(b"\0")[0].decode(errors="replace")
-        message = f"this bytecode from {producer!r} is damaged, or of a version that the bundled MLIR cannot read"
-        hint = "convert it to text with the mlir-opt that wrote it"
-        raise BufferizeError(f"{message}: {first_diagnostic(error, name).message}", name, hint) from None
+        lacks_one = rf"[Dd]ialect [`']({'|'.join(EXPORTED)})'"
+        if with_exporters or not any(re.search(lacks_one, found.message) for found in error.error_diagnostics):
+            raise
+    return _parse(source, with_exporters=True)
 
 
-def past_limit(limit: str, where: SourceLocation) -> BufferizeError:
-    return BufferizeError(f"the input exceeds the limit of {limit}", where)
-
-
-def _screen(text: str, name: str, may_be_empty: bool) -> None:
-    """MLIR's parser would overflow its stack on deep nesting, and take long over too many ops."""
-    code, start = _IGNORED.sub("", text), SourceLocation(name, 1, 1)
-    if not (may_be_empty or code.strip()):
-        raise BufferizeError("the input is empty", start)
-    if next(islice(_DEFINITION.finditer(code), MOST_OPS, None), None):
-        raise past_limit(f"{MOST_OPS:,} ops", start)
-    steps = array("b", code.encode(errors="replace").translate(_STEPS).replace(b"\0", b""))
-    if max(accumulate(steps), default=0) > _DEEPEST_BRACKETS:
-        raise past_limit(f"{DEEPEST_NESTING} nested regions, or {_DEEPEST_BRACKETS:,} nested brackets", start)
+def _parse_bytecode(source: bytes, name: str) -> Any:
+    if not source.startswith(BYTECODE):
+        raise BufferizeError("this is an ONNX model, where MLIR is needed", name)
+    producer = source[len(BYTECODE) + 1 : 64].partition(b"\0")[0].decode(errors="replace")
+    problem = f"this bytecode from {producer!r} is damaged, or of a version that the bundled MLIR cannot read"
+    hint = "convert it to text with the tool that wrote it"
+    try:
+        if producer.startswith("StableHLO_v"):
+            return read_portable_artifact(source)
+        # An exporter's ops keep their attributes in a form that only their dialect can read, and nothing tells so.
+        return _parse(source, any(f"{dialect}\0".encode() in source for dialect in EXPORTED))
+    except ValueError:
+        raise BufferizeError(problem, name, hint) from None
+    except ir.MLIRError as error:
+        if (release := re.match(r"MLIR(\d+)\.", producer)) and int(release[1]) != LLVM_VERSION:
+            problem = (
+                f"this bytecode is of LLVM version {release[1]}, and the bundled LLVM {LLVM_VERSION} cannot read it"
+            )
+            hint = f"convert it to text with that version: `mlir-opt-{release[1]} {shlex.quote(name)} -o text.mlir`"
+        raise BufferizeError(f"{problem}: {first_diagnostic(error, name).message}", name, hint) from None
 
 
 def first_diagnostic(error: Any, name: str, prefix: str = "") -> BufferizeError:
@@ -73,7 +92,9 @@ def first_diagnostic(error: Any, name: str, prefix: str = "") -> BufferizeError:
         if hint := lowering_for(missing[1]):
             return BufferizeError(f"cannot bufferize '{missing[2]}': it is not lowered to linalg yet", where, hint)
         return BufferizeError(message, where, "an op of an unknown dialect must be written in generic form")
-    return BufferizeError(prefix + message, where if where.line else SourceLocation(name, 1, 1))
+    unknown = re.match(r"custom op '(\S+)' is unknown|unregistered operation '(\S+)'", message)
+    hint = successor(unknown[1] or unknown[2]) if unknown else ""
+    return BufferizeError(prefix + message, where if where.line else SourceLocation(name, 1, 1), hint)
 
 
 def read_file(path: Path) -> str | bytes:

@@ -9,7 +9,8 @@ from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import AffineLayout, Layout, MemRefType, OtherType, TensorType, Type
 from ir_bridge.mlir.bindings import indexing_maps, ir, run_passes
 from ir_bridge.mlir.decode import affine_map, file_location
-from ir_bridge.mlir.parse import DEEPEST_NESTING, MOST_OPS, first_diagnostic, past_limit
+from ir_bridge.mlir.limits import DEEPEST_NESTING, MOST_OPS, past_limit
+from ir_bridge.mlir.parse import first_diagnostic
 
 MAPS = "linalg.memoized_indexing_maps"  # We keep the decoded maps of every structured op under MLIR's own key.
 SIGNATURE = "function_type"
@@ -20,6 +21,8 @@ class Module:
     op: Op
     name: str  # Of the file, for messages.
     context: Any
+    written: Any = None  # The MLIR as it was read, once a front end has replaced `op`.
+    is_onnx: bool = False
 
     def locate(self, op: Op | None) -> SourceLocation:
         return file_location(op.location if op else None, self.name)

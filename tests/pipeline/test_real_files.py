@@ -1,5 +1,6 @@
 """Files as users save them, files that are broken, and files past the limits."""
 
+import shlex
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 from support import EXAMPLES, example, main
 
 from bufferize import BufferizeError, Options, bufferize
-from ir_bridge.mlir.parse import DEEPEST_NESTING, MOST_OPS
+from ir_bridge.mlir.parse import DEEPEST_NESTING, MOST_OPS, parse
 
 TINY = example("tiny")
 COMMAND = [sys.executable, "-c", "import sys, bufferize.cli; sys.exit(bufferize.cli.main())"]
@@ -59,8 +60,6 @@ def test_a_broken_file_gets_one_error(contents, message, invoke):
 @pytest.mark.parametrize(
     ("op", "message"),
     [
-        ("%r = stablehlo.add %a, %a : !v", "stablehlo-legalize-to-linalg"),
-        ('%r = "stablehlo.add"(%a, %a) : (!v, !v) -> !v', "stablehlo-legalize-to-linalg"),
         ("%r = tosa.add %a, %a : (!v, !v) -> !v", "tosa-to-linalg"),
         ('%r = "torch.aten.relu"() : () -> !torch.vtensor<[2],f32>', "torch-backend-to-linalg"),
         (
@@ -79,6 +78,58 @@ def test_bytecode_goes_out_and_in(invoke, tmp_path):
     assert invoke(EXAMPLES / "tiny.mlir", "--emit-bytecode", "-o", path := tmp_path / "tiny.mlirbc")[0] == 0
     assert path.read_bytes().startswith(b"ML\xefR")
     assert invoke(path) == (0, bufferize(TINY).output, "")
+
+
+def test_bytecode_of_llvm_22_is_read_or_its_hint_converts_it(invoke, tmp_path):
+    (path := tmp_path / "my model.mlirbc").write_bytes(printed("--emit-bytecode"))
+    status, output, error = invoke(path)
+    if status:
+        assert "this bytecode is of LLVM version 22" in error
+        subprocess.run(shlex.split(error.split("`")[1]), cwd=tmp_path, check=True)
+        status, output, error = invoke(tmp_path / "text.mlir")
+    assert (status, output, error) == (0, bufferize(TINY).output, "")
+
+
+def test_many_aliases_side_by_side_are_within_the_limits():
+    aliases = "".join(f'#place{n} = loc("model.py":{n}:1)\n' for n in range(3000))
+    assert bufferize(aliases + TINY).output == bufferize(TINY).output
+
+
+STRIDED = "memref<?x4xvector<2xf32>, affine_map<(i, j) -> (i * 8 + j)>, 1>"
+PACK = "%a inner_dims_pos = [0] inner_tiles = [4] into %e : !v -> tensor<4x4xf32>"
+PRODUCT = "ins(%m, %m : !m, !m) outs(%m : !m) -> !m"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (f"tensor.pack {PACK}", f"linalg.pack {PACK}"),
+        ("bufferization.to_memref %a : memref<16xf32>", "bufferization.to_buffer %a : !v to memref<16xf32>"),
+        ("bufferization.to_memref %a : !v to memref<16xf32>", "bufferization.to_buffer %a : !v to memref<16xf32>"),
+        *(
+            (
+                f"bufferization.to_tensor %b restrict : {spelled} // to do",
+                "bufferization.to_tensor %b restrict : !b to tensor<?x4xvector<2xf32>>",
+            )
+            for spelled in (STRIDED, "!b")
+        ),
+        (
+            f"linalg.matmul_transpose_b {PRODUCT}",
+            f"linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>] {PRODUCT}",
+        ),
+    ],
+)
+def test_an_op_is_read_as_llvm_19_spells_it(old, new):
+    def read(op):
+        body = main("(%a: !v, %e: tensor<4x4xf32>, %m: !m, %b: !b)", f"%r = {op}", "return")
+        return str(parse(f"!b = {STRIDED}\n{body}", "old.mlir"))
+
+    assert read(old) == read(new)
+
+
+def test_a_dropped_op_is_refused_with_its_successor():
+    with pytest.raises(BufferizeError, match=r"spelled 'linalg\.elementwise'"):
+        bufferize(main("(%a: !v)", "%r = linalg.elemwise_unary ins(%a : !v) outs(%a : !v) -> !v", "return"))
 
 
 def test_parts_are_bufferized_apart_and_keep_their_lines(invoke, tmp_path):
@@ -132,8 +183,12 @@ def test_deep_nests_and_long_chains_need_no_recursion():
         lambda: nested(DEEPEST_NESTING + 1),
         lambda: "module {" * 100_000,
         lambda: "%x = arith.constant 0 : i1\n" * (MOST_OPS + 1),
+        lambda: '"acme.tick"() : () -> ()\n' * (MOST_OPS + 1) + "no MLIR, so it was not parsed",
+        lambda: 'cf.assert %c, "" ' * (MOST_OPS + 1),
+        lambda: "#a0 = 1\n" + "".join(f"#a{n + 1} = [#a{n}]\n" for n in range(50_000)),
+        lambda: "!t0 = i1 " + "".join(f"!t{n + 1} = {'tuple<' * 500}!t{n}{'>' * 500} " for n in range(100)),
     ],
-    ids=["regions", "brackets", "ops"],
+    ids=["regions", "brackets", "ops", "no-results", "one-line", "attribute-aliases", "type-aliases"],
 )
 def test_input_past_a_limit_is_refused(source):
     with pytest.raises(BufferizeError, match="exceeds the limit"):

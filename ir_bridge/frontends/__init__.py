@@ -1,0 +1,28 @@
+"""Lower what exporters write to `tensor`, `linalg` and `scf` ops, before anything is described."""
+
+from collections.abc import Callable
+
+from ir_bridge.ir.dialects import is_exported
+from ir_bridge.ir.ops import Op, walk
+from ir_bridge.ir.types import TensorType
+from ir_bridge.mlir.read import Module, read
+
+
+def lower_exported(module: Module, keeps: Callable[[str], bool], donates: Callable[[str, int], bool]) -> None:
+    """`keeps` tells by its name whether an op is to stay. The MLIR that was read is left as it is."""
+    if module.written is not None:
+        return
+    names, wraps_scalars = set[str](), False
+    for op in walk(module.op.blocks):
+        names.add(op.name)
+        if op.regions and op.has_tensors and op.name.startswith("linalg.") and not wraps_scalars:
+            wraps_scalars = any(map(_gives_rank_0, walk(op.blocks)))
+    if (exported := set(filter(is_exported, names))) or wraps_scalars or module.is_onnx:
+        from ir_bridge.frontends.lowering import lower  # Most inputs need none of it.
+
+        lowered = read(lower(module, exported, set(filter(keeps, exported)), donates), module.name)
+        module.written, module.op, module.context = module.op.original, lowered.op, lowered.context
+
+
+def _gives_rank_0(op: Op) -> bool:
+    return op.has_tensors and any(isinstance(v.type, TensorType) and v.type.shape == () for v in op.results)

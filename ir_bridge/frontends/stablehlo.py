@@ -1,0 +1,63 @@
+"""StableHLO and CHLO, as JAX exports them. Upstream passes do all that they can."""
+
+from typing import Any
+
+from ir_bridge.frontends import builder as b
+from ir_bridge.frontends.broadcasts import absorb_broadcasts
+from ir_bridge.frontends.hlo_regions import LOWERINGS
+from ir_bridge.frontends.scalars import scalarize
+from ir_bridge.mlir.bindings import ir, run_passes
+
+# No pass here merges equal ops. That would undo the recomputation which `jax.checkpoint` asks for.
+_PREPARE = """
+    func.func(stablehlo-legalize-composite-to-call), inline,
+    func.func(chlo-legalize-to-stablehlo), canonicalize"""
+_TO_LINALG = "stablehlo-legalize-to-linalg, canonicalize"
+
+
+def lower_stablehlo(module: Any) -> None:
+    run_passes(module, _PREPARE)
+    for op in b.named(module, "stablehlo.while"):
+        _use_invariants_directly(op)
+    b.replace_all(module, LOWERINGS | _PLAIN_LOWERINGS)
+    for op in b.named(module, "stablehlo.custom_call"):
+        if op.attributes["call_target_name"].value == "shape_assertion":
+            b.replace(op, _assertion)
+    run_passes(module, _TO_LINALG)
+    scalarize(module)
+    absorb_broadcasts(module)
+    run_passes(module, "canonicalize")
+    for op in b.named(module, "builtin.unrealized_conversion_cast"):
+        if _changes_signedness(op):
+            b.replace(op, lambda op: [b.convert("tensor.bitcast", op.operands[0], op.result.type)])
+
+
+def _use_invariants_directly(loop: Any) -> None:
+    """JAX passes all that a loop reads through it, its limit included."""
+    test, step = b.body(loop, 0), b.body(loop, 1)
+    for slot, (init, yielded) in enumerate(zip(loop.operands, list(step.operations)[-1].operands, strict=True)):
+        if yielded == step.arguments[slot] and yielded.type == init.type:
+            for value in (test.arguments[slot], step.arguments[slot], loop.results[slot]):
+                value.replace_all_uses_with(init)
+
+
+def _assertion(op: Any) -> b.Values:
+    b.create("cf.assert", [b.extract(op.operands[0])], msg=op.attributes["error_message"])
+    return []
+
+
+def _dimension_size(op: Any) -> b.Values:
+    size = b.size(op.operands[0], op.attributes["dimension"].value)
+    return [b.wrap(b.convert("arith.index_cast", size, op.result.type.element_type))]
+
+
+_PLAIN_LOWERINGS: dict[str, b.Lowering] = {
+    "stablehlo.optimization_barrier": lambda op: list(op.operands),
+    "stablehlo.get_dimension_size": _dimension_size,
+}
+
+
+def _changes_signedness(cast: Any) -> bool:
+    kinds = b.types_of([*cast.operands, *cast.results])
+    is_integral = (isinstance(k, ir.RankedTensorType) and isinstance(k.element_type, ir.IntegerType) for k in kinds)
+    return len(kinds) == 2 and all(is_integral) and kinds[0].element_type.width == kinds[1].element_type.width
