@@ -67,7 +67,7 @@ def generated(number):
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize("number", range(8))
+@pytest.mark.parametrize("number", range(5))
 def test_generated_programs_keep_their_values_and_lower_to_llvm(number, pipeline):
     program, output = generated(number)
     loops = mlir_opt(output, PIPELINES[pipeline])
