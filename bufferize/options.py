@@ -124,8 +124,8 @@ class Options(Settings):
             raise UsageError(f"the entry name must be a C identifier, not {self.entry_name!r}")
         if self.freestanding and self.entry_name == "main":
             raise UsageError("a C program has a main of its own, so the entry point needs another name")
-        if (self.max_dim or self.freestanding or self.entry_name) and self.emit != "memref":
-            raise UsageError(f"--emit={self.emit} takes no bounds, no entry name and no C interface")
+        if (self.max_dim or self.freestanding or self.entry_name or self.fusion_safe) and self.emit != "memref":
+            raise UsageError(f"--emit={self.emit} takes no bounds, entry name, C interface or fences against fusion")
         if (self.max_dim or self.freestanding) and not self.bufferizes("func.func"):
             raise UsageError("bounds and a C interface need the function boundaries to be bufferized")
 

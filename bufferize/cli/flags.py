@@ -84,6 +84,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add("--workspace-arg", action="store_true", help="the caller passes the arena")
     add("--state-in-place", action="store_true", help="leave results in the donated arguments that they update")
     add("--freestanding", action="store_true", help="for C: a C interface, and no need of a runtime library")
+    add("--fusion-safe", action="store_true", help="for a pipeline with --affine-loop-fusion")
     add("--entry-name", metavar="NAME", help="rename main")
     add("--normalize-memrefs", action="store_true", help="replace affine layout maps by the identity")
     add(

@@ -280,9 +280,9 @@ class _Planner:
         return self._size(root) < 2**48
 
     def _keeps_its_type(self, root: Root) -> bool:
-        """MLIR's emulation of types narrower than a byte cannot follow a view. A workspace has no other way."""
+        """Neither loop fusion nor the emulation of types under a byte can follow a view. A workspace needs views."""
         is_narrow = _NARROW.fullmatch(root.value.tensor.element.text)
-        return bool(is_narrow) and not self.function.takes_workspace
+        return bool(is_narrow or self.options.fusion_safe) and not self.function.takes_workspace
 
     def _room(self, root: Root) -> Index | None:
         """A size that a branch may guard is not asked for on entry, unless it has a bound."""

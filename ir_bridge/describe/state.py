@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from ir_bridge.describe.functions import WRITABLE
-from ir_bridge.ir.attributes import dictionaries, string
+from ir_bridge.ir.attributes import dictionaries, segment_sizes, string
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.ir.ops import Op, Value, used_values
+from ir_bridge.ir.ops import Block, Op, Value, used_values
 from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.mlir.read import SIGNATURE, Module
@@ -51,6 +51,9 @@ def keep_in_place(module: Module, function: Op, pairs: dict[int, int]) -> None:
     (inputs, results), body, done = function.attributes[SIGNATURE], function.body, function.body.terminator
     marks = dictionaries(function, "arg_attrs", len(inputs))
     result_marks = dictionaries(function, "res_attrs", len(results))
+    for number in range(len(results)):
+        if _may_be_overwritten(done.operands[number], body, pairs, number):
+            done.operands[number] = _snapshot(module, done.operands[number], body)
     for number, position in sorted(pairs.items()):
         operands = [done.operands[number], body.arguments[position]]
         store = Op(
@@ -66,6 +69,33 @@ def keep_in_place(module: Module, function: Op, pairs: dict[int, int]) -> None:
     done.has_tensors = any(isinstance(value.type, TensorType) for value in done.operands)
     lists = {"arg_attrs": marks, "res_attrs": [result_marks[number] for number in kept]}
     function.attributes = function.attributes | lists | {SIGNATURE: (inputs, [results[number] for number in kept])}
+
+
+def _may_be_overwritten(value: Value, body: Block, pairs: dict[int, int], number: int) -> bool:
+    """Whether a result may be the old state of an argument that is not its own."""
+    others = {body.arguments[position] for other, position in pairs.items() if other != number}
+    return isinstance(value.type, TensorType) and not others.isdisjoint(_nearest_first(value, _handed_on))
+
+
+def _handed_on(value: Value) -> list[Value]:
+    """The tensors that this one may be, unchanged."""
+    if (op := value.owner) is None or op.name.startswith("linalg."):
+        return []
+    position = op.results.index(value) - len(op.results)
+    if op.name in ("scf.for", "affine.for", "scf.if", "affine.if", "scf.index_switch", "scf.execute_region"):
+        return _updated_whole(value) + [block.terminator.operands[position] for block in op.blocks]
+    is_view = op.name in (*_RESHAPES, "tensor.bitcast", "arith.select", "func.call")
+    return [operand for operand in op.operands if is_view and isinstance(operand.type, TensorType)]
+
+
+def _snapshot(module: Module, value: Value, body: Block) -> Value:
+    attributes = {
+        name: ir.Attribute.parse(text, module.context) for name, text in segment_sizes([], [value], []).items()
+    }
+    copy = Op("bufferization.alloc_tensor", [value], [Value(value.type)], attributes, [], body.terminator.location)
+    copy.has_tensors, copy.result.owner = True, copy
+    body.ops.insert(-1, copy)
+    return copy.result
 
 
 def _is_static(value: Value) -> bool:

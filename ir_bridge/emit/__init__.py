@@ -8,6 +8,7 @@ from ir_bridge.emit.body import Body
 from ir_bridge.emit.buffers import Buffers
 from ir_bridge.emit.dealloc import deallocate
 from ir_bridge.emit.entry import rename_entry
+from ir_bridge.emit.fences import fenced
 from ir_bridge.emit.freestanding import freestanding
 from ir_bridge.emit.globals import Globals
 from ir_bridge.emit.signatures import function_attributes, signature
@@ -109,8 +110,14 @@ def _assemble(op: Op, convert: Callable[[Op, Globals], Op | None], alignment: in
                 else:
                     is_global = child.name == "ml_program.global" and settings.bufferizes(child.name)
                     converted = emit_global(child) if is_global else convert(child, globals_)
-                    is_freestanding = settings.freestanding and child.name == "func.func" and child.blocks
-                    output.ops.append(freestanding(converted or child) if is_freestanding else converted or child)
+                    output.ops.append(_finished(converted or child, child, settings))
     if globals_.ops:
         made.body.ops[:0] = globals_.ops
     return made
+
+
+def _finished(op: Op, source: Op, settings: Settings) -> Op:
+    if op.name != "func.func" or not op.blocks:
+        return op
+    op = freestanding(op) if settings.freestanding else op
+    return fenced(op, source) if settings.fusion_safe else op

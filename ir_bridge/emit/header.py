@@ -18,7 +18,7 @@ from ir_bridge.mlir.read import SIGNATURE, Module
 from ir_bridge.model.settings import C_NAME
 from ir_bridge.model.sizes import MAX_DIM
 
-_SCALARS = {"f32": "float", "f64": "double", "index": "intptr_t", "i1": "bool"} | {
+_SCALARS = {"f32": "float", "f64": "double", "index": "int64_t", "i1": "bool"} | {
     f"{sign}i{width}": f"{'u' * (sign == 'u')}int{width}_t" for sign in ("", "s", "u") for width in (8, 16, 32, 64)
 }
 _ELEMENTS = _SCALARS | {"f16": "uint16_t", "bf16": "uint16_t", "complex<f32>": "float", "complex<f64>": "double"}
@@ -112,9 +112,9 @@ class _Wrapper:
             limit = f" || {dimension} > {self.define(f'{dimension}_max', most)}" if size is None and most >= 0 else ""
             if size is None and _FORMULA.fullmatch(formula):
                 expression = re.sub(r"\b(min|max)\(", rf"{self.name}_\1(", formula)
-                self.locals.append(f"intptr_t {dimension} = {expression};")
+                self.locals.append(f"int64_t {dimension} = {expression};")
             elif size is None:
-                self.parameters.append(f"intptr_t {dimension}")
+                self.parameters.append(f"int64_t {dimension}")
                 self.checks.append(f"if ({dimension} < 0{limit}) return 1;")
         if None not in capacity:
             self.define(f"{name}_{'max_' * (None in kind.shape)}elements", prod(size or 0 for size in capacity))
@@ -124,9 +124,9 @@ class _Wrapper:
         self.descriptor(name, sizes)
 
     def descriptor(self, name: str, sizes: list[str]) -> None:
-        strides = [" * ".join(["(intptr_t)1", *sizes[axis + 1 :]]) for axis in range(len(sizes))]
-        numbers = ", ".join(["0", *sizes, *(stride.replace("(intptr_t)1 * ", "(intptr_t)") for stride in strides)])
-        kind = f"struct {{ const void *allocated, *aligned; intptr_t numbers[{1 + 2 * len(sizes)}]; }}"
+        strides = [" * ".join(["(int64_t)1", *sizes[axis + 1 :]]) for axis in range(len(sizes))]
+        numbers = ", ".join(["0", *sizes, *(stride.replace("(int64_t)1 * ", "(int64_t)") for stride in strides)])
+        kind = f"struct {{ const void *allocated, *aligned; int64_t numbers[{1 + 2 * len(sizes)}]; }}"
         self.locals.append(f"{kind} {name}_memref = {{{name}, {name}, {{{numbers}}}}};")
         self.passed.append(("void *", f"&{name}_memref"))
 
@@ -143,7 +143,7 @@ class _Wrapper:
             )
         call = f"{prefix}_mlir_ciface_{self.name}({', '.join(expression for _, expression in passed)});"
         helpers = [
-            f"static inline intptr_t {self.name}_{name}(intptr_t a, intptr_t b) {{ return a {sign} b ? a : b; }}"
+            f"static inline int64_t {self.name}_{name}(int64_t a, int64_t b) {{ return a {sign} b ? a : b; }}"
             for name, sign in (("min", "<"), ("max", ">"))
             if any(f"{self.name}_{name}(" in line for line in self.locals)
         ]

@@ -45,6 +45,7 @@ class Settings:
     workspace_arg: bool = False
     state_in_place: bool = False
     freestanding: bool = False
+    fusion_safe: bool = False
     entry_name: str | None = None
     stack_limit: int = 0  # Bytes, for each function.
 
