@@ -59,13 +59,14 @@ def bufferize(source: Any, options: Options | None = None, *, name: str = "<inpu
 
 def load(source: Any, name: str, stages: Stages) -> Module:
     with stages.timed("read"):
+        folder = Path(source if isinstance(source, PathLike) else name).parent
         if isinstance(source, PathLike):
             name = fspath(source) if name == "<input>" else name
             source = read_file(Path(source))
         if isinstance(source, bytes) and is_onnx(source, name):
             from ir_bridge.frontends.onnx import read_onnx
 
-            return read_onnx(source, name)
+            return read_onnx(source, name, folder)
         return read(source if is_module(source) else parse(source, name), name)
 
 

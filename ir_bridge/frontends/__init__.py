@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ir_bridge.ir.dialects import is_exported
+from ir_bridge.ir.dialects import IMPORTED, is_exported
 from ir_bridge.ir.ops import Op, walk
 from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.read import Module, read
@@ -17,7 +17,7 @@ def lower_exported(module: Module, keeps: Callable[[str], bool], donates: Callab
         names.add(op.name)
         if op.regions and op.has_tensors and op.name.startswith("linalg.") and not wraps_scalars:
             wraps_scalars = any(map(_gives_rank_0, walk(op.blocks)))
-    if (exported := set(filter(is_exported, names))) or wraps_scalars or module.is_onnx:
+    if (exported := set(filter(is_exported, names))) or wraps_scalars or IMPORTED in module.op.attributes:
         from ir_bridge.frontends.lowering import lower  # Most inputs need none of it.
 
         lowered = read(lower(module, exported, set(filter(keeps, exported)), donates), module.name)

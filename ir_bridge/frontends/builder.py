@@ -105,6 +105,21 @@ def cast(value: Any, kind: Any) -> Any:
     return convert("tensor.cast" if is_same_element else "builtin.unrealized_conversion_cast", value, kind)
 
 
+def signless_type(kind: Any) -> Any:
+    """As upstream's lowering of StableHLO holds integers, so that its casts and ours cancel."""
+    if not (isinstance(kind, ir.RankedTensorType) and isinstance(kind.element_type, ir.IntegerType)):
+        return kind
+    return ir.RankedTensorType.get(kind.shape, ir.IntegerType.get_signless(kind.element_type.width))
+
+
+def signless(tensor: Any) -> Any:
+    return cast(tensor, signless_type(tensor.type))
+
+
+def is_unsigned(tensor: Any) -> bool:
+    return isinstance(tensor.type.element_type, ir.IntegerType) and tensor.type.element_type.is_unsigned
+
+
 def size(tensor: Any, axis: int) -> Any:
     if tensor.type.is_dynamic_dim(axis):
         return create("tensor.dim", [tensor, index(axis)], [ir.IndexType.get()]).result

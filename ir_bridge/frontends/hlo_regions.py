@@ -12,24 +12,9 @@ from ir_bridge.mlir.bindings import ir, scatter_dimensions
 from ir_bridge.mlir.decode import splat_value
 
 
-def _signless_type(kind: Any) -> Any:
-    """As the upstream lowering holds integers, so that its casts and ours cancel."""
-    if not (isinstance(kind, ir.RankedTensorType) and isinstance(kind.element_type, ir.IntegerType)):
-        return kind
-    return ir.RankedTensorType.get(kind.shape, ir.IntegerType.get_signless(kind.element_type.width))
-
-
-def _signless(tensor: Any) -> Any:
-    return b.cast(tensor, _signless_type(tensor.type))
-
-
-def _is_unsigned(tensor: Any) -> bool:
-    return isinstance(tensor.type.element_type, ir.IntegerType) and tensor.type.element_type.is_unsigned
-
-
 def _lowered(values: Iterable[Any]) -> Values:
     """What `scf` ops hand on: signless tensors, and scalars for those of rank 0."""
-    return [b.extract(value) if is_rank_0(value) else value for value in map(_signless, values)]
+    return [b.extract(value) if is_rank_0(value) else value for value in map(b.signless, values)]
 
 
 def _raised(values: Values, like: Iterable[Any]) -> Values:
@@ -88,7 +73,7 @@ def _arm(op: Any, number: int, arguments: Sequence[Any] = ()) -> Values:
 
 
 def _result_types(op: Any) -> Values:
-    kinds = ((_signless_type(result.type), is_rank_0(result)) for result in op.results)
+    kinds = ((b.signless_type(result.type), is_rank_0(result)) for result in op.results)
     return [kind.element_type if is_scalar else kind for kind, is_scalar in kinds]
 
 
@@ -114,13 +99,13 @@ def _sort(op: Any) -> Values:
         return _run(b.body(op), [scalar for both in zip(later, earlier, strict=True) for scalar in both])[0]
 
     axis = op.attributes["dimension"].value if "dimension" in op.attributes else -1
-    return sort([*map(_signless, op.operands)], axis % op.operands[0].type.rank, overtakes)
+    return sort([*map(b.signless, op.operands)], axis % op.operands[0].type.rank, overtakes)
 
 
 def _scatter(op: Any) -> Values:
     """As in XLA, a window that does not lie wholly inside the operand is dropped."""
     count, numbers = len(op.results), scatter_dimensions(op.attributes["scatter_dimension_numbers"])
-    operands = [*map(_signless, op.operands)]
+    operands = [*map(b.signless, op.operands)]
     targets, indices, updates = operands[:count], operands[count], operands[count + 1 :]
     window_axes, vector_axis = numbers.update_window_dims, numbers.index_vector_dim
     batch_axes = [axis for axis in range(updates[0].type.rank) if axis not in window_axes]
@@ -134,7 +119,7 @@ def _scatter(op: Any) -> Values:
             starts[axis] = batch[given - (given > vector_axis)]
         for column, axis in enumerate(numbers.scattered_dims_to_operand_dims):
             position = b.placed(batch, vector_axis, b.index(column)) if vector_axis < indices.type.rank else batch
-            starts[axis] = b.to_index(b.extract(indices, position), _is_unsigned(op.operands[count]))
+            starts[axis] = b.to_index(b.extract(indices, position), b.is_unsigned(op.operands[count]))
             extent = extents[spanned.index(axis)] if axis in spanned else b.index(1)
             room = b.arith("subi", b.size(targets[0], axis), extent)
             checks += [b.compare("sge", starts[axis], b.index(0)), b.compare("sle", starts[axis], room)]

@@ -8,7 +8,7 @@ from ir_bridge.frontends.builder import named
 from ir_bridge.frontends.scalars import scalarize_bodies
 from ir_bridge.frontends.stablehlo import lower_stablehlo
 from ir_bridge.frontends.tm_tensor import lower_tm_tensor
-from ir_bridge.ir.dialects import NOT_LOWERED
+from ir_bridge.ir.dialects import IMPORTED, NOT_LOWERED
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.mlir.bindings import ir, new_context
 from ir_bridge.mlir.parse import first_diagnostic
@@ -34,7 +34,9 @@ def lower(module: Module, exported: set[str], kept: set[str], donates: Callable[
             if dialects - {"tm_tensor"}:
                 lower_stablehlo(copy)
             scalarize_bodies(copy)
-            for function in named(copy, "func.func") if dialects or module.is_onnx else ():
+            if is_imported := IMPORTED in module.op.attributes:
+                del copy.operation.attributes[IMPORTED]
+            for function in named(copy, "func.func") if dialects or is_imported else ():
                 _protect_arguments(function, donates)
         # Where its dialect is unknown, an op that `--ops` describes may take memrefs.
         return _moved(copy, {alias: name for name, alias in hidden.items()}, with_exporters=False) if kept else copy
@@ -43,7 +45,7 @@ def lower(module: Module, exported: set[str], kept: set[str], donates: Callable[
 
 
 def _protect_arguments(function: Any, donates: Callable[[str, int], bool]) -> None:
-    """An exported program updates nothing in place, so that a lowering makes an argument an init permits no write."""
+    """An exported program updates nothing in place, even where a lowering has made an argument an init."""
     attributes, visibility = function.attributes, function.attributes.get("sym_visibility")
     if not len(function.regions[0].blocks) or (visibility is not None and visibility.value != "public"):
         return

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ir_bridge.ir.dialects import IMPORTED
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.mlir.bindings import import_onnx_graph
+from ir_bridge.mlir.bindings import import_onnx_graph, ir
 from ir_bridge.mlir.parse import parse
 from ir_bridge.mlir.printing import serialize
 from ir_bridge.mlir.read import Module, read
@@ -16,35 +17,42 @@ OLDEST_OPSET = 17  # The importer knows many operators only in their later forms
 _PASSES = ["--torch-onnx-to-torch-backend-pipeline", "--torch-backend-to-linalg-on-tensors-backend-pipeline"]
 
 
-def read_onnx(contents: bytes, name: str) -> Module:
-    model = _model(contents, name)
+def read_onnx(contents: bytes, name: str, folder: Path) -> Module:
+    """`folder` has the files of any weights that the model does not hold itself."""
+    model = _model(contents, name, folder)
     try:
         imported = import_onnx_graph(model)
     except Exception as error:  # The importer raises whatever a model happens to break.
         raise BufferizeError(f"torch-mlir cannot import this ONNX model: {_first_line(error)}", name) from None
-    module = read(parse(_lowered(imported, name), name), name)
-    module.is_onnx = True
-    return module
+    module = parse(_lowered(imported, name), name)
+    module.operation.attributes[IMPORTED] = ir.UnitAttr.get(module.context)
+    return read(module, name)
 
 
-def _model(contents: bytes, name: str) -> Any:
+def _model(contents: bytes, name: str, folder: Path) -> Any:
     try:
         import onnx
         import onnx.inliner
+
+        from ir_bridge.frontends.onnx_shapes import with_shapes, without_rank
     except ImportError:
         hint = "in bufferize's folder, run `pip install '.[onnx]'` or `uv sync --extra onnx`"
         raise BufferizeError("reading an ONNX model needs the extra 'onnx'", name, hint) from None
     try:
         model = onnx.load_model_from_string(contents)
-        onnx.load_external_data_for_model(model, str(Path(name).parent))
+        onnx.load_external_data_for_model(model, str(folder))
         model.graph.name = "main"
         onnx.checker.check_model(model)
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
         if any(opset.domain in ("", "ai.onnx") and opset.version < OLDEST_OPSET for opset in model.opset_import):
             model = onnx.version_converter.convert_version(model, OLDEST_OPSET)
-        return onnx.shape_inference.infer_shapes(model, data_prop=True)
+        model = with_shapes(model)
     except Exception as error:  # Those of protobuf and of ONNX's C++ parts share no other base.
         raise BufferizeError(f"cannot read this ONNX model: {_first_line(error)}", name) from None
+    if unranked := without_rank(model):  # The importer would take it for a scalar.
+        hint = "give the model's inputs static shapes, or export it with the shapes of its tensors"
+        raise BufferizeError(f"the rank of the ONNX tensor {unranked[0]!r} cannot be inferred", name, hint)
+    return model
 
 
 def _lowered(imported: Any, name: str) -> bytes:

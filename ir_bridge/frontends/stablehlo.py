@@ -5,6 +5,7 @@ from typing import Any
 from ir_bridge.frontends import builder as b
 from ir_bridge.frontends.broadcasts import absorb_broadcasts
 from ir_bridge.frontends.hlo_regions import LOWERINGS
+from ir_bridge.frontends.hlo_shapes import lower_shapes, restore_sizes
 from ir_bridge.frontends.scalars import scalarize
 from ir_bridge.mlir.bindings import ir, run_passes
 
@@ -19,13 +20,13 @@ def lower_stablehlo(module: Any) -> None:
     run_passes(module, _PREPARE)
     for op in b.named(module, "stablehlo.while"):
         _use_invariants_directly(op)
-    b.replace_all(module, LOWERINGS | _PLAIN_LOWERINGS)
-    for op in b.named(module, "stablehlo.custom_call"):
-        if op.attributes["call_target_name"].value == "shape_assertion":
-            b.replace(op, _assertion)
+    lower_shapes(module)
+    b.replace_all(module, LOWERINGS | {"stablehlo.optimization_barrier": lambda op: list(op.operands)})
     run_passes(module, _TO_LINALG)
     scalarize(module)
     absorb_broadcasts(module)
+    run_passes(module, "canonicalize")
+    restore_sizes(module)
     run_passes(module, "canonicalize")
     for op in b.named(module, "builtin.unrealized_conversion_cast"):
         if _changes_signedness(op):
@@ -39,22 +40,6 @@ def _use_invariants_directly(loop: Any) -> None:
         if yielded == step.arguments[slot] and yielded.type == init.type:
             for value in (test.arguments[slot], step.arguments[slot], loop.results[slot]):
                 value.replace_all_uses_with(init)
-
-
-def _assertion(op: Any) -> b.Values:
-    b.create("cf.assert", [b.extract(op.operands[0])], msg=op.attributes["error_message"])
-    return []
-
-
-def _dimension_size(op: Any) -> b.Values:
-    size = b.size(op.operands[0], op.attributes["dimension"].value)
-    return [b.wrap(b.convert("arith.index_cast", size, op.result.type.element_type))]
-
-
-_PLAIN_LOWERINGS: dict[str, b.Lowering] = {
-    "stablehlo.optimization_barrier": lambda op: list(op.operands),
-    "stablehlo.get_dimension_size": _dimension_size,
-}
 
 
 def _changes_signedness(cast: Any) -> bool:

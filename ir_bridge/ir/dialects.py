@@ -1,6 +1,7 @@
 """The dialects that come before linalg."""
 
 EXPORTED = ("tm_tensor", "stablehlo", "chlo")  # Those that `ir_bridge.frontends` lowers.
+IMPORTED = "bufferize.imported"  # Marks a module that we have made from a model, until its arguments are protected.
 NOT_LOWERED = (  # The reason and the hint for an op of theirs that is left.
     "it has no lowering to linalg",
     "describe it with --ops (docs/own-ops.md), or keep all ops of its dialect on tensors with --allow-unknown-ops",

@@ -22,7 +22,6 @@ class Module:
     name: str  # Of the file, for messages.
     context: Any
     written: Any = None  # The MLIR as it was read, once a front end has replaced `op`.
-    is_onnx: bool = False
 
     def locate(self, op: Op | None) -> SourceLocation:
         return file_location(op.location if op else None, self.name)

@@ -169,6 +169,30 @@ def test_what_is_computed_again_behind_a_barrier_is_not_kept():
     assert report.peak_bytes == 2 * x.nbytes
 
 
+def test_symbolic_sizes():
+    rows = "tensor<?x2xf32>"
+    body = main(
+        f"(%x: {rows}, %scale: !d, %row: tensor<1x2xf32>, %at: {COUNT}) -> !d",
+        f"%n = stablehlo.get_dimension_size %x, dim = 0 : ({rows}) -> {COUNT}",
+        f"%fits = stablehlo.compare GE, %n, %at, SIGNED : ({COUNT}, {COUNT}) -> tensor<i1>",
+        'stablehlo.custom_call @shape_assertion(%fits) {error_message = "short", has_side_effect = true} : (tensor<i1>) -> ()',
+        f"%first = stablehlo.reshape %n : ({COUNT}) -> tensor<1xi32>",
+        "%second = stablehlo.constant dense<2> : tensor<1xi32>",
+        "%shape = stablehlo.concatenate %first, %second, dim = 0 : (tensor<1xi32>, tensor<1xi32>) -> tensor<2xi32>",
+        f"%wide = stablehlo.dynamic_broadcast_in_dim %scale, %shape, dims = [0] : (!d, tensor<2xi32>) -> {rows}",
+        f"%scaled = stablehlo.multiply %x, %wide : {rows}",
+        f"%set = stablehlo.dynamic_update_slice %scaled, %row, %at, %at : ({rows}, tensor<1x2xf32>, {COUNT}, {COUNT}) -> {rows}",
+        "%length = stablehlo.add %first, %first : tensor<1xi32>",
+        f"%r = stablehlo.dynamic_reshape %set, %length : ({rows}, tensor<1xi32>) -> !d",
+        "return %r : !d",
+    )
+    source = f"module attributes {{jax.uses_shape_polymorphism = true}} {{ {body} }}"
+    x, scale, row = floats(3, 2), floats(3), floats(1, 2)
+    expected = np.concatenate([(x * scale[:, None])[:2], row]).ravel()
+    assert np.array_equal(observed(source, x, scale, row, np.int32(3)).results[0], expected)
+    assert '"short"' in bufferize(source).output
+
+
 def test_tensors_of_rank_0_in_a_reduction_are_scalars():
     source = main(
         f"(%x: !v, %init: {SCALAR}) -> {SCALAR}",
