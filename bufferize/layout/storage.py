@@ -30,7 +30,7 @@ from ir_bridge.model.plan import Arena, Permissions, Plan, Suballocation
 TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
 PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
 WORTH_SLABS = 0.9  # Loops are added only if they leave less than this share of the peak.
-FEWEST_UNBOUNDED = 4  # Buffers of an arena that is laid out on entry. Its padding may outweigh the sizes of a few.
+FEWEST_BUFFERS, FEWEST_BYTES = 4, 1024  # An arena that is laid out on entry needs either, to be worth its padding.
 HOSTS_TRIED, ENDS_TRIED, RETREATS, MOST_PACKINGS = 32, 6, 3, 4
 _NARROW = re.compile(r"[su]?i[2-7]|f[46]E\w+")
 
@@ -327,7 +327,8 @@ class _Planner:
                 is_passed = self.function.takes_workspace and self._is_bounded(root)
                 groups[thread_scope(root.block), root.value.space, is_passed].append(root)
         for (_, space, is_passed), roots in groups.items():
-            roots = roots if len(roots) >= FEWEST_UNBOUNDED else [root for root in roots if self._is_bounded(root)]
+            if len(roots) < FEWEST_BUFFERS and sum(map(self._size, roots)) < FEWEST_BYTES:
+                roots = [root for root in roots if self._is_bounded(root)]
             if len(roots) > 1 or is_passed:
                 suballocations |= self._arena(roots, space, sketch)[1]
         return suballocations
