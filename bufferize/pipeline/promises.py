@@ -77,8 +77,10 @@ def _reasons(one: Planned, root: Root) -> list[tuple[str, str]]:
         return [("the program gets it as a memref", "keep it a tensor, without bufferization.to_buffer")]
     if span.instances > 1:
         return [("each iteration hands a new one to the next", "forbid that with --no-allocs-from-loops")]
-    if thread_scope(root.block) is not function.body:
-        return [
-            ("it is not known how many runs of its region need one", "bound the loop, with --max-dim or affine.min")
-        ]
+    if (owner := thread_scope(root.block).owner) and owner.name in ("scf.forall", "scf.parallel"):
+        fact = f"each iteration of '{owner.name}' needs one, and they cannot be counted"
+        return [(fact, "give the loop a constant step, and bound it with --max-dim or affine.min")]
+    if owner:
+        fact = f"the region of '{owner.name}' may run several times at once"
+        return [(fact, "compute it on scalars there, or write that op as an scf.for")]
     return [("no arena can hold it", "see where it lies with `bufferize explain`")]

@@ -18,7 +18,7 @@ from ir_bridge.mlir.read import SIGNATURE, Module
 from ir_bridge.model.settings import C_NAME
 from ir_bridge.model.sizes import MAX_DIM
 
-_SCALARS = {"f32": "float", "f64": "double", "index": "int64_t", "i1": "bool"} | {
+_SCALARS = {"f32": "float", "f64": "double", "i1": "bool"} | {
     f"{sign}i{width}": f"{'u' * (sign == 'u')}int{width}_t" for sign in ("", "s", "u") for width in (8, 16, 32, 64)
 }
 _ELEMENTS = _SCALARS | {"f16": "uint16_t", "bf16": "uint16_t", "complex<f32>": "float", "complex<f64>": "double"}
@@ -54,6 +54,10 @@ class _Wrapper:
         self.name = string(self.function, "sym_name")
         if not C_NAME.fullmatch(self.name):
             raise self.refusal("its name is no C identifier", "give it another with --entry-name")
+        width = re.search(r"[<\s]index(?: =|,) (\d+)", str(self.module.op.attributes.get("dlti.dl_spec")))
+        self.index = _SCALARS.get(f"i{width[1] if width else 64}", "")
+        if not self.index.startswith("int"):
+            raise self.refusal("C has no integer of the width that the data layout gives to index")
         inputs, self.results = self.function.attributes[SIGNATURE]
         outs = spaces = 0
         for position, (kind, marks) in enumerate(
@@ -77,6 +81,8 @@ class _Wrapper:
         )
 
     def scalar(self, kind: Type) -> str:
+        if kind.text == "index":
+            return self.index
         if kind.text not in _SCALARS:
             raise self.refusal(f"C cannot pass or return {kind.text} by value")
         return _SCALARS[kind.text]
@@ -99,7 +105,8 @@ class _Wrapper:
         if kind.shape is None or not kind.is_identity:
             raise self.refusal(f"{kind.text} is not a dense array of known rank")
         is_read = ACCESS in marks and marks[ACCESS].value == "read"
-        self.parameters.append(f"{'const ' * is_read}{_ELEMENTS.get(kind.element.text, 'void')} *{name}")
+        element = self.index if kind.element.text == "index" else _ELEMENTS.get(kind.element.text, "void")
+        self.parameters.append(f"{'const ' * is_read}{element} *{name}")
         bounds = [int(most) for most in marks.get(MAX_DIM, [-1] * len(kind.shape))]
         formulas = [text.value for text in marks[SIZES]] if SIZES in marks and RESULT in marks else [""] * len(bounds)
         self.define(f"{name}_rank", len(kind.shape))
@@ -112,9 +119,9 @@ class _Wrapper:
             limit = f" || {dimension} > {self.define(f'{dimension}_max', most)}" if size is None and most >= 0 else ""
             if size is None and _FORMULA.fullmatch(formula):
                 expression = re.sub(r"\b(min|max)\(", rf"{self.name}_\1(", formula)
-                self.locals.append(f"int64_t {dimension} = {expression};")
+                self.locals.append(f"{self.index} {dimension} = {expression};")
             elif size is None:
-                self.parameters.append(f"int64_t {dimension}")
+                self.parameters.append(f"{self.index} {dimension}")
                 self.checks.append(f"if ({dimension} < 0{limit}) return 1;")
         if None not in capacity:
             self.define(f"{name}_{'max_' * (None in kind.shape)}elements", prod(size or 0 for size in capacity))
@@ -124,26 +131,26 @@ class _Wrapper:
         self.descriptor(name, sizes)
 
     def descriptor(self, name: str, sizes: list[str]) -> None:
-        strides = [" * ".join(["(int64_t)1", *sizes[axis + 1 :]]) for axis in range(len(sizes))]
-        numbers = ", ".join(["0", *sizes, *(stride.replace("(int64_t)1 * ", "(int64_t)") for stride in strides)])
-        kind = f"struct {{ const void *allocated, *aligned; int64_t numbers[{1 + 2 * len(sizes)}]; }}"
+        strides = [" * ".join(sizes[axis + 1 :]) or "1" for axis in range(len(sizes))]
+        numbers = ", ".join(["0", *sizes, *(f"({self.index}){stride}" for stride in strides)])
+        kind = f"struct {{ const void *allocated, *aligned; {self.index} numbers[{1 + 2 * len(sizes)}]; }}"
         self.locals.append(f"{kind} {name}_memref = {{{name}, {name}, {{{numbers}}}}};")
         self.passed.append(("void *", f"&{name}_memref"))
 
     def lines(self) -> list[str]:
         kinds, passed, returned = [*map(self.scalar, self.results)], self.passed, "void"
-        before, prefix, after = [], "", []
-        if len(kinds) == 1:
+        before, prefix, after, index = [], "", [], self.index
+        if kinds == ["bool"]:  # LLVM defines only the lowest bit of an i1.
+            returned, prefix = "uint8_t", "*value0 = 1 & "
+        elif len(kinds) == 1:
             returned, prefix = kinds[0], "*value0 = "
         elif kinds:
-            before = [f"struct {{ {' '.join(f'{kind} value{n};' for n, kind in enumerate(kinds))} }} values;"]
-            passed, after = (
-                [("void *", "&values"), *passed],
-                [f"*value{n} = values.value{n};" for n in range(len(kinds))],
-            )
+            members = (f"{kind.replace('bool', 'uint8_t')} value{n};" for n, kind in enumerate(kinds))
+            before, passed = [f"struct {{ {' '.join(members)} }} values;"], [("void *", "&values"), *passed]
+            after = [f"*value{n} = {'1 & ' * (kind == 'bool')}values.value{n};" for n, kind in enumerate(kinds)]
         call = f"{prefix}_mlir_ciface_{self.name}({', '.join(expression for _, expression in passed)});"
         helpers = [
-            f"static inline int64_t {self.name}_{name}(int64_t a, int64_t b) {{ return a {sign} b ? a : b; }}"
+            f"static inline {index} {self.name}_{name}({index} a, {index} b) {{ return a {sign} b ? a : b; }}"
             for name, sign in (("min", "<"), ("max", ">"))
             if any(f"{self.name}_{name}(" in line for line in self.locals)
         ]

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from ir_bridge.model.indices import Index, Symbol, at_least, bounds, product, symbols, terms, variable
 
 Operator = Literal["min", "max", "quotient"]
+_DEEPEST = 24  # A formula that nests deeper is not computed on entry, so that a long chain of them needs no deep stack.
 
 
 class Formula(NamedTuple):
@@ -18,6 +19,7 @@ class Formulas:
     def __init__(self) -> None:
         self.of: dict[Symbol, Formula] = {}
         self.on_entry: set[Symbol] = set()  # Those that the function's arguments determine.
+        self._depths: dict[Symbol, int] = {}
         self._known: dict[Formula, Index] = {}
 
     def is_known_on_entry(self, index: Index) -> bool:
@@ -63,6 +65,9 @@ class Formulas:
         if formula not in self._known:
             self.of[symbol := Symbol(None, None, low, high)] = formula
             self._known[formula] = variable(symbol)
-            if all(map(self.is_known_on_entry, formula.operands)):
+            depth = self._depths[symbol] = 1 + max(
+                (self._depths.get(s, 0) for s in symbols(formula.operands)), default=0
+            )
+            if all(map(self.is_known_on_entry, formula.operands)) and depth <= _DEEPEST:
                 self.on_entry.add(symbol)
         return self._known[formula]

@@ -44,11 +44,13 @@ class Integers:
         self._known: dict[Value | Symbol, Index] = {}
         for argument in function.op.body.arguments:
             self.formulas.on_entry.update(symbols(argument.shape or ()))
-        for outer in function.ops:
+        for outer in sorted((op for op in function.ops if op.results), key=lambda op: op.result.number):  # Inner first.
             for op in walk(outer.blocks) if outer.behaviour is None and outer.name == "scf.if" else ():
                 self._note(op)
             self._note(outer)
             for result in outer.results:  # In order, since each may rest on the one before.
+                if outer.name == "scf.if" and _width(result):
+                    self._value(result)
                 for size in result.shape or ():
                     self.of(size)
 

@@ -91,7 +91,8 @@ def test_a_bounded_model_runs_without_malloc_and_refuses_more(in_c):
     np.testing.assert_allclose(in_c(attention(), body, "--max-dim=0:0=7", x=x, w=w), expected, atol=1e-6)
 
 
-def test_strided_copies_computed_sizes_and_scalars_reach_c(in_c):
+@pytest.mark.parametrize("index_bits", [32, 64])
+def test_strided_copies_computed_sizes_and_scalars_reach_c(in_c, index_bits):
     kind = "tensor<?x2xf32>"
     source = main(f"""(%x: tensor<4x4xf32>, %n: i32) -> (f32, {kind}, i1)
         %wide = arith.index_cast %n : i32 to index
@@ -100,6 +101,7 @@ def test_strided_copies_computed_sizes_and_scalars_reach_c(in_c):
         %last = tensor.extract %x[%c3, %c3] : tensor<4x4xf32>
         %is_all = arith.cmpi eq, %rows, %c4 : index
         return %last, %y, %is_all : f32, {kind}, i1""")
+    source = f"module attributes {{dlti.dl_spec = #dlti.dl_spec<index = {index_bits}>}} {{ {source} }}"
     body = """
         float y[MODEL_OUT0_MAX_ELEMENTS] = {0}, last; bool is_all;
         if (model_run(x, 2, y, workspace, &last, &is_all)) return 1;

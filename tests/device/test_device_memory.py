@@ -10,6 +10,7 @@ from support import MATRIX, ROW, bufferized, checked, function, main
 
 from bufferize import BufferizeError, Options, bufferize
 from bufferize.options import Weights
+from bufferize.research import save_plan
 from bufferize.testing import evaluate
 from ir_bridge.execute import monitor
 
@@ -71,6 +72,28 @@ def test_each_parallel_iteration_has_its_own_part_of_the_workspace():
 def test_an_allocation_that_is_left_is_named(source, options, message):
     with pytest.raises(BufferizeError, match=message):
         bufferize(source, Options(**PASSED | options))
+
+
+def test_a_plan_with_inlined_helpers_can_be_replayed(tmp_path):
+    source = CUBE + main("(%x: !m) -> !m", "%y = call @cube(%x) : (!m) -> !m", "return %y : !m")
+    result = bufferize(source, Options(**PASSED))
+    save_plan(tmp_path / "plan.json", source, result.plan)
+    assert bufferize(source, Options(replay=tmp_path / "plan.json", **PASSED)).output == result.output
+
+
+def test_a_recursion_voids_the_limit_of_a_space():
+    source = main("""(%x: !v, %p: i1) -> !v
+        %y = math.exp %x : !v
+        %r = scf.if %p -> !v {
+          %z = func.call @main(%y, %p) : (!v, i1) -> !v
+          %s = arith.addf %y, %z : !v
+          scf.yield %s : !v
+        } else {
+          scf.yield %y : !v
+        }
+        return %r : !v""")
+    with pytest.raises(BufferizeError, match="one level of the recursion"):
+        bufferize(source, Options(space_limits={"0": 2**20}, strict=True, budget=0))
 
 
 def with_state(source, arguments, **options):

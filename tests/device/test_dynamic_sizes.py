@@ -97,6 +97,32 @@ def test_no_bound_is_made_up(lines):
         bufferize(sized(lines, ", %i: index"), Options(max_dim=["0:0=100"], **PASSED))
 
 
+def test_a_bound_flows_out_of_a_branch_of_tensors():
+    source = main("""(%a: !d, %p: i1) -> f32
+        %d = tensor.dim %a, %c0 : !d
+        %t = scf.if %p -> !d {
+          %n = arith.minsi %d, %c6 : index
+          %s = tensor.extract_slice %a[0] [%n] [1] : !d to !d
+          scf.yield %s : !d
+        } else {
+          %s = tensor.extract_slice %a[0] [%c4] [1] : !d to !d
+          scf.yield %s : !d
+        }
+        %u = math.exp %t : !d
+        %r = tensor.extract %u[%c3] : !d
+        return %r : f32""")
+    assert "workspace_size = 24 " in bufferized(source, **PASSED | {"rewrite": "none"}).output
+
+
+def test_a_long_chain_of_sizes_keeps_its_bound():
+    steps = (f"%m{k} = arith.minsi %n{k}, %i : index  %n{k + 1} = arith.maxsi %m{k}, %d : index" for k in range(600))
+    source = sized(
+        f"%n0 = arith.addi %d, %c1 : index {' '.join(steps)} %n = arith.addi %n600, %c1 : index", ", %i: index"
+    )
+    assert "workspace_size = 40 " in bufferize(source, Options(max_dim=["0:0=8"], **PASSED)).output
+    assert checked(source, {0: "8", 1: "20"}).peak == 40
+
+
 def test_a_tile_is_bounded_in_a_loop_that_is_not():
     source = main("""(%a: !d) -> f32
         %d = tensor.dim %a, %c0 : !d
