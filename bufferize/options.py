@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -39,6 +40,7 @@ class Work:
     extra_ops: int = 0  # Beyond the first, where one copy or fill becomes several.
     peak: int = 0  # The most bytes live at one time. It is priced per byte, on its own.
     repeated: int = 0  # Scalar ops that a rewrite runs once more.
+    tiled: int = 0  # Bytes that are computed in a tile loop, which has short inner loops and reads its operands again.
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,13 @@ class Weights:
     peak: int = 16
     spaces: Mapping[str, "Weights"] = field(default_factory=dict)
     repeated: int = 8
+    tiled: int = 32
 
     def __call__(self, work: Work) -> int:
         own = self.spaces.get(work.space or "0", self)
         moved = own.copied * work.copied + own.written * work.written + own.strided * work.strided
         held = own.allocated * work.allocated + own.allocations * work.allocations + own.peak * work.peak
-        return moved + held + own.extra_ops * work.extra_ops + own.repeated * work.repeated
+        return moved + held + own.extra_ops * work.extra_ops + own.repeated * work.repeated + own.tiled * work.tiled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +81,7 @@ class Options(Settings):
     memory_limit: int | None = None  # Bytes, in all memory spaces together.
     space_limits: Mapping[str, int] = field(default_factory=dict)  # Bytes, by memory space. "0" is the default one.
     max_dim: Sequence[str] = ()  # Each as "[FUNCTION:]ARG:DIM=N".
+    max_recompute: float = 25  # The most arithmetic that may be added for a lower peak, in percent.
     strict: bool = False  # A warning is an error.
     arena: bool = True
     alignment: int = 64
@@ -110,6 +114,8 @@ class Options(Settings):
             raise UsageError("the budget cannot be negative")
         if self.memory_limit is not None and self.memory_limit < 0:
             raise UsageError("the memory limit cannot be negative")
+        if not 0 <= self.max_recompute < inf:
+            raise UsageError("--max-recompute must be a percentage from 0 up")
         if not 0 <= self.alignment <= 2**30 or self.alignment & (self.alignment - 1):
             raise UsageError(f"the alignment must be a power of two, not {self.alignment}")
 
@@ -169,6 +175,12 @@ class Options(Settings):
     def wants_bounds(self) -> bool:
         """Whether memory is set aside for the largest sizes that can occur."""
         return self.has_limit or self.workspace_arg or bool(self.max_dim)
+
+    @property
+    def may_restructure(self) -> bool:
+        """Whether ops may run in tiles, again or in another order, where a lower peak is asked for."""
+        is_plain = self.strategy == "copy-before-write" or self.copy_before_write_in or "none" in self.rewrites
+        return self.emit == "memref" and not (self.dialects or is_plain)
 
     @property
     def is_replay(self) -> bool:

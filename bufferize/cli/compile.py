@@ -153,6 +153,7 @@ def progress() -> Iterator[Stages]:
 def table(figures: Statistics) -> str:
     verdict = "optimal for this cost, over these rules" if figures.proved else "not proved optimal"
     floor = "one whole op's result and its largest input, if no argument is writable"
+    floor = "the results, if no argument is writable" if figures.detours else floor
 
     def shown(name: str) -> str:
         return f"{'~' * (name in figures.assumed)}{getattr(figures, name):,}"
@@ -164,6 +165,7 @@ def table(figures: Statistics) -> str:
         ("peak bytes", shown("peak_bytes"), f"lower bound {shown('peak_lower_bound')}: {floor}"),
         *_space_rows(figures),
         ("arena bytes", shown("arena_bytes"), f"at most {shown('arena_live_bytes')} live at one time"),
+        ("arithmetic", shown("arithmetic_emitted"), f"scalar ops; {shown('arithmetic_written')} as written"),
         ("writes in place", shown("in_place"), ""),
         ("writes out of place", shown("out_of_place"), ""),
         ("cost", shown("cost"), f"lower bound {shown('lower_bound')}: {verdict}"),
@@ -172,7 +174,7 @@ def table(figures: Statistics) -> str:
     width = max(len(value) for _, value, _ in rows)
     lines = [f"{label:20} {value:>{width}}  {note}".rstrip() for label, value, note in rows]
     legend = "~ rests on an assumed size or trip count, and is no bound; --max-dim bounds a dimension"
-    return "\n".join(lines + [legend] * bool(figures.assumed))
+    return "\n".join([*lines, *figures.detours] + [legend] * bool(figures.assumed))
 
 
 def _space_rows(figures: Statistics) -> Iterator[tuple[str, str, str]]:

@@ -70,6 +70,12 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
         metavar="[SPACE:]BYTES",
         help="the cheapest plan whose peak fits, such as 512K",
     )
+    add(
+        "--max-recompute",
+        type=float,
+        metavar="PERCENT",
+        help=f"arithmetic that it may add (default: {defaults.max_recompute})",
+    )
     add("--max-dim", action="extend", type=_names, metavar="[FUNCTION:]ARG:DIM=N", help="bound a dynamic dimension")
     add("--stack-limit", type=size, metavar="BYTES", help="put small buffers on the stack, up to so many bytes")
     add("--donate", type=_donated, metavar="all|N,…", help="arguments that may be overwritten")

@@ -101,6 +101,7 @@ def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     else:
         works = [work for primitive in working(plan) if (work := costs.work(primitive))]
     works += [Work(op.result.space, repeated=count * costs.runs[op.block]) for op, count in repeated_work(plan)]
+    works += [Work(repeated=d.repeated, tiled=d.tiled, extra_ops=d.extra_ops) for d in plan.function.detours]
     for host, size in ((one.host, one.size) for one in made if not one.is_passed):
         if isinstance(host, Arena):
             works.append(costs.allocation(host.space, host.block, size))

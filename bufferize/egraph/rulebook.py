@@ -14,11 +14,17 @@ from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
 from ir_bridge.model.plan import Kind
 
-FOLDERS = ("core", "rewrites", "placement", "permissions")  # Those of `targets` are added for one form of output.
-SCHEDULE, TERMS, REWRITES = "schedule", "terms", "rewrites"
-REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts", TERMS)
+FOLDERS = (
+    "core",
+    "rewrites",
+    "placement",
+    "permissions",
+    "fit",
+)  # Those of `targets` are added for one form of output.
+SCHEDULE, TERMS, REWRITES, FIT = "schedule", "terms", "rewrites", "fit"
+REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts", TERMS, "fitting")
 PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab", "Retype", "OnStack", "InArena", "OnHeap", "InSpace")
-_RECORDS = {"Use": "offered-by", "permit": "permitted-by"}
+_RECORDS = {"Use": "offered-by", "permit": "permitted-by", "allow": "allowed-by"}
 _OFFERS = {name: f"{name}-by" for name in ("becomes", "becomes-too", "becomes-after")}
 _LATER_FIELDS = ("eval_mode", "no_decomp", "include_subsumed")  # Of a rule, since egglog 14.
 # The other commands run a schedule, print or touch files, outside every limit.
@@ -59,6 +65,7 @@ class Rulebook:
     rules: dict[str, Rule]
     rulesets: list[str]
     rewriting: list[tuple[RuleFile, Any]] = field(default_factory=list)  # For the e-graph of terms, as written.
+    fitting: list[tuple[RuleFile, Any]] = field(default_factory=list)  # For the e-graph that a memory limit needs.
 
 
 def rule_files(extra: Iterable[Path | str] = ()) -> tuple[RuleFile, ...]:
@@ -96,12 +103,14 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
         except bindings.EggSmolError as error:
             raise rule_error(file, error) from None
         rulesets = {command.rule.ruleset for command in commands if isinstance(command, bindings.RuleCommand)}
-        target = book.rewriting if REWRITES in rulesets else book.commands
+        rulesets |= {FIT} if file.shipped and file.name == "fitting" else set()
+        apart = [ruleset for ruleset in (REWRITES, FIT) if ruleset in rulesets][:1]
+        target = {REWRITES: book.rewriting, FIT: book.fitting}[apart[0]] if apart else book.commands
         for command in commands:
             if file.shipped and file.name == SCHEDULE:  # Each step is (saturate (run ruleset)).
                 book.rulesets += [step.args[0].args[0].name for step in command.args]
             elif isinstance(command, bindings.RuleCommand):
-                rule = _describe(command.rule, file, book, [REWRITES] if REWRITES in rulesets else book.rulesets)
+                rule = _describe(command.rule, file, book, apart or book.rulesets)
                 known[rule.name] = file
                 if not (is_dropped or rule.name in dropped):
                     book.rules[rule.name] = rule
@@ -141,10 +150,11 @@ def _describe(rule: Any, file: RuleFile, book: Rulebook, rulesets: list[str]) ->
         raise BufferizeError(f"{book.rules[rule.name].file.path} has a rule named '{rule.name}' already", where)
     if not file.shipped:
         if rule.ruleset in book.rulesets and rule.ruleset not in rulesets:
-            hint = "rewrites have a vocabulary of their own, so give them a file of their own"
-            raise BufferizeError(f"rule '{rule.name}' places buffers, in a file of rewrites", where, hint)
+            others = "rewrites" if REWRITES in rulesets else "fit rules"
+            hint = f"{others} have a vocabulary of their own, so give them a file of their own"
+            raise BufferizeError(f"rule '{rule.name}' places buffers, in a file of {others}", where, hint)
         if rule.ruleset not in rulesets:
-            hint = f"give it a :ruleset, one of {', '.join([*book.rulesets, REWRITES])}"
+            hint = f"give it a :ruleset, one of {', '.join([*book.rulesets, REWRITES, FIT])}"
             raise BufferizeError(f"rule '{rule.name}' is in no ruleset that runs", where, hint)
         _check_offers(rule, file)
     comment: list[str] = []

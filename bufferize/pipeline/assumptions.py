@@ -117,7 +117,7 @@ def _assumed_in(one: Planned) -> Iterator[str]:
         yield from ("peak_bytes", "allocations", "allocated_bytes", "copied_bytes")
     if not (uncounted or any(map(_is_assumed, function.tensors))):
         return
-    yield "cost"
+    yield from ("cost", "arithmetic_written", "arithmetic_emitted")
     if one.bounds.peak and any(unknown_buffers(one)):
         yield "peak_lower_bound"
     if any(arena.ends for arena in plan.arenas()):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bufferize.check.rewrites import check_rewrites
+from bufferize.cost.arithmetic import described_arithmetic
 from bufferize.cost.outside import outside_usages
 from bufferize.cost.repeats import repeated_work
 from bufferize.cost.work import CostModel, frequencies
@@ -47,6 +48,7 @@ class FunctionPlanner:
     wishes: Wishes
     smaller: Mapping[str, str]  # The plan that the shipped rules give alone.
     described: dict[Op, Function]  # The last description of each function, for blame.
+    is_brief: bool = False
 
     def plan(self, source: Op, environment: Environment, changed: set[int], usages: dict[Op, Usage]) -> Attempt:
         """`changed` is its part of the variant."""
@@ -82,6 +84,10 @@ class FunctionPlanner:
             planned, failure = Trials(facts, offers, plan, own).best(pinned, open_ * searches) if offers else plan(())
         except Unbuildable as error:
             raise BufferizeError(f"cannot rewrite '{written.name}' as asked: {error}", written.locate(None)) from None
+        if planned.plan.function is not written:
+            written.reclaim_scalars()
+            runs = frequencies(written)
+            planned.arithmetic = sum(runs[op.block] * described_arithmetic(op) for op in written.ops)
         (function := planned.plan.function).reclaim_scalars()
         self.described[source] = function
         return replace(planned, fired=planned.fired + (terms.fired if terms else Counter())), failure
@@ -120,7 +126,7 @@ class FunctionPlanner:
                     extraction.candidates.append(restore(problem, self.smaller))
         with timed("lay out"):
             search = Search(problem, options, self.stages.tick)
-            search.run(extraction)
+            search.run(extraction, self.is_brief)
         summary, is_recursive = summarize(search.best.plan, problem.unread), function.name in environment.recursive
         bounds = Bounds(search.bound, peak_floor(problem), 0 if search.moves_work else least_work(problem, True))
         return Planned(problem, search.best, bounds, summary, saturated.fired, is_recursive), extraction.failure

@@ -40,6 +40,7 @@ class Planned:
     fired: Counter[str]
     is_recursive: bool
     considered: tuple[Considered, ...] = ()
+    arithmetic: int | None = None  # Of the function without its rewrites, if it has any.
 
     @property
     def plan(self) -> Plan:

@@ -24,12 +24,12 @@ from bufferize.pipeline.recursion import plan_recursive
 from bufferize.pipeline.rewriting import Attempt
 from bufferize.pipeline.variants import Variant, cheapest_variant, passed_results
 from bufferize.steering.rewrites import Wishes
-from bufferize.steering.selections import plan_entries
+from bufferize.steering.selections import RUNG, PlanEntry, plan_entries
 from ir_bridge.describe import Environment
 from ir_bridge.describe.calls import external_summary
 from ir_bridge.describe.own_ops import load_models
 from ir_bridge.describe.symbol_tables import SymbolTable, function_labels, symbol_tables
-from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError, Rejection
+from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError, Rejection, SourceLocation
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.read import Module
 from ir_bridge.model.behaviour import Summary
@@ -55,7 +55,9 @@ class Planner:
         self.planned: Plans = {}
         self.declared: dict[Op, Summary] = {}
         self.warnings: list[str] = []
-        self._is_free = choose is None
+        self._is_free, self._is_brief = choose is None, False
+        self._rung: dict[str, PlanEntry] = {}
+        self._undecided: list[tuple[str, SourceLocation]] = []  # Of the restructured module.
         self._known: dict[Hashable, Plans] = {}  # By all that the plans of some functions depend on.
         self._smaller: dict[str, str] = {}  # The plan that the shipped rules give alone.
         self._described: dict[Op, Function] = {}
@@ -68,11 +70,56 @@ class Planner:
     @property
     def entries(self) -> Decisions:
         found = (plan_entries(one.problem, one.best.solution.chosen) for one in self.planned.values())
-        return Decisions(entry for entries in found for entry in entries.items())
+        return Decisions(entry for entries in (self._rung, *found) for entry in entries.items())
 
     def plan_module(self, module: Module) -> None:
+        """If it has to be restructured for a lower peak, `module` becomes the restructured one."""
         options = self.options
         prepare(module, partial(self._tables, module), options)
+        is_steered = bool(options.pin or options.forbid or options.is_replay)
+        is_pressed = options.memory_limit is not None or options.objective == "peak"
+        is_open = self._is_free and not (self.wishes.is_closed or module.detours)
+        if is_open and options.may_restructure and (is_pressed or is_steered):
+            self._fit(module, is_steered)
+        else:
+            self._plan_as_it_is(module)
+        self.check()
+
+    def _fit(self, module: Module, is_steered: bool) -> None:
+        target, options = None, self.options
+        if is_steered:
+            from bufferize.steering.rungs import asked_rung
+
+            target, options = asked_rung(options, module)
+            if target is None:
+                return self._plan_as_it_is(module)
+        from bufferize.pipeline.fitting import Fitted, Fitting  # It imports NumPy, which is slow.
+
+        def plan(one: Module, options: Options, is_brief: bool) -> Planner:
+            planner = Planner(options, self.stages)
+            planner._is_brief = is_brief
+            planner._plan_as_it_is(one)
+            return planner
+
+        fitting = Fitting(module, options, self.engine.book, self.stages, plan)
+        if target is None:
+            fitted = fitting.run()
+        else:
+            asked = fitting.ladder.module_at(target)
+            fitted = fitting.checked(Fitted(asked, plan(asked, options, False), target))
+        chosen, module.detours = fitted.planning, fitted.module.detours
+        module.op = replace(fitted.module.op, original=module.op.original)
+        self.planned, self.declared, self._described = chosen.planned, chosen.declared, chosen._described
+        self.choose, self.variant, self.wishes = chosen.choose, chosen.variant, chosen.wishes
+        self._undecided = fitted.undecided
+        if fitted.target is not None:
+            rules = sorted({rule for some in module.detours.values() for detour in some for rule in detour.rules})
+            self._rung = {RUNG: PlanEntry(f"{fitted.target}@{options.max_recompute:g}", tuple(rules))}
+        for one in self.planned.values():
+            one.plan.function.reclaim_scalars()
+
+    def _plan_as_it_is(self, module: Module) -> None:
+        options = self.options
         self._start_from_shipped_rules(module)
         with self._blaming():
             if self._is_free and (options.pin or options.forbid or options.is_replay):
@@ -85,17 +132,16 @@ class Planner:
                 self.choose = steering.choose
             else:
                 self._plan_with(module, self.choose)
-        self.check()
 
     def check(self) -> None:
         with self._blaming(), self.stages.timed("check"):
             undecided = check_module(one.plan for one in self.planned.values())
         culprits, self.warnings = Culprits(*self._rules), []
-        for rejection in undecided:
-            doubt = culprits.doubt(rejection, list(self._described.values()))
+        doubts = [(culprits.doubt(one, list(self._described.values())), one.location) for one in undecided]
+        for doubt, location in (*self._undecided, *doubts):
             if self.options.strict:
-                raise CheckError(doubt, rejection.location, "without --strict, this is a warning")
-            self._warn(f"{rejection.location}: warning: {doubt}")
+                raise CheckError(doubt, location, "without --strict, this is a warning")
+            self._warn(f"{location}: warning: {doubt}")
         for location, message, remedy in broken_promises(self.planned, self.options):
             if self.options.strict:
                 raise BufferizeError(message, location, remedy)
@@ -123,6 +169,7 @@ class Planner:
                 plain = Planner(
                     replace(options, rules=(), without=[n for n in options.without if n not in own]), self.stages
                 )
+                plain._is_brief = self._is_brief
                 plain._plan_with(module, plain.choose)
                 self._smaller = {identifier: entry.option for identifier, entry in plain.entries.items()}
                 self.variant = plain.variant if self._is_free else self.variant
@@ -166,7 +213,7 @@ class Planner:
         usages: dict[Op, Usage] = {}
         changed: dict[Op, set[int]] = defaultdict(set)
         shared = self.options, self.stages, self.engine, self.choose, self.wishes, self._smaller, self._described
-        planner = FunctionPlanner(*shared)
+        planner = FunctionPlanner(*shared, self._is_brief)
         for source, position in variant:
             changed[source].add(position)
         for table, environment in tables:

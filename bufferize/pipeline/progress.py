@@ -20,4 +20,4 @@ class Stages:
         self._current, start = stage, perf_counter()
         self.tick()
         yield
-        self.seconds[stage] += perf_counter() - start
+        self.seconds[stage] = self.seconds.get(stage, 0) + perf_counter() - start

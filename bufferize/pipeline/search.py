@@ -17,9 +17,9 @@ from bufferize.extract.problem import Problem
 from bufferize.extract.reorder import lower_peak
 from bufferize.layout.storage import lay_out
 from bufferize.options import Options
+from bufferize.pipeline.limits import assumption_hint, over_limit
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.function import Usage
-from ir_bridge.model.indices import bounds
 from ir_bridge.model.plan import Plan
 
 MOST_PROVED = 200  # Decisions. A larger function is not listed selection by selection.
@@ -59,10 +59,17 @@ class Search:
         self.best: Priced
         self._seen: set[Solution] = set()
 
-    def run(self, extraction: Extraction) -> None:
+    def run(self, extraction: Extraction, is_brief: bool = False) -> None:
+        """A brief search only gives up windows for a lower peak, and may end above the limit."""
         first, *others = sorted(extraction.candidates, key=lambda solution: solution.cost)
         self.best, self._seen = priced(self.problem, first, self.options), {first}
         self.offer(others)
+        if is_brief:
+            if self.excess(self.best):
+                self.offer([postpone_windows(self.problem, first, self.options.memory_limit or 0)])
+            if any(True for _ in self.overfull(self.best)):
+                raise self.refusal()
+            return
         options = self.options
         searches = options.strategy == "optimal" and options.budget > 0 and not extraction.is_final
         if (
@@ -149,14 +156,10 @@ class Search:
                 return
 
     def refusal(self) -> BufferizeError:
-        function = self.problem.function
         for space in self.overfull(self.best):
             return self.space_refusal(space)
-        message = (
-            f"found no plan for '{function.name}' within {self.options.memory_limit:,} bytes: the lowest peak found "
-            f"is {self.best.usage.peak:,}, and none has fewer than {peak_floor(self.problem):,} bytes live"
-        )
-        return BufferizeError(message, function.locate(None), self.remedy())
+        limit, floor = self.options.memory_limit or 0, peak_floor(self.problem)
+        return over_limit(self.best.lifetimes, limit, self.best.usage.peak, floor)
 
     def space_refusal(self, space: str | None) -> BufferizeError:
         plan, lifetimes, function = self.best.plan, self.best.lifetimes, self.problem.function
@@ -175,9 +178,4 @@ class Search:
                 for root in roots[:MOST_NAMED]
             ),
         ]
-        return BufferizeError("\n".join(lines), function.locate(None), self.remedy())
-
-    def remedy(self) -> str:
-        shapes = (root.shape or () for root in self.best.lifetimes.own)
-        is_assumed = any(bounds(size)[1] == inf for shape in shapes for size in shape)
-        return "these figures rest on assumed sizes: bound the dynamic dimensions with --max-dim" * is_assumed
+        return BufferizeError("\n".join(lines), function.locate(None), assumption_hint(lifetimes))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from bufferize.cost.arithmetic import described_arithmetic
 from bufferize.cost.lifetimes import live_bytes
 from bufferize.pipeline.assumptions import assumed_figures
 from bufferize.pipeline.planned import Planned, entry_points
@@ -39,6 +40,9 @@ class Statistics:
     rules_fired: Mapping[str, int] = field(default_factory=dict)
     rules_chosen: Mapping[str, int] = field(default_factory=dict)
     spaces: Mapping[str, SpaceStatistics] = field(default_factory=dict)  # By memory space. "0" is the default one.
+    arithmetic_written: int = 0  # Scalar ops inside the ops on tensors.
+    arithmetic_emitted: int = 0
+    detours: tuple[str, ...] = ()  # What runs in tiles, again or in another order, for a lower peak.
     assumed: tuple[str, ...] = ()  # The figures above that rest on an assumed size or trip count.
 
     def headline(self) -> dict[str, object]:
@@ -57,6 +61,7 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
     fresh = sum(kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) for kind in forms)
     arenas = [sizes for one in everyone for sizes in _arenas(one)]
     cost, bound = sum(one.best.price for one in entries), _bound(planned)
+    arithmetic = _arithmetic(planned)
     return Statistics(
         allocations=sum(usage.allocations for usage in usages),
         allocated_bytes=sum(usage.allocated for usage in usages),
@@ -74,8 +79,26 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
         rules_fired=dict(sorted(sum((one.fired for one in everyone), Counter[str]()).items())),
         rules_chosen=dict(sorted(Counter(rule for one in everyone for rule in _chosen_rules(one)).items())),
         spaces=_spaces(everyone, entries),
+        arithmetic_written=sum(arithmetic[source][0] for source in entry_points(planned)),
+        arithmetic_emitted=sum(arithmetic[source][1] for source in entry_points(planned)),
+        detours=tuple(str(detour) for one in everyone for detour in one.plan.function.detours),
         assumed=tuple(sorted(assumed_figures(planned))),
     )
+
+
+def _arithmetic(planned: Mapping[Op, Planned]) -> dict[Op, tuple[int, int]]:
+    """As written and as emitted, in one call of each function."""
+    found: dict[Op, tuple[int, int]] = {}
+    for source, one in planned.items():
+        runs, plan = one.problem.costs.runs, one.plan
+        emitted = sum(runs[op.block] * described_arithmetic(op) for op in plan.ops() if op in plan.running)
+        written = emitted if one.arithmetic is None else one.arithmetic
+        written -= sum(detour.repeated for detour in plan.function.detours)
+        for op, callee in one.calls(planned):
+            theirs = found.get(callee, (0, 0))
+            written, emitted = written + runs[op.block] * theirs[0], emitted + runs[op.block] * theirs[1]
+        found[source] = written, emitted
+    return found
 
 
 def _spaces(everyone: list[Planned], entries: list[Planned]) -> dict[str, SpaceStatistics]:
@@ -126,6 +149,7 @@ def _chosen_rules(one: Planned) -> Iterator[str]:
     for option in one.best.solution.chosen.values():
         yield from option.rules
     yield from (rule for considered in one.considered if considered.is_chosen for rule in considered.rewrite.rules)
+    yield from (rule for detour in one.plan.function.detours for rule in detour.rules)
     permissions = one.problem.permissions
     yield from (rule for op in one.plan.splits for rule in permissions.splits[op.number])
     yield from (rule for root in one.plan.slab_buffers for rule in permissions.slabs[root.value.number])

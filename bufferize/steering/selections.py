@@ -10,6 +10,7 @@ from ir_bridge.ir.graphs import post_order
 from ir_bridge.model.behaviour import Call
 
 BEFORE = "before:"
+RUNG = "fit"  # The one decision that is about the whole module.
 
 
 class PlanEntry(NamedTuple):

@@ -1,9 +1,10 @@
 """Turn an MLIR module into plain objects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ir_bridge.ir.attributes import DYNAMIC, AffineMap
+from ir_bridge.ir.detours import Detour
 from ir_bridge.ir.errors import SourceLocation
 from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import AffineLayout, Layout, MemRefType, OtherType, TensorType, Type
@@ -22,6 +23,7 @@ class Module:
     name: str  # Of the file, for messages.
     context: Any
     written: Any = None  # The MLIR as it was read, once a front end has replaced `op`.
+    detours: dict[Op, tuple[Detour, ...]] = field(default_factory=dict)  # Of each function that was restructured.
 
     def locate(self, op: Op | None) -> SourceLocation:
         return file_location(op.location if op else None, self.name)

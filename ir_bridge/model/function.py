@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from ir_bridge.ir.detours import Detour
 from ir_bridge.ir.errors import Rejection, SourceLocation
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import MemRefType
@@ -115,6 +116,10 @@ class Function:
     @property
     def body(self) -> Block:
         return self.op.body
+
+    @property
+    def detours(self) -> tuple[Detour, ...]:
+        return self.module.detours.get(self.op.source or self.op, ())
 
     @property
     def takes_workspace(self) -> bool:

@@ -52,7 +52,7 @@ def test_every_fault_can_be_planted(script):
 
 def test_planted_fault_is_caught_and_shrunk(script):
     planting = script("plant_faults")
-    finding, _ = planting.hunt("never-copy", seed=0)
+    finding, _ = planting.hunt("never-copy", seed=0, seconds=float("inf"))
     assert finding.problem.kind == "CheckError"
     assert finding.program.ops <= planting.MOST_OPS
     assert planting.is_due_to_fault(finding)

@@ -11,8 +11,8 @@ OPTIONAL = [file.name for file in rule_files() if not file.required and file.nam
 
 
 def test_every_optional_rule_file_has_its_cases():
-    rewrites = {file.name for file in rule_files() if file.path.startswith("rules/rewrites/")}
-    assert set(CASES) == set(OPTIONAL) - rewrites - {"calls", "retype", "stack"}  # Those are in tests/rewrites.
+    rewrites = {file.name for file in rule_files() if file.path.startswith(("rules/rewrites/", "rules/fit/"))}
+    assert set(CASES) == set(OPTIONAL) - rewrites - {"calls", "retype", "stack"}  # Those have their own.
 
 
 def gain(ran, without):

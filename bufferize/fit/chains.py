@@ -1,0 +1,259 @@
+"""Grow a tile loop backwards from its last op, and estimate the loop that starts at each op on the way."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from math import prod
+from typing import NamedTuple
+
+from bufferize.fit.graph import Graph
+from bufferize.fit.ledger import Ledger
+from bufferize.fit.liberties import ACCUMULATE, CUT
+from bufferize.fit.nodes import Form, Node, bytes_of, is_tensor, shape_of
+from bufferize.fit.windows import Window, Windows, merged, tiles
+from bufferize.options import Work
+from ir_bridge.ir.attributes import integers
+from ir_bridge.ir.ops import Value
+
+MOST_OUTSIDE = 24  # Large steps. A chain with more of them outside its loop is not worth growing.
+
+
+class Role(Enum):
+    BEFORE = auto()  # The loop needs all of its result.
+    INSIDE = auto()
+    AFTER = auto()  # The loop needs nothing of it.
+
+
+class Seed(NamedTuple):
+    """The last step inside the loop, the windows of its loops, and the step before which the chain ends."""
+
+    step: int
+    loops: tuple[tuple[int, Window], ...]
+    end: int
+
+
+class Chain(NamedTuple):
+    start: int
+    seed: Seed
+    peak: int  # Of the loop and the small steps around it.
+    whole: int  # The bytes of that which are not tiles.
+    outside: tuple[int, ...]  # Its large steps that run before or after the loop.
+    work: Work  # What it adds to the program.
+
+
+def cut_loops(node: Node, windows: Windows, result: int = 0) -> Windows:
+    """The windows of its loops with which it computes these windows of a result, or more."""
+    written, loops = node.written[result], dict[int, Window]()
+    for axis, window in windows.items():
+        if (loop := written.get(axis)) is not None and (CUT, loop) in node.liberties and node.follows(loop, window):
+            loops[loop] = window
+    return loops
+
+
+def result_windows(node: Node, loops: Windows, result: int = 0) -> Windows:
+    return {axis: loops[loop] for axis, loop in node.written[result].items() if loop in loops}
+
+
+@dataclass
+class Growth:
+    """It holds the chain from `start` on."""
+
+    graph: Graph
+    seed: Seed
+
+    def __post_init__(self) -> None:
+        self.start, self.counts = self.seed.end, [window.digit.base for _, window in self.seed.loops]
+        self.iterations = prod(self.counts)
+        self.roles: dict[int, Role] = {}
+        self.loops: dict[int, Windows] = {}  # Of each step inside.
+        self.needs: dict[Value, Windows] = {}  # What the loop and the steps before it read of each tensor.
+        self.outputs: dict[
+            Value, Windows
+        ] = {}  # The results that are needed whole, and the tiles that they are made of.
+        self._later: set[Value] = set()  # What the steps after the loop read.
+        self._held: dict[Value, int] = {}  # The bytes that the loop keeps whole, though they die with the chain.
+        self._copied = Counter[Value | None]()  # If that tensor is not computed in the loop.
+        self._ledger, self._live = Ledger(), Counter[int]()
+        self._tile_peak = self._repeated = self._tiled = 0
+        self._outside: tuple[int, ...] = ()
+        self._before = self._after = 0  # The largest result of any step there.
+        self._unborn = 0  # The bytes that outlive the chain, but are made only after the loop.
+        self._open = 0  # The steps that are not taken in yet, and of whose results the loop reads only tiles.
+
+    def chains(self, starts: Collection[int], most_repeated: float, length: int) -> Iterator[Chain]:
+        while self.start > max(0, self.seed.end - length) and self.grow() and self._repeated <= most_repeated:
+            if self.start in starts and len(self.loops) > 1 and self.roles[self.start] is not Role.AFTER:
+                yield self._estimate()
+            if (self.loops and not self._open) or len(self._outside) > MOST_OUTSIDE:
+                return
+
+    def grow(self) -> bool:
+        """Take in one more step, if that can be done."""
+        step, graph = self.start - 1, self.graph
+        node = graph.steps[step]
+        if node.is_barrier:
+            return False
+        wanted = [(number, self.needs[result]) for number, result in enumerate(node.op.results) if result in self.needs]
+        self._open -= sum(bool(windows) for _, windows in wanted)
+        if wanted:
+            loops = self._serving(node, wanted)
+        else:
+            loops = dict(self.seed.loops) if step == self.seed.step else self._matching(node)
+        if loops and not self._can_deliver(node, loops):
+            if step == self.seed.step:
+                return False
+            loops = {}
+        self.start, self.roles[step] = step, Role.INSIDE if loops else Role.BEFORE if wanted else Role.AFTER
+        self._outside += (step,) * (not loops and graph.large[step])
+        (self._inside if loops else self._hoisted if wanted else self._deferred)(step, node, loops)
+        return True
+
+    def _serving(self, node: Node, wanted: list[tuple[int, Windows]]) -> Windows:
+        if node.form is Form.OPAQUE:
+            return {}
+        loops = cut_loops(node, wanted[0][1], wanted[0][0])
+        for number, windows in wanted[1:]:
+            loops = merged(loops, cut_loops(node, windows, number), node.extents)
+        if len({window.digit.loop for window in loops.values()}) < len(self.counts):
+            return {}
+        return loops
+
+    def _matching(self, node: Node) -> Windows:
+        """For an op whose results the loop does not read: tiles that read what the loop has at hand anyway."""
+        if len(self.counts) > 1 or not self.loops:
+            return {}
+        for _, loop in (liberty for liberty in node.liberties if liberty[0] in (CUT, ACCUMULATE)):
+            assert isinstance(loop, int)
+            if not 0 <= loop < len(node.extents):
+                continue
+            window = tiles(0, node.extents[loop], -(-node.extents[loop] // self.iterations))
+            if window.digit.base == self.iterations and node.follows(loop, window):
+                known = [(root, some) for root, some in self._pulled(node, {loop: window}) if self.needs.get(root)]
+                if known and all(merged(self.needs[root], some, shape_of(root)) for root, some in known):
+                    return {loop: window}
+        return {}
+
+    def _is_output(self, value: Value) -> bool:
+        return value in self._later or self.graph.last_use(value) >= self.seed.end
+
+    def _can_deliver(self, node: Node, loops: Windows) -> bool:
+        if not any(map(self._is_output, node.op.results)):
+            return True
+        fits = Window.divides if any(loop in node.reduced for loop in loops) else Window.covers
+        is_plain = sorted(window.digit for window in loops.values()) == [window.digit for _, window in self.seed.loops]
+        return is_plain and all(fits(window, node.extents[loop]) for loop, window in loops.items())
+
+    def _pulled(self, node: Node, loops: Windows) -> Iterator[tuple[Value, Windows]]:
+        """What it reads of the tensors that do not float."""
+        for slot in node.links:
+            value, windows = node.op.operands[slot], node.pull(slot, loops) if loops else {}
+            while (view := self.graph.floating.get(value)) and view.links:
+                (slot,) = view.links
+                value, windows = view.op.operands[slot], view.pull(slot, cut_loops(view, windows)) if windows else {}
+            if not view:
+                yield value, windows
+        for value in node.captured:
+            if root := self.graph.root(value):
+                yield root, {}
+
+    def _need(self, node: Node, loops: Windows) -> None:
+        scalars = ((value, dict[int, Window]()) for value in node.op.operands if not is_tensor(value))
+        for root, windows in (*self._pulled(node, loops), *scalars):
+            known = self.needs.get(root)
+            self.needs[root] = both = (
+                merged(known, windows, shape_of(root)) if known else known if known is not None else windows
+            )
+            self._open += (bool(both) - bool(known)) * (root in self.graph.defined)
+
+    def _hold(self, step: int) -> None:
+        for root in self.graph.reads[step]:
+            if self.graph.last_use(root) < self.seed.end:
+                self._held[root] = self.graph.sizes[root]
+
+    def _inside(self, step: int, node: Node, loops: Windows) -> None:
+        graph, sizes = self.graph, []
+        self.loops[step] = loops
+        for number, result in enumerate(node.op.results):
+            windows = result_windows(node, loops, number)
+            self._copied.pop(result, None)
+            if self._is_output(result):
+                self.outputs[result] = windows
+            else:
+                self._held.pop(result, None)
+            sizes.append(bytes_of(result, _padded(node, loops) if node.form is Form.PADS else windows) * bool(windows))
+            self._tiled += bytes_of(result, windows) * self.iterations
+        self._need(node, loops)
+        self._hold(step)
+        share = self.iterations * prod(window.length for window in loops.values())
+        self._repeated += node.arithmetic * share // prod(node.extents[loop] for loop in loops) - node.arithmetic
+        for slot in node.links if node.form in (Form.PADS, Form.JOINS) else ():
+            value = node.op.operands[slot]
+            as_written = 0 if value in graph.defined else bytes_of(value)
+            self._copied[value] += max(0, bytes_of(value, node.pull(slot, loops)) * self.iterations - as_written)
+        graph.record(self._ledger, step, sizes)
+        for start, end, size in self._ledger.changes:
+            for live in range(start, end):
+                self._live[live] += size
+                self._tile_peak = max(self._tile_peak, self._live[live])
+        self._ledger.changes.clear()
+
+    def _hoisted(self, step: int, node: Node, _loops: Windows) -> None:
+        self._need(node, {})
+        self._before = max(self._before, *(self.graph.sizes[result] for result in node.op.results))
+
+    def _deferred(self, step: int, node: Node, _loops: Windows) -> None:
+        self._later.update(self.graph.reads[step])
+        self._hold(step)
+        for result in node.op.results:
+            size = self.graph.sizes[result]
+            self._after = max(self._after, size * (not node.pointwise))
+            self._unborn += size * (self.graph.last_use(result) >= self.seed.end)
+            self._held.pop(result, None)
+
+    def containers(self) -> dict[Value, Value]:
+        """The outputs whose tiles can take the place of the tiles of a tensor that dies with the loop."""
+        found: dict[Value, Value] = {}
+        for output, windows in self.outputs.items():
+            if windows and all(window.divides(shape_of(output)[axis]) for axis, window in windows.items()):
+                home = self.graph.homes.get(output)
+                for value in [home] if home else self._held:
+                    is_given = self.roles.get(self.graph.defined.get(value, -1), Role.BEFORE) is Role.BEFORE
+                    is_free = is_given and value not in self._later and value not in found.values()
+                    is_alike = value.type == output.type and self.needs.get(value, windows) == windows
+                    if is_free and is_alike and (home or self._is_own(value)):
+                        found[output] = value
+                        break
+        return found
+
+    def _is_own(self, value: Value) -> bool:
+        """A loop's init may be overwritten, so it must not stand for an argument."""
+        return value not in self.graph.homes and bool(self.graph.steps[self.graph.defined[value]].inits)
+
+    def _estimate(self) -> Chain:
+        graph, held = self.graph, sum(self._held.values())
+        after = graph.crossing[self.seed.end]
+        whole = after - self._unborn + held - sum(self._held.get(value, 0) for value in self.containers().values())
+        before = graph.crossing[self.start] + self._before
+        peak = max(whole + self._tile_peak, before, whole + self._after)
+        work = Work(
+            copied=self._copied.total(),
+            extra_ops=len(self.loops) * (self.iterations - 1),
+            repeated=self._repeated,
+            tiled=self._tiled,
+        )
+        return Chain(self.start, self.seed, peak, whole, self._outside, work)
+
+
+def _padded(node: Node, loops: Windows) -> Windows:
+    """The source's windows, with the whole border around them."""
+    widths = zip(integers(node.op, "static_low"), integers(node.op, "static_high"), strict=True)
+    borders = [low + high for low, high in widths]
+    return {axis: w._replace(length=w.length + borders[axis]) for axis, w in node.pull(0, loops).items()}
+
+
+def grown(graph: Graph, chain: Chain) -> Growth:
+    growth = Growth(graph, chain.seed)
+    while growth.start > chain.start:
+        growth.grow()
+    return growth

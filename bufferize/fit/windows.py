@@ -1,0 +1,86 @@
+"""The part of an axis that one iteration of a tile loop works on. Its length is the same in every iteration."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Digit(NamedTuple):
+    """`counter // unit % base`, of one of the loops of a nest."""
+
+    loop: int
+    unit: int
+    base: int
+
+
+class Window(NamedTuple):
+    """It starts at `step * digit + first`, but never below `low` or above `high`: at an edge it moves inwards."""
+
+    digit: Digit
+    step: int
+    first: int
+    low: int
+    high: int
+    length: int
+
+    @property
+    def starts(self) -> list[int]:
+        return [min(self.high, max(self.low, self.step * n + self.first)) for n in range(self.digit.base)]
+
+    def covers(self, extent: int) -> bool:
+        last = min(self.high, self.step * (self.digit.base - 1) + self.first)
+        return max(self.low, self.first) == 0 and self.step <= self.length and last + self.length == extent
+
+    def divides(self, extent: int) -> bool:
+        """Whether each element lies in exactly one tile."""
+        return self.length * self.digit.base == extent and self.covers(extent)
+
+    def scaled(self, scale: int, shift: int, reach: int) -> "Window":
+        """What is read if element `i` reads `reach` elements from `scale * i + shift` on."""
+        first, low, high = (scale * number + shift for number in (self.first, self.low, self.high))
+        return Window(self.digit, scale * self.step, first, low, high, scale * (self.length - 1) + reach)
+
+    def within(self, extent: int) -> "Window":
+        high = max(0, min(self.high, extent - self.length))
+        return self._replace(low=min(max(0, self.low), high), high=high)
+
+
+Windows = Mapping[int, Window]  # By axis or by loop. The others are whole.
+
+
+def tiles(loop: int, extent: int, length: int) -> Window:
+    return Window(Digit(loop, 1, -(-extent // length)), length, 0, 0, extent - length, length)
+
+
+@lru_cache(maxsize=4096)
+def hull(a: Window, b: Window, extent: int) -> Window | None:
+    """One that holds both, or None if only the whole axis does."""
+    if (a.digit, a.step) != (b.digit, b.step):
+        return None
+    both = Window(a.digit, a.step, min(a.first, b.first), min(a.low, b.low), min(a.high, b.high), 0)
+    ends = (max(x + a.length, y + b.length) for x, y in zip(a.starts, b.starts, strict=True))
+    length = max(end - start for start, end in zip(both.starts, ends, strict=True))
+    return both._replace(length=length).within(extent) if length < extent else None
+
+
+def merged(a: Windows, b: Windows, shape: tuple[int, ...]) -> Windows:
+    if a == b:
+        return a
+    return {axis: both for axis, one in a.items() if axis in b and (both := hull(one, b[axis], shape[axis]))}
+
+
+def unfolded(window: Window, sizes: tuple[int, ...]) -> Windows:
+    """The window on an axis that is these axes in one, as windows on them. It may hold more."""
+    inner = 1
+    for size in sizes[1:]:
+        inner *= size
+    if sizes[0] == 1:
+        return {axis + 1: part for axis, part in unfolded(window, sizes[1:]).items()} if sizes[1:] else {}
+    if not any(number % inner for number in window[1:]):
+        return {0: Window(window.digit, *(number // inner for number in window[1:]))}
+    if inner % window.length or not window.divides(sizes[0] * inner):
+        return {}
+    digit, count = window.digit, inner // window.length
+    outer = Window(Digit(digit.loop, digit.unit * count, sizes[0]), 1, 0, 0, sizes[0] - 1, 1)
+    rest = window._replace(digit=digit._replace(base=count), high=inner - window.length)
+    return {0: outer} | {axis + 1: part for axis, part in unfolded(rest, sizes[1:]).items()}

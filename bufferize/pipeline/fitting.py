@@ -1,0 +1,168 @@
+"""Restructure a module until its plan fits a limit, or until its peak is the lowest within reach."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Generic, Protocol, TypeVar
+
+from bufferize.check.symbols import MOST_ELEMENTS, TooLarge, first_difference
+from bufferize.egraph.rulebook import Rulebook
+from bufferize.fit.restructure import Ladder, functions_of
+from bufferize.options import Options
+from bufferize.pipeline.limits import OverLimit, over_limit
+from bufferize.pipeline.planned import Bounds, Planned, entry_points
+from bufferize.pipeline.progress import Stages
+from ir_bridge.ir.errors import BufferizeError, CheckError, SourceLocation
+from ir_bridge.ir.ops import Op
+from ir_bridge.mlir.build import build
+from ir_bridge.mlir.read import Module, read
+
+DOUBT = 1.1  # A rung is planned unless its estimate exceeds the limit by this factor.
+# Placement alone is searched for a large program only if the limit is at least this share of its peak.
+WITHIN_REACH, MOST_SEARCHED = 0.88, 600
+
+
+class Planning(Protocol):
+    planned: dict[Op, Planned]
+
+
+P = TypeVar("P", bound=Planning)
+
+
+@dataclass
+class Fitted(Generic[P]):
+    module: Module
+    planning: P
+    target: int | None = None  # Of its rung. None for the module as written.
+    undecided: list[tuple[str, SourceLocation]] = field(default_factory=list)
+
+    @property
+    def highest(self) -> Planned | None:
+        return max(self.planning.planned.values(), key=lambda one: one.best.usage.peak, default=None)
+
+    @property
+    def peak(self) -> int:
+        return self.highest.best.usage.peak if self.highest else 0
+
+    @property
+    def price(self) -> int:
+        return sum(self.planning.planned[source].best.price for source in entry_points(self.planning.planned))
+
+
+def _has_dynamic_sizes(one: Planned) -> bool:
+    return any(None in (value.tensor.shape or ()) or value.shape is None for value in one.plan.function.tensors)
+
+
+@dataclass
+class Fitting(Generic[P]):
+    """`plan` plans a module. If it is told to be brief, it neither searches for a lower peak nor refuses a limit."""
+
+    source: Module
+    options: Options
+    book: Rulebook
+    stages: Stages
+    plan: Callable[[Module, Options, bool], P]
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        options = self.options
+        price = replace(options, objective="balanced").price if options.objective == "peak" else options.price
+        with self.stages.timed("fit"):
+            return Ladder(read(build(self.source), self.source.name), self.book, price, options.max_recompute / 100)
+
+    def run(self) -> Fitted[P]:
+        limit = self.options.memory_limit
+        free = Fitted(self.source, self.plan(self.source, replace(self.options, memory_limit=None), False))
+        planned = free.planning.planned.values()
+        # A limit changes how dynamic sizes and recursion are counted.
+        is_exact = not any(one.is_recursive or _has_dynamic_sizes(one) for one in planned)
+        found = [free] if is_exact or limit is None else []
+        if found and self.options.objective == "peak":
+            found = [self._lowest(free)]
+        if limit is None or (found and found[0].peak <= limit):
+            return self.checked(found[0], free)
+        refusals: list[OverLimit] = []
+        is_small = sum(len(one.problem.decisions) for one in planned) <= MOST_SEARCHED
+        if is_small or not is_exact or limit >= WITHIN_REACH * free.peak or not self.ladder.targets:
+            try:
+                return Fitted(self.source, self.plan(self.source, self.options, False))
+            except OverLimit as refusal:
+                refusals.append(refusal)
+        targets = self.ladder.targets
+        hopeful = [target for target in targets if self.ladder.estimate(target) <= limit * DOUBT]
+        for fitted in self._planned(hopeful or targets[-1:], limit):
+            if fitted.peak <= limit:
+                return self.checked(self._polished(fitted, limit), free)
+            found = [min([*found, fitted], key=lambda one: one.peak)]
+        raise self._refusal(limit, found, refusals, free) if targets else refusals[0]
+
+    def _within(self, limit: int) -> Options:
+        options = replace(self.options, memory_limit=limit)
+        # The lowest peak is that of the plans that limits get, at its own price.
+        return replace(options, objective="balanced", cost=options.price) if options.objective == "peak" else options
+
+    def _planned(self, targets: list[int], limit: int) -> Iterator[Fitted[P]]:
+        """Greedy tells whether a rung fits, in a fraction of the solver's time."""
+        options = replace(self._within(limit), strategy="greedy")
+        for target in targets:
+            with self.stages.timed("fit"):
+                module = self.ladder.module_at(target)
+            try:
+                yield Fitted(module, self.plan(module, options, True), target)
+            except CheckError:
+                raise
+            except BufferizeError:  # The options may forbid what a rung needs, such as a loop that allocates.
+                continue
+
+    def _polished(self, fitted: Fitted[P], limit: int) -> Fitted[P]:
+        other = replace(fitted, planning=self.plan(fitted.module, self._within(limit), True))
+        return min(other, fitted, key=lambda one: (max(one.peak, limit), one.price))
+
+    def _lowest(self, best: Fitted[P]) -> Fitted[P]:
+        """It tries each rung that a limit below the result would."""
+        for target in reversed(self.ladder.targets):
+            if self.ladder.estimate(target) < best.peak * DOUBT:
+                best = min([best, *self._planned([target], 0)], key=lambda one: one.peak)
+        return best if best.target is None else self._polished(best, best.peak)
+
+    def _floor(self, free: Fitted[P]) -> int:
+        functions = [one.plan.function for one in free.planning.planned.values()]
+        has_room = any(f.watched or any(a.writable for a in f.arguments.values()) for f in functions)
+        return 0 if has_room else self.ladder.results
+
+    def _refusal(self, limit: int, found: list[Fitted[P]], refusals: list[OverLimit], free: Fitted[P]) -> OverLimit:
+        summits = [(one.peak, one.lifetimes) for one in refusals]
+        summits += [(one.peak, one.highest.best.lifetimes) for one in found if one.highest]
+        peak, lifetimes = min(summits, key=lambda summit: summit[0])
+        error = over_limit(lifetimes, limit, peak, self._floor(free))
+        error.hint += (
+            f"\n  hint: wherever tile loops start and end, about {min(peak, self.ladder.whole):,} bytes stay whole; "
+            f"--max-recompute is {self.options.max_recompute:g}"
+        )
+        return error
+
+    def checked(self, fitted: Fitted[P], free: Fitted[P] | None = None) -> Fitted[P]:
+        """Raises `CheckError` unless it computes what the source does."""
+        if fitted.target is None:
+            return fitted
+        with self.stages.timed("check"):
+            for written, function in zip(functions_of(self.ladder.module), functions_of(fitted.module), strict=True):
+                if function in fitted.module.detours:
+                    fitted.undecided += self._check(written, function, fitted.module)
+        fired: Mapping[str, int] = self.ladder.fired
+        for one in fitted.planning.planned.values():  # Its own bounds hold only for this rung.
+            one.bounds = Bounds(0, self._floor(free) if free and one is fitted.highest else 0, 0)
+            one.fired, fired = one.fired + Counter(fired), {}
+        return fitted
+
+    def _check(self, written: Op, function: Op, module: Module) -> Iterator[tuple[str, SourceLocation]]:
+        detours = module.detours[function]
+        rules = sorted({rule for detour in detours for rule in detour.rules})
+        own = [rule for rule in rules if not self.book.rules[rule].file.shipped]
+        blamed, where = ", ".join(f"'{rule}'" for rule in own or rules), detours[0].locations[0]
+        try:
+            if difference := first_difference(written, function):
+                raise CheckError(f"with {blamed}, the function computes other values: {difference}", where)
+        except TooLarge:
+            yield f"cannot show that {blamed} keep the values: a tensor has over {MOST_ELEMENTS:,} elements", where

@@ -1,0 +1,36 @@
+"""Bufferize a program under a memory limit, and measure whether the output keeps to it."""
+
+import random
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+
+from bufferize.options import Options
+from bufferize.pipeline.run import bufferize
+from bufferize.pipeline.statistics import Statistics
+from bufferize.testing.verification import verify
+from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError
+
+
+def under_drawn_limit(
+    text: str, options: Options, chance: random.Random, inputs: Mapping[int, str] | None = None
+) -> Statistics | None:
+    """The limit lies between the program's bound and its peak. None if it is refused. Raises for any fault."""
+    free = bufferize(text, options).statistics
+    limit = chance.randint(min(free.peak_lower_bound, free.peak_bytes // 8), free.peak_bytes)
+    try:
+        with warnings.catch_warnings(action="ignore", category=BufferizeWarning):
+            result = bufferize(text, replace(options, memory_limit=limit))
+    except BufferizeError as error:
+        if isinstance(error, CheckError) or f"within {limit:,} bytes" not in error.message:
+            raise
+        return None
+    verdict, figures = verify(text, result.output, inputs=inputs, runs=1, engine="monitor"), result.statistics
+    problems = [*map(str, verdict.problems), *(one for one in result.warnings if "assumed size" not in one)]
+    if (peak := max((report.peak_bytes for report in verdict.reports), default=0)) > limit and not result.warnings:
+        problems.append(f"it peaks at {peak:,} bytes")
+    if figures.arithmetic_emitted > figures.arithmetic_written * (1 + options.max_recompute / 100):
+        problems.append(f"its arithmetic grows from {figures.arithmetic_written:,} to {figures.arithmetic_emitted:,}")
+    if problems:
+        raise RuntimeError(f"with --memory-limit {limit}: {problems[0]}")
+    return figures

@@ -1,0 +1,20 @@
+"""What was done to a function so that it needs less memory."""
+
+from typing import Literal, NamedTuple
+
+from ir_bridge.ir.errors import SourceLocation
+
+TILE_LOOP = "bufferize.tiles"  # Marks an `scf.for` over tiles.
+
+
+class Detour(NamedTuple):
+    kind: Literal["tiles", "recompute", "reorder"]
+    description: str
+    locations: tuple[SourceLocation, ...]  # Of the ops that it touches, in their order.
+    rules: tuple[str, ...]
+    repeated: int = 0  # Scalar ops that it adds.
+    tiled: int = 0  # Bytes that are computed tile by tile.
+    extra_ops: int = 0  # Runs of ops beyond the first.
+
+    def __str__(self) -> str:
+        return f"{self.locations[0]}: {self.description}"
