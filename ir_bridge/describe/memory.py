@@ -1,14 +1,18 @@
 """Ops at the border between tensors and memory: the `bufferization` dialect and `ml_program` globals."""
 
+from dataclasses import replace
+
 from ir_bridge.describe.describer import Describer, describes
 from ir_bridge.describe.tensor import sizes_from
 from ir_bridge.ir.attributes import discardable, segments
-from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.ir.types import AffineLayout, MemRefType, TensorType
 from ir_bridge.mlir.read import plain_type
 from ir_bridge.model.behaviour import Access, Foreign, Hold, Insert, Read, View, Write
 from ir_bridge.model.layouts import may_overlap_itself, own_layout
-from ir_bridge.model.settings import memory_space
+from ir_bridge.model.settings import Settings, memory_space
+
+_DEALLOC = "bufferization.dealloc_tensor"
 
 
 @describes("bufferization.alloc_tensor")
@@ -28,9 +32,14 @@ def _alloc_tensor(d: Describer, op: Op) -> None:
     d.bind(op.result, result)
 
 
-@describes("bufferization.dealloc_tensor")
+@describes(_DEALLOC)
 def _dealloc_tensor(_d: Describer, _op: Op) -> None:
-    """Every buffer is freed after its last use in any case."""
+    """Every buffer of its function is freed after its last use."""
+
+
+def asks_to_free(function: Op, settings: Settings) -> bool:
+    """MLIR's deallocation refuses a function that frees anything, so such a one must free all its buffers itself."""
+    return settings.bufferizes(_DEALLOC) and any(op.name == _DEALLOC for op in walk(function.blocks))
 
 
 def foreign(d: Describer, memref: Value, kind: TensorType, writable: bool) -> Value:
@@ -107,7 +116,7 @@ def _global(d: Describer, op: Op, kind: TensorType) -> Value:
     if not (declaration and isinstance(declared, TensorType) and None not in (declared.shape or ())):
         raise d.refuse("its global must have a static shape, and stand in the same module")
     behaviour = Foreign(name, MemRefType.plain(declared.shape, kind.element), "is_mutable" in declaration.attributes)
-    return d.add("global", [], [d.new(declared, None)], behaviour).result
+    return d.add("global", [], [d.new(replace(declared, element=kind.element), None)], behaviour).result
 
 
 @describes("ml_program.global_load", "ml_program.global_load_const")

@@ -3,6 +3,7 @@
 import functools
 import operator
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from ir_bridge.execute.errors import CannotRun, InvalidIR
 from ir_bridge.execute.program import DTYPES, AffineExpression, AffineMap, Block, Function, Module, Op, Type
 from ir_bridge.mlir import bindings as mlir
 from ir_bridge.mlir.bindings import ir
+from ir_bridge.mlir.constants import allow_any_elements
+from ir_bridge.mlir.data_layout import INDEX_BITS, index_bits
 
 _BLOB = re.compile(r'[\s{,]("(?:[^"\\]|\\.)*"|[\w$.-]+): *"0x\w{8}')
 _shared_context = functools.cache(mlir.new_context)
@@ -50,7 +53,8 @@ def read_module(text: str) -> Module:
 
 
 def describe(module: Any, text: str) -> Module:
-    reader = _Reader(text)
+    allow_any_elements(module.context)
+    reader = _Reader(text, index_bits(module))
     ops = reader.block(module.body, []).ops
     functions = {op.attributes["sym_name"]: _function(op) for op in ops if op.name == "func.func"}
     globals_ = {op.attributes["sym_name"]: op for op in ops if op.name in ("memref.global", "ml_program.global")}
@@ -102,8 +106,8 @@ def _type(value: Any) -> Type:
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, index_bits: int) -> None:
+        self.text, self.index_bits = text, index_bits
         self.numbers: dict[Any, int] = {}
         self.types: dict[Any, Type] = {}
         self.attributes: dict[Any, Any] = {}
@@ -113,7 +117,9 @@ class _Reader:
 
     def type(self, value: Any) -> Type:
         if value not in self.types:
-            self.types[value] = _type(value)
+            plain = _type(value)
+            is_narrow = plain.element == "index" and plain.kind != "scalar" and self.index_bits != INDEX_BITS
+            self.types[value] = replace(plain, element=f"i{self.index_bits}") if is_narrow else plain
         return self.types[value]
 
     def block(self, block: Any, siblings: list[Any]) -> Block:
@@ -165,7 +171,9 @@ class _Reader:
                 return self.type(attribute.value)
             case ir.DenseElementsAttr():
                 element = str(attribute.type.element_type)
-                readable = element in DTYPES and element != "bf16" and not element.startswith("complex")
+                if element in DTYPES and element.startswith("complex"):
+                    return _complex_numbers(attribute, DTYPES[element])
+                readable = element in DTYPES and element != "bf16"
                 return np.array(attribute).reshape(attribute.type.shape) if readable else None
         text = str(attribute)
         return self.resource(attribute, text) if text.startswith("dense_resource<") else text
@@ -194,6 +202,15 @@ class _Reader:
             end = self.text.index('"', found.end())
             blobs[found[1]], position = slice(found.end(), end), end + 1
         return blobs
+
+
+def _complex_numbers(attribute: Any, dtype: np.dtype[Any]) -> np.ndarray:
+    """The bindings give only their text. Without the parentheses, that is a constant of twice as many floats."""
+    shape, part = attribute.type.shape, attribute.type.element_type.element_type
+    text = str(attribute).removeprefix("dense<").rpartition("> : ")[0].replace("(", "[").replace(")", "]")
+    sizes = "".join(f"{size}x" for size in ([] if attribute.is_splat else shape))
+    parts = np.array(ir.Attribute.parse(f"dense<{text}> : tensor<{sizes}2x{part}>", attribute.context))
+    return np.broadcast_to(np.ascontiguousarray(parts).view(dtype)[..., 0], shape).copy()
 
 
 def _listed(sequence: Any) -> list[Any]:

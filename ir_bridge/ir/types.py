@@ -1,6 +1,6 @@
 """MLIR types as plain data. `text` is what MLIR parses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,7 +65,8 @@ class OtherType:
     """Any type but a tensor or a memref."""
 
     text: str
-    size: int | None = None  # Bytes as an element of a buffer, where known.
+    # Bytes as an element of a buffer, where known. For `index` that depends on the module.
+    size: int | None = field(default=None, compare=False)
     lanes: StaticShape = ()  # A vector's shape, with None where it is scalable.
 
 

@@ -59,7 +59,7 @@ def scatter_dimensions(attribute: Any) -> Any:
 def run_passes(module: Any, pipeline: str) -> None:
     from torch_mlir.passmanager import PassManager
 
-    passes = PassManager.parse(f"builtin.module({' '.join(pipeline.split())})", context=module.context)
+    passes = PassManager.parse(f"{module.operation.name}({' '.join(pipeline.split())})", context=module.context)
     passes.run(module.operation)
 
 

@@ -1,17 +1,22 @@
 """Turn plain objects back into a verified MLIR module."""
 
+import re
+from functools import partial
 from typing import Any
 
 from ir_bridge.ir.attributes import AffineMap
+from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import Type
 from ir_bridge.mlir.bindings import ir, walk
-from ir_bridge.mlir.decode import UNNAMED_FILE
+from ir_bridge.mlir.decode import UNNAMED_FILE, file_location
 from ir_bridge.mlir.parse import first_diagnostic
+from ir_bridge.mlir.properties import PROPERTIES, create_with_properties
 from ir_bridge.mlir.read import MAPS, SIGNATURE, Module
 
 SAME = "bufferize.same"  # Not an op: its result is another name for its operand.
 KEEP = "bufferize.keep"  # Nor is this: its operands are not freed before it.
+_DECODED = (MAPS, SIGNATURE, PROPERTIES)
 
 
 def build(module: Module) -> Any:
@@ -72,17 +77,25 @@ class _Builder:
                 for inner in (clone.operation, *walk(clone)):
                     inner.location = self.location(inner.location)
             else:
-                self.create(op, point)
+                try:
+                    self.create(op, point)
+                except ir.MLIRError as error:  # Such as for a memref of quantized elements.
+                    reason = first_diagnostic(error, self.file).message
+                    text = re.search(r'"(memref<.*>)"', str(error))
+                    message = f"cannot bufferize '{op.name}': {reason}{f' in {text[1]}' if text else ''}"
+                    raise BufferizeError(message, file_location(op.location, self.file)) from None
 
     def create(self, op: Op, point: Any) -> None:
-        attributes = {name: self.attribute(a) for name, a in op.attributes.items() if name not in (MAPS, SIGNATURE)}
+        attributes = {name: self.attribute(a) for name, a in op.attributes.items() if name not in _DECODED}
         if op.name == "func.func":
             inputs, results = ([self.type(kind) for kind in types] for types in op.attributes[SIGNATURE])
             attributes[SIGNATURE] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
         elif SIGNATURE in op.attributes:
             attributes[SIGNATURE] = op.attributes[SIGNATURE]
         location = self.location(op.location)
-        created = ir.Operation.create(
+        properties = op.attributes.get(PROPERTIES)
+        create = partial(create_with_properties, properties) if properties else ir.Operation.create
+        created = create(
             op.name,
             [self.type(result.type) for result in op.results],
             [self.values[operand] for operand in op.operands],

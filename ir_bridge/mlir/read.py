@@ -8,10 +8,14 @@ from ir_bridge.ir.detours import Detour
 from ir_bridge.ir.errors import SourceLocation
 from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import AffineLayout, Layout, MemRefType, OtherType, TensorType, Type
-from ir_bridge.mlir.bindings import indexing_maps, ir, run_passes
+from ir_bridge.mlir.bindings import indexing_maps, ir
+from ir_bridge.mlir.branches import is_unstructured, structured
+from ir_bridge.mlir.constants import allow_any_elements
+from ir_bridge.mlir.data_layout import INDEX_BITS, index_bits
 from ir_bridge.mlir.decode import affine_map, file_location
 from ir_bridge.mlir.limits import DEEPEST_NESTING, MOST_OPS, past_limit
 from ir_bridge.mlir.parse import first_diagnostic
+from ir_bridge.mlir.properties import read_properties
 
 MAPS = "linalg.memoized_indexing_maps"  # We keep the decoded maps of every structured op under MLIR's own key.
 SIGNATURE = "function_type"
@@ -35,13 +39,12 @@ def is_module(source: object) -> bool:
 
 def read(module: Any, name: str) -> Module:
     """The module is left as it is."""
+    allow_any_elements(module.context)
     try:
         module.operation.verify()
         plain = Module(_Reader(name).op(module.operation, 0), name, module.context)
-        if any(op.has_tensors and any(len(region) > 1 for region in op.regions) for op in walk(plain.op.blocks)):
-            structured = module.operation.clone(ip=False)
-            run_passes(structured, "lift-cf-to-scf")
-            plain.op = _Reader(name).op(structured.operation, 0)
+        if any(op.has_tensors and is_unstructured(op) for op in walk(plain.op.blocks)):
+            plain.op = _Reader(name).op(structured(module).operation, 0)
     except ir.MLIRError as error:
         raise first_diagnostic(error, name) from None
     return plain
@@ -54,6 +57,8 @@ class _Reader:
         self.types: dict[Any, Type] = {}
         self.maps: dict[Any, list[AffineMap]] = {}
         self.count = 0
+        self.index_bits = INDEX_BITS
+        self.is_registered: dict[str, bool] = {}
 
     def value(self, value: Any) -> Value:
         if (known := self.values.get(value)) is None:
@@ -72,8 +77,16 @@ class _Reader:
         op.has_tensors |= op.name.startswith("torch.")  # Its tensors are of its own types.
         for result in results:
             result.owner = op
+        if op.name not in self.is_registered:
+            self.is_registered[op.name] = original.context.is_registered_operation(op.name)
+        if not self.is_registered[op.name]:
+            op.attributes |= read_properties(original)
+        outer = self.index_bits, self.types
+        if op.name.endswith(".module"):
+            self.index_bits, self.types = index_bits(original, self.index_bits), {}
         for region in original.regions:
             op.regions.append(self.region(region, op, depth + 1))
+        self.index_bits, self.types = outer
         if op.name == "func.func":
             signature = op.attributes[SIGNATURE].value
             op.attributes[SIGNATURE] = types = [*map(self.type, signature.inputs)], [*map(self.type, signature.results)]
@@ -98,14 +111,14 @@ class _Reader:
 
     def type(self, original: Any) -> Type:
         if (known := self.types.get(original)) is None:
-            known = self.types[original] = plain_type(original)
+            known = self.types[original] = plain_type(original, self.index_bits)
         return known
 
 
-def plain_type(original: Any) -> Type:
+def plain_type(original: Any, index_bits: int = INDEX_BITS) -> Type:
     if not isinstance(original, (ir.RankedTensorType, ir.UnrankedTensorType, ir.MemRefType, ir.UnrankedMemRefType)):
-        return _other_type(original)
-    element = _other_type(original.element_type)
+        return _other_type(original, index_bits)
+    element = _other_type(original.element_type, index_bits)
     shape = tuple(size if size >= 0 else None for size in original.shape) if original.has_rank else None
     if isinstance(original, (ir.RankedTensorType, ir.UnrankedTensorType)):
         encoding = original.encoding if shape is not None else None
@@ -129,29 +142,30 @@ def plain_layout(layout: Any, shape: tuple[int | None, ...]) -> Layout | AffineL
     return Layout(offset, tuple(strides), False, "" if isinstance(layout, ir.StridedLayoutAttr) else str(layout))
 
 
-def _other_type(original: Any) -> OtherType:
+def _other_type(original: Any, index_bits: int) -> OtherType:
     lanes: tuple[int | None, ...] = ()
     if isinstance(original, ir.VectorType):
         lanes = tuple(
             None if scalable else n for n, scalable in zip(original.shape, original.scalable_dims, strict=True)
         )
-    return OtherType(str(original), _size(original), lanes)
+    return OtherType(str(original), _size(original, index_bits), lanes)
 
 
-def _size(element: Any) -> int | None:
+def _size(element: Any, index_bits: int) -> int | None:
     """Bytes from one element to the next, as LLVM lays them out: a power of two, and no packing of bits."""
-    if isinstance(element, ir.IndexType):
-        return 8
-    if isinstance(element, (ir.IntegerType, ir.FloatType)):
-        return _power_of_two(-(-element.width // 8))
-    if not isinstance(element, (ir.ComplexType, ir.VectorType)) or (part := _size(element.element_type)) is None:
+    if isinstance(element, (ir.IndexType, ir.IntegerType, ir.FloatType)):
+        return _power_of_two(-(-getattr(element, "width", index_bits) // 8))
+    if (
+        not isinstance(element, (ir.ComplexType, ir.VectorType))
+        or (part := _size(element.element_type, index_bits)) is None
+    ):
         return None
     if isinstance(element, ir.ComplexType):
         return 2 * part
     if element.scalable:
         return None
     *rows, lanes = element.shape or [1]
-    size = _power_of_two(-(-lanes * getattr(element.element_type, "width", 64) // 8))
+    size = _power_of_two(-(-lanes * getattr(element.element_type, "width", index_bits) // 8))
     for count in rows:
         size *= count
     return size

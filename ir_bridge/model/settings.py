@@ -64,4 +64,4 @@ class Settings:
 def memory_space(attribute: str | None) -> str | None:
     """As a memref type prints it. None is the default space."""
     space = attribute and attribute.removesuffix(" : i64")
-    return None if space == "0" else space
+    return None if not space or space.partition(" : ")[0] in ("0", "false") else space

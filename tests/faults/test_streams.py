@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -81,3 +82,9 @@ def test_long_flags_take_one_dash(invoke, tmp_path, monkeypatch):
     status, _, errors = invoke(TINY, "-optimize-allocation-liveness")
     assert status == 2 and "unrecognized arguments" in errors and not list(tmp_path.iterdir())
     assert invoke(TINY, "-omy-output.mlir")[0] == 0 and (tmp_path / "my-output.mlir").exists()
+
+
+def test_ctrl_c_during_the_imports_prints_nothing(tmp_path):
+    hook = "lambda event, details: event == 'import' and details[0] == 'bufferize' and os.kill(os.getpid(), 2)"
+    (tmp_path / "sitecustomize.py").write_text(f"import os, sys\nsys.addaudithook({hook})\n")
+    assert shell('exec "$0" "$1"', tmp_path, PYTHONPATH=str(tmp_path)) == (-signal.SIGINT, "", "")

@@ -167,8 +167,10 @@ def _poison(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     return garbage(op.types[0].shape or (), op.types[0].dtype)
 
 
-@semantics.of("arith.bitcast")
+@semantics.of("arith.bitcast", "vector.bitcast")
 def _bitcast(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    if data_of(operands[0]).dtype.itemsize != op.types[0].dtype.itemsize:
+        raise CannotRun("a bitcast between lanes of different widths cannot be interpreted")
     return combine(data_of(operands[0]).view(op.types[0].dtype), undefined_of(operands[0]))
 
 
