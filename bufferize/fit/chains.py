@@ -157,9 +157,9 @@ class Growth:
             if root := self.graph.root(value):
                 yield root, {}
 
-    def _need(self, node: Node, loops: Windows) -> None:
-        scalars = ((value, dict[int, Window]()) for value in node.op.operands if not is_tensor(value))
-        for root, windows in (*self._pulled(node, loops), *scalars):
+    def _need(self, step: int, loops: Windows) -> None:
+        whole = [(value, dict[int, Window]()) for value in self.graph.sources[step] if not (loops and is_tensor(value))]
+        for root, windows in (*self._pulled(self.graph.steps[step], loops), *whole):
             known = self.needs.get(root)
             self.needs[root] = both = (
                 merged(known, windows, shape_of(root)) if known else known if known is not None else windows
@@ -183,7 +183,7 @@ class Growth:
                 self._held.pop(result, None)
             sizes.append(bytes_of(result, _padded(node, loops) if node.form is Form.PADS else windows) * bool(windows))
             self._tiled += bytes_of(result, windows) * self.iterations
-        self._need(node, loops)
+        self._need(step, loops)
         self._hold(step)
         share = self.iterations * prod(window.length for window in loops.values())
         self._repeated += node.arithmetic * share // prod(node.extents[loop] for loop in loops) - node.arithmetic
@@ -199,7 +199,7 @@ class Growth:
         self._ledger.changes.clear()
 
     def _hoisted(self, step: int, node: Node, _loops: Windows) -> None:
-        self._need(node, {})
+        self._need(step, {})
         self._before = max(self._before, *(self.graph.sizes[result] for result in node.op.results))
 
     def _deferred(self, step: int, node: Node, _loops: Windows) -> None:

@@ -61,18 +61,23 @@ class Graph:
 
     def parts(self, value: Value) -> list[Value]:
         """What a floating tensor is made of."""
-        return [*view.op.operands, *view.captured] if (view := self.floating.get(value)) else []
+        return view.inputs if (view := self.floating.get(value)) else []
+
+    @cached_property
+    def sources(self) -> list[list[Value]]:
+        """The results of steps that each step depends on, scalars included."""
+        return [[*filter(self.defined.__contains__, post_order(node.inputs, self.parts))] for node in self.steps]
 
     def with_floating(self, steps: Iterable[Node]) -> list[Node]:
         """Each floating op stands before the first step that needs it."""
         nodes, seen = list[Node](), set[Value]()
         for node in steps:
-            values = post_order([*node.op.operands, *node.captured], self.parts, seen)
+            values = post_order(node.inputs, self.parts, seen)
             nodes += [*(self.floating[value] for value in values if value in self.floating), node]
         return nodes
 
     def _roots(self, node: Node) -> Iterator[Value]:
-        return (root for value in node.reads() if is_tensor(value) and (root := self.root(value)))
+        return (root for value in node.inputs if is_tensor(value) and (root := self.root(value)))
 
     def _floats(self, node: Node) -> bool:
         if not node.only_moves:

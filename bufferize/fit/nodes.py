@@ -55,9 +55,9 @@ class Node:
     is_barrier: bool = False  # It has effects or sees memory, so no op moves past it.
     liberties: dict[tuple[str | int, ...], str] = field(default_factory=dict)  # What the rules allow, and which does.
 
-    def reads(self) -> Iterator[Value]:
-        yield from (self.op.operands[slot] for slot in self.links)
-        yield from self.captured
+    @property
+    def inputs(self) -> list[Value]:
+        return [*self.op.operands, *self.captured]
 
     def pull(self, slot: int, loops: Windows) -> Windows:
         """The windows of an operand that these windows of the loops need."""

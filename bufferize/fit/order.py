@@ -1,19 +1,17 @@
 """Order a block's ops so that lifetimes end early."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 from bufferize.fit.graph import Graph
 from bufferize.fit.liberties import MOVE
 from bufferize.fit.nodes import Node
 from ir_bridge.ir.graphs import post_order
-from ir_bridge.ir.ops import Value
 
 
 def reordered(graph: Graph) -> list[Node]:
     """An op runs as soon as it can if it frees what it takes, and as late as it can if it frees nothing."""
     steps = graph.steps
-    needs = [sorted({graph.defined[value] for value in _inputs(graph, node)}) for node in steps]
+    needs = [sorted({graph.defined[value] for value in sources}) for sources in graph.sources]
     users: dict[int, list[int]] = defaultdict(list)
     for step, some in enumerate(needs):
         for needed in some:
@@ -42,9 +40,3 @@ def reordered(graph: Graph) -> list[Node]:
             run(step, end)
         start = end + 1
     return graph.with_floating(steps[step] for step in done)
-
-
-def _inputs(graph: Graph, node: Node) -> Iterator[Value]:
-    """The results of steps that it depends on, scalars and unread inits included."""
-    values = post_order([*node.op.operands, *node.captured], graph.parts)
-    return (value for value in values if value in graph.defined)

@@ -70,7 +70,7 @@ def _with_copies(graph: Graph, candidate: _Candidate) -> Graph:
     made = {node.op for node in nodes}
 
     def add(node: Node, is_copy: bool) -> None:
-        for value in post_order([*node.op.operands, *node.captured], graph.parts):
+        for value in post_order(node.inputs, graph.parts):
             if (view := graph.floating.get(value)) and view.op not in made:
                 made.add(view.op)
                 nodes.append(view)
@@ -103,6 +103,6 @@ def _without_unused(nodes: list[Node]) -> list[Node]:
     kept = []
     for node in reversed(nodes):
         if not (node.liberties and used.isdisjoint(node.op.results)):
-            used.update(node.op.operands, node.captured)
+            used.update(node.inputs)
             kept.append(node)
     return kept[::-1]

@@ -19,8 +19,10 @@ from ir_bridge.mlir.build import build
 from ir_bridge.mlir.read import Module, read
 
 DOUBT = 1.1  # A rung is planned unless its estimate exceeds the limit by this factor.
-# Placement alone is searched for a large program only if the limit is at least this share of its peak.
-WITHIN_REACH, MOST_SEARCHED = 0.88, 600
+WITHIN_REACH = 0.88  # If the limit is at least this share of the peak, placement alone is searched first.
+MOST_SEARCHED = (
+    600  # Decisions. Up to so many, it is also searched before arithmetic is repeated, and before a refusal.
+)
 
 
 class Planning(Protocol):
@@ -83,19 +85,29 @@ class Fitting(Generic[P]):
         if limit is None or (found and found[0].peak <= limit):
             return self.checked(found[0], free)
         refusals: list[OverLimit] = []
+        targets, is_near = self.ladder.targets, limit >= WITHIN_REACH * free.peak
+        if (is_near or not (targets and is_exact)) and (placed := self._placed(refusals)):
+            return placed
         is_small = sum(len(one.problem.decisions) for one in planned) <= MOST_SEARCHED
-        if is_small or not is_exact or limit >= WITHIN_REACH * free.peak or not self.ladder.targets:
-            try:
-                return Fitted(self.source, self.plan(self.source, self.options, False))
-            except OverLimit as refusal:
-                refusals.append(refusal)
-        targets = self.ladder.targets
+        may_place = is_small and not refusals and all(limit >= one.bounds.peak for one in planned)
         hopeful = [target for target in targets if self.ladder.estimate(target) <= limit * DOUBT]
         for fitted in self._planned(hopeful or targets[-1:], limit):
             if fitted.peak <= limit:
-                return self.checked(self._polished(fitted, limit), free)
+                repeats = any(detour.repeated for some in fitted.module.detours.values() for detour in some)
+                placed = self._placed(refusals) if repeats and may_place else None
+                return placed or self.checked(self._polished(fitted, limit), free)
             found = [min([*found, fitted], key=lambda one: one.peak)]
+        if may_place and (placed := self._placed(refusals)):
+            return placed
         raise self._refusal(limit, found, refusals, free) if targets else refusals[0]
+
+    def _placed(self, refusals: list[OverLimit]) -> Fitted[P] | None:
+        """The module as written, if a search of its placements meets the limit."""
+        try:
+            return Fitted(self.source, self.plan(self.source, self.options, False))
+        except OverLimit as refusal:
+            refusals.append(refusal)
+            return None
 
     def _within(self, limit: int) -> Options:
         options = replace(self.options, memory_limit=limit)

@@ -88,7 +88,8 @@ class _Network:
         return self.define(
             f"linalg.generic {{indexing_maps = [{listed(maps)}], iterator_types = [{kinds}]}} "
             f"ins{_group(operands[:-1])} outs{_group(operands[-1:])} {{\n"
-            f"  ^bb0({listed(f'%x{n}: f32' for n in range(len(operands)))}):\n    {body}\n    linalg.yield %y : f32\n  }} -> $",
+            f"  ^bb0({listed(f'%x{n}: f32' for n in range(len(operands)))}):\n"
+            f"    {body}\n    linalg.yield %y : f32\n  }} -> $",
             operands[-1].shape,
         )
 
@@ -154,7 +155,8 @@ class _Network:
             low, high = pick([(reach // 2, (reach - 1) // 2)] * 3 + [(0, reach), (reach, 1)])
             x = self.define(
                 f"tensor.pad {x.name} low[0, 0, {low}, {low}] high[0, 0, {high}, {high}] {{\n"
-                f"  ^bb0(%i: index, %j: index, %k: index, %l: index):\n    tensor.yield %one : f32\n  }} : {x.type} to $",
+                f"  ^bb0(%i: index, %j: index, %k: index, %l: index):\n"
+                f"    tensor.yield %one : f32\n  }} : {x.type} to $",
                 (*x.shape[:2], *(extent + low + high for extent in x.shape[2:])),
             )
         channels, plane = x.shape[1], [(extent - reach) // stride + 1 for extent in x.shape[2:]]

@@ -1,0 +1,165 @@
+"""Under a memory limit the program is restructured, keeps its values, and is measured to fit."""
+
+import random
+import re
+from functools import partial
+
+import pytest
+from networks_to_fit import SKIP, SQUARE, convolutions, mlp, product, updates
+from support import bufferized, checked, main
+
+from bufferize import BufferizeError, BufferizeWarning, CheckError, Options, UsageError, bufferize
+from bufferize.fit import loops, windows
+from bufferize.testing.generator.networks import random_network
+from bufferize.testing.limits import under_drawn_limit
+
+Quick = partial(Options, budget=1)  # The solver spends all of its budget on a limit that it cannot meet.
+
+
+def fitted(source, limit, **options):
+    ran = checked(source, memory_limit=limit, strict=True, budget=1, **options)
+    assert ran.peak <= ran.statistics.peak_bytes <= limit
+    return ran
+
+
+def lowest_refused(source, limit=1, **options):
+    with pytest.raises(BufferizeError, match="found no plan") as refusal:
+        bufferize(source, Quick(memory_limit=limit, **options))
+    return int(re.search(r"lowest peak found is ([\d,]+)", refusal.value.message)[1].replace(",", ""))
+
+
+@pytest.mark.parametrize(("rows", "hidden"), [(16, 64), (17, 61)])
+def test_chain_runs_in_a_loop_of_named_ops_without_more_arithmetic(rows, hidden):
+    ran = fitted(mlp(rows, hidden), 1024, max_recompute=0)
+    assert (ran.output.count("scf.for"), ran.output.count("linalg.matmul"), ran.copied) == (1, 2, 0)
+    assert ran.statistics.arithmetic_emitted == ran.statistics.arithmetic_written == rows * hidden * 17
+
+
+def test_one_row_is_cut_along_its_reduction():
+    assert "tile-reduction-in-order" in fitted(mlp(1, 512), 600).statistics.rules_chosen
+    assert lowest_refused(mlp(1, 512), 600, without=["tile-reduction-in-order"]) > 2048
+
+
+def test_patches_repeat_their_halos_within_the_cap():
+    figures = fitted(convolutions(), 8000).statistics
+    assert {"patch-with-halo", "pad-the-patch"} <= figures.rules_chosen.keys()
+    assert figures.arithmetic_written == 2 * 16 * 16 * 9 * 8 * 2
+    assert figures.arithmetic_written < figures.arithmetic_emitted <= 1.25 * figures.arithmetic_written
+    assert lowest_refused(convolutions(), 8000, max_recompute=0) > 8000
+    assert lowest_refused(convolutions(), 8000, without=["patches"]) > 8000
+
+
+def test_patches_are_cut_along_two_axes_where_rows_are_too_large():
+    ran = fitted(convolutions(), 3500, max_recompute=100)
+    assert re.search(r"in \d x \d tiles", ran.statistics.detours[-1])
+
+
+def test_a_product_is_recomputed_instead_of_kept():
+    ran = fitted(SKIP, 2048, without=["chains"])
+    assert "recompute-past-summit" in ran.statistics.rules_chosen
+    assert ran.statistics.arithmetic_emitted - ran.statistics.arithmetic_written == 2 * 16 * 16
+    assert lowest_refused(SKIP, 2048, without=["chains", "lifetimes"]) == 3072
+
+
+def test_each_update_runs_as_soon_as_its_gradient_exists():
+    ran = fitted(updates(), 1024, without=["order"])
+    assert "run-where-memory-is-free" in ran.statistics.rules_chosen
+    assert (ran.copied, ran.statistics.arithmetic_emitted) == (0, ran.statistics.arithmetic_written)
+
+
+def test_a_chain_in_a_callee_inside_a_loop_is_tiled():
+    callee = mlp().replace("@main", "private @layer")
+    kinds = "tensor<16x4xf32>, tensor<4x64xf32>, tensor<64x4xf32>"
+    source = callee + main(f"""(%x: tensor<16x4xf32>, %u: tensor<4x64xf32>, %v: tensor<64x4xf32>) -> tensor<16x4xf32>
+        %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%h = %x) -> tensor<16x4xf32> {{
+          %a = func.call @layer(%h, %u, %v) : ({kinds}) -> tensor<16x4xf32>
+          {product("%wide", "%a", "%u", 16, 4, 64)}
+          {product("%b", "%wide", "%v", 16, 64, 4)}
+          scf.yield %b : tensor<16x4xf32>
+        }}
+        return %r : tensor<16x4xf32>""")
+    assert len(fitted(source, 2000).statistics.detours) == 2
+
+
+def test_out_parameters_and_a_workspace_keep_their_tiles():
+    result = bufferized(mlp(), memory_limit=1024, results_to_out_params=True, workspace_arg=True, strict=True)
+    assert "scf.for" in result.output and "memref.alloc" not in result.output
+
+
+def test_a_loose_limit_changes_nothing():
+    free = bufferize(convolutions())
+    assert bufferize(convolutions(), Quick(memory_limit=free.statistics.peak_bytes)).output == free.output
+
+
+@pytest.mark.parametrize("source", [mlp(), convolutions()], ids=["mlp", "convolutions"])
+def test_larger_limits_are_met_at_no_higher_price_and_none_beats_the_peak_objective(source):
+    lowest, free = (bufferize(source, Quick(objective=one)).statistics for one in ("peak", "balanced"))
+    assert lowest_refused(source, lowest.peak_bytes - 1) == lowest.peak_bytes
+    limits = [lowest.peak_bytes + (free.peak_bytes - lowest.peak_bytes) * n // 4 for n in range(5)]
+    costs = [bufferize(source, Quick(memory_limit=limit)).statistics.cost for limit in limits]
+    assert costs == sorted(costs, reverse=True)
+
+
+def test_refusal_names_the_summit_its_buffers_and_a_bound():
+    with pytest.raises(BufferizeError, match="none has fewer than 1,024 bytes live") as refusal:
+        bufferize(convolutions(), Quick(memory_limit=1000))
+    assert re.search(
+        r"the summit is at \S+ in line \d+, with buffers of [\d,]+ bytes for \S+ in line", refusal.value.hint
+    )
+
+
+def test_ops_stay_whole_on_request():
+    assert lowest_refused(mlp(), 1024, rewrite="none") > 4096
+
+
+@pytest.mark.parametrize("how", ["replay", "pin"])
+def test_a_restructured_plan_gives_the_same_program_again(how):
+    result = bufferize(mlp(), Quick(memory_limit=1024))
+    assert bufferize(mlp(), Quick(memory_limit=1024, **{how: result.plan})).output == result.output
+
+
+@pytest.mark.parametrize("percent", [-1, float("nan"), float("inf")])
+def test_the_cap_must_be_a_percentage(percent):
+    with pytest.raises(UsageError, match="percentage"):
+        Quick(max_recompute=percent)
+
+
+def test_a_rule_that_reorders_a_reduction_is_named():
+    source = main(f"""(%x: {SQUARE}) -> tensor<f32>
+        %large = math.absf %x : {SQUARE}
+        %empty = tensor.empty() : tensor<f32>
+        %zero = linalg.fill ins(%f0 : f32) outs(%empty : tensor<f32>) -> tensor<f32>
+        %sum = linalg.reduce {{ arith.addf }} ins(%large : {SQUARE}) outs(%zero : tensor<f32>) dimensions = [0, 1]
+        return %sum : tensor<f32>""")
+    rule = '(rule ((reduction-loop op loop 1)) ((allow (Accumulate op loop))) :ruleset fit :name "inner-first")'
+    assert fitted(source, 400).statistics.detours
+    with pytest.raises(CheckError, match=r"'inner-first'.*other values"):
+        bufferize(source, Quick(memory_limit=400, rules=[rule], without=["tile-reduction-in-order"]))
+
+
+def test_the_checker_sees_a_border_in_the_middle_of_an_image(monkeypatch):
+    monkeypatch.setattr(loops._Nest, "offset", lambda nest, window, around: 0 if around else nest.start(window))
+    with pytest.raises(CheckError, match=r"result 0 differs at \["):
+        bufferize(convolutions(), Quick(memory_limit=8000))
+
+
+def test_the_checker_sees_a_tile_that_is_left_out(monkeypatch):
+    def one_short(loop, extent, length):
+        window = windows.tiles(loop, extent, length)
+        return window._replace(digit=window.digit._replace(base=max(2, window.digit.base - 1)))
+
+    monkeypatch.setattr("bufferize.fit.ladder.tiles", one_short)
+    monkeypatch.setattr(windows.Window, "covers", lambda *_: True)
+    with pytest.raises(CheckError, match="other values"):
+        bufferize(mlp(), Quick(memory_limit=1024))
+
+
+def test_a_tensor_that_is_too_large_to_check_gets_a_warning(monkeypatch):
+    monkeypatch.setattr("bufferize.check.symbols.MOST_ELEMENTS", 100)
+    with pytest.warns(BufferizeWarning, match="cannot show"):
+        bufferize(mlp(), Quick(memory_limit=1024))
+
+
+def test_generated_networks_are_refused_or_right_and_within_their_limits():
+    found = [under_drawn_limit(random_network(0, n), Quick(budget=0), random.Random(n)) for n in range(10)]
+    assert sum(bool(figures and figures.detours) for figures in found) >= 3
