@@ -16,6 +16,7 @@ from bufferize.extract import extract
 from bufferize.options import Options
 from bufferize.pipeline.boundaries import prepare
 from bufferize.pipeline.display import Decisions
+from bufferize.pipeline.exports import lower_exports
 from bufferize.pipeline.functions import Chooser, FunctionPlanner
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
@@ -75,6 +76,8 @@ class Planner:
     def plan_module(self, module: Module) -> None:
         """If it has to be restructured for a lower peak, `module` becomes the restructured one."""
         options = self.options
+        with self.stages.timed("read"):
+            lower_exports(module, options)
         prepare(module, partial(self._tables, module), options)
         is_steered = bool(options.pin or options.forbid or options.is_replay)
         is_pressed = options.memory_limit is not None or options.objective == "peak"

@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar, overload
 from bufferize.check import check_output
 from bufferize.options import Options
 from bufferize.pipeline.display import html_listing, html_table
-from bufferize.pipeline.exports import lower_exports
 from bufferize.pipeline.functions import Chooser
 from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
@@ -76,8 +75,6 @@ def run(module: Module, options: Options, stages: Stages, choose: Chooser | None
         from bufferize.pipeline.tensor_output import tensor_options
 
         options = tensor_options(options)
-    with stages.timed("read"):
-        lower_exports(module, options)
     planner = Planner(options, stages, choose)
     planner.plan_module(module)
     with stages.timed("emit"):

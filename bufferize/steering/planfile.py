@@ -16,7 +16,8 @@ FORMAT = "bufferize-plan"
 
 def digest(module: Module) -> str:
     """Comments, spacing, the names of values and locations do not count."""
-    return hashlib.sha256(to_text(module.op.original, generic=True).encode()).hexdigest()
+    written = module.op.original if module.written is None else module.written
+    return hashlib.sha256(to_text(written, generic=True).encode()).hexdigest()
 
 
 def plan_text(module: Module, plan: Mapping[str, PlanEntry]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ir_bridge.describe.scalars import Scalars
 from ir_bridge.describe.symbol_tables import SymbolTable
+from ir_bridge.ir.dialects import SPARSE
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import OtherType, TensorType, Type
@@ -207,7 +208,7 @@ class Describer:
     def new(self, kind: TensorType, shape: Shape | None, space: str | None = None) -> Value:
         """A tensor value. Without a shape, only its own buffer tells its dynamic sizes."""
         if kind.encoding and "sparse_tensor" in kind.encoding:
-            raise self.refuse("sparse tensors are not supported", "lower them first, with --sparsifier")
+            raise self.refuse(*SPARSE)
         value = Value(kind, buffered=True, shape=shape, space=space)
         if kind.shape is not None:
             value.shape = tuple(
