@@ -94,6 +94,16 @@ def _moved_work(plan: Plan, costs: CostModel) -> Iterator[Work]:
         yield replace(work, space=host.space) if isinstance(host, Arena) and host.takes_guests else work
 
 
+def detour_work(costs: CostModel) -> Iterator[Work]:
+    """What tile loops and recomputation add to one call."""
+    for detour in costs.function.detours:
+        assert detour.block and detour.block.owner
+        owner = detour.block.owner
+        described = (op.blocks for op in costs.function.ops if op.source is owner and op.regions and op.behaviour)
+        runs = next((costs.runs[blocks[owner.blocks.index(detour.block)]] for blocks in described), 1)
+        yield Work(repeated=runs * detour.repeated, tiled=runs * detour.tiled, extra_ops=runs * detour.extra_ops)
+
+
 def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     made = allocations(lifetimes, plan.suballocations)
     if any(isinstance(one.host, Arena) and one.host.takes_guests for one in made):
@@ -101,7 +111,7 @@ def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     else:
         works = [work for primitive in working(plan) if (work := costs.work(primitive))]
     works += [Work(op.result.space, repeated=count * costs.runs[op.block]) for op, count in repeated_work(plan)]
-    works += [Work(repeated=d.repeated, tiled=d.tiled, extra_ops=d.extra_ops) for d in plan.function.detours]
+    works += detour_work(costs)
     for host, size in ((one.host, one.size) for one in made if not one.is_passed):
         if isinstance(host, Arena):
             works.append(costs.allocation(host.space, host.block, size))

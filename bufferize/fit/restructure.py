@@ -12,9 +12,10 @@ from bufferize.fit.ladder import Price, Rung, ladder
 from bufferize.fit.liberties import ACCUMULATE, CUT, MOVE, RECOMPUTE, grant
 from bufferize.fit.loops import loop_nest
 from bufferize.fit.nodes import Node, is_tensor
+from bufferize.options import Work
 from ir_bridge.describe.symbol_tables import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries
-from ir_bridge.ir.detours import Detour
+from ir_bridge.ir.detours import Detour, DetourKind
 from ir_bridge.ir.ops import Block, Op, captured, walk
 from ir_bridge.mlir.build import build
 from ir_bridge.mlir.read import Module, read
@@ -61,9 +62,13 @@ class Ladder:
     def module_at(self, target: int) -> Module:
         taken = {block: rung for block, rung in self._taken(target).items() if rung is not self.rungs[block][0]}
         writer = _Writer(self.module, taken, self.rungs)
-        module = read(build(replace(self.module, op=writer.op(self.module.op, []))), self.module.name)
-        pairs = zip(functions_of(self.module), functions_of(module), strict=True)
-        module.detours = {new: tuple(writer.detours[old]) for old, new in pairs if writer.detours.get(old)}
+        draft = replace(self.module, op=writer.op(self.module.op, []))
+        module = read(build(draft), self.module.name)
+        for old, drafted, new in zip(*map(functions_of, (self.module, draft, module)), strict=True):
+            if detours := writer.detours.get(old):
+                inner = ([block for op in (one, *walk(one.blocks)) for block in op.blocks] for one in (drafted, new))
+                blocks: dict[Block | None, Block] = dict(zip(*inner, strict=True))
+                module.detours[new] = tuple(detour._replace(block=blocks[detour.block]) for detour in detours)
         return module
 
 
@@ -91,7 +96,7 @@ class _Writer:
         if (rung := self.taken.get(block)) is None:
             return Block(block.arguments, [self.op(op, detours) for op in block.ops])
         graph, ops, position = rung.graph, list[Op](), 0
-        detours += self._schedule_detours(rung, self.rungs[block][0])
+        own = list(self._schedule_detours(rung, self.rungs[block][0]))
         for chain in rung.chains:
             growth = grown(graph, chain)
             before, after = (
@@ -101,30 +106,34 @@ class _Writer:
             ahead, loop = loop_nest(growth)
             ops += [*(node.op for node in graph.steps[position : chain.start]), *before, *ahead, loop, *after]
             position = chain.seed.end
-            detours.append(self._loop_detour(growth, chain.work.repeated, chain.work.tiled, chain.work.extra_ops))
+            own.append(self._loop_detour(growth, chain.work))
         ops += [node.op for node in graph.steps[position:]]
         nodes = graph.with_floating(Node(op, captured=captured(op)) for op in ops)
-        return Block(block.arguments, [self.op(node.op, detours) for node in nodes])
+        written = Block(block.arguments, [self.op(node.op, detours) for node in nodes])
+        detours += [detour._replace(block=written) for detour in own]
+        return written
 
-    def _detour(self, kind: str, text: str, nodes: list[Node], rules: Iterator[str], *costs: int) -> Detour:
-        locations = tuple(self.module.locate(node.op) for node in nodes)
-        return Detour(kind, text, locations, tuple(sorted(set(rules))), *costs)  # type: ignore[arg-type]
+    def _detour(self, kind: DetourKind, text: str, nodes: list[Node], rules: Iterator[str], work: Work) -> Detour:
+        locations, names = tuple(self.module.locate(node.op) for node in nodes), tuple(sorted(set(rules)))
+        return Detour(kind, text, locations, names, None, work.repeated, work.tiled, work.extra_ops)
 
-    def _loop_detour(self, growth: Growth, *costs: int) -> Detour:
+    def _loop_detour(self, growth: Growth, work: Work) -> Detour:
         nodes = {growth.graph.steps[step]: loops for step, loops in sorted(growth.loops.items())}
         rules = (n.liberties[ACCUMULATE if loop in n.reduced else CUT, loop] for n in nodes for loop in nodes[n])
         last = self.module.locate(growth.graph.steps[growth.seed.step].op).line
         text = f"{len(nodes)} ops up to line {last} run in {' x '.join(map(str, growth.counts))} tiles"
-        return self._detour("tiles", text, list(nodes), rules, *costs)
+        return self._detour("tiles", text, list(nodes), rules, work)
 
     def _schedule_detours(self, rung: Rung, written: Rung) -> Iterator[Detour]:
         steps, repeated = rung.graph.steps, rung.graph.arithmetic - written.graph.arithmetic
         if copies := [node for node in steps if node.is_copy]:
             rules = (node.liberties[RECOMPUTE,] for node in copies)
-            yield self._detour("recompute", f"{len(copies)} ops run again before a late use", copies, rules, repeated)
+            yield self._detour(
+                "recompute", f"{len(copies)} ops run again before a late use", copies, rules, Work(repeated=repeated)
+            )
         places = {node.op.original: step for step, node in enumerate(written.graph.steps)}
         kept = [node for node in steps if not node.is_copy and any(map(is_tensor, node.op.results))]
         swapped = ((a, b) for a, b in pairwise(kept) if places[a.op.original] > places[b.op.original])
         if moved := [a if (MOVE,) in a.liberties else b for a, b in swapped if (MOVE,) in a.liberties | b.liberties]:
             rules = (node.liberties[MOVE,] for node in moved)
-            yield self._detour("reorder", f"ops change their order in {len(moved)} places", moved, rules)
+            yield self._detour("reorder", f"ops change their order in {len(moved)} places", moved, rules, Work())

@@ -160,7 +160,7 @@ class Fitting(Generic[P]):
             return fitted
         with self.stages.timed("check"):
             for written, function in zip(functions_of(self.ladder.module), functions_of(fitted.module), strict=True):
-                if function in fitted.module.detours:
+                if function.has_tensors and len(function.blocks) == 1:
                     fitted.undecided += self._check(written, function, fitted.module)
         fired: Mapping[str, int] = self.ladder.fired
         for one in fitted.planning.planned.values():  # Its own bounds hold only for this rung.
@@ -169,10 +169,11 @@ class Fitting(Generic[P]):
         return fitted
 
     def _check(self, written: Op, function: Op, module: Module) -> Iterator[tuple[str, SourceLocation]]:
-        detours = module.detours[function]
+        detours = module.detours.get(function, ())
         rules = sorted({rule for detour in detours for rule in detour.rules})
         own = [rule for rule in rules if not self.book.rules[rule].file.shipped]
-        blamed, where = ", ".join(f"'{rule}'" for rule in own or rules), detours[0].locations[0]
+        blamed = ", ".join(f"'{rule}'" for rule in own or rules) or "the rules of rules/fit"
+        where = detours[0].locations[0] if detours else module.locate(function)
         try:
             if difference := first_difference(written, function):
                 raise CheckError(f"with {blamed}, the function computes other values: {difference}", where)

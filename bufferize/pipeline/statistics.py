@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from bufferize.cost.arithmetic import described_arithmetic
 from bufferize.cost.lifetimes import live_bytes
+from bufferize.cost.price import detour_work
 from bufferize.pipeline.assumptions import assumed_figures
 from bufferize.pipeline.planned import Planned, entry_points
 from ir_bridge.ir.ops import Op, Value
@@ -93,7 +94,7 @@ def _arithmetic(planned: Mapping[Op, Planned]) -> dict[Op, tuple[int, int]]:
         runs, plan = one.problem.costs.runs, one.plan
         emitted = sum(runs[op.block] * described_arithmetic(op) for op in plan.ops() if op in plan.running)
         written = emitted if one.arithmetic is None else one.arithmetic
-        written -= sum(detour.repeated for detour in plan.function.detours)
+        written -= sum(work.repeated for work in detour_work(one.problem.costs))
         for op, callee in one.calls(planned):
             theirs = found.get(callee, (0, 0))
             written, emitted = written + runs[op.block] * theirs[0], emitted + runs[op.block] * theirs[1]

@@ -3,15 +3,18 @@
 from typing import Literal, NamedTuple
 
 from ir_bridge.ir.errors import SourceLocation
+from ir_bridge.ir.ops import Block
 
 TILE_LOOP = "bufferize.tiles"  # Marks an `scf.for` over tiles.
+DetourKind = Literal["tiles", "recompute", "reorder"]
 
 
 class Detour(NamedTuple):
-    kind: Literal["tiles", "recompute", "reorder"]
+    kind: DetourKind
     description: str
     locations: tuple[SourceLocation, ...]  # Of the ops that it touches, in their order.
     rules: tuple[str, ...]
+    block: Block | None  # The figures below are for one run of it.
     repeated: int = 0  # Scalar ops that it adds.
     tiled: int = 0  # Bytes that are computed tile by tile.
     extra_ops: int = 0  # Runs of ops beyond the first.

@@ -81,6 +81,18 @@ def test_a_chain_in_a_callee_inside_a_loop_is_tiled():
     assert len(fitted(source, 2000).statistics.detours) == 2
 
 
+def test_halos_in_a_loop_count_once_for_each_trip():
+    header, *body, _, _ = convolutions().replace("%x", "%h").strip().splitlines()
+    image = "tensor<1x16x16x1xf32>"
+    loop = f"%r = scf.for %t = %first to %last step %unit iter_args(%h = %x) -> {image} {{"
+    bounds = [f"%{name} = arith.constant {n} : index" for name, n in (("first", 0), ("unit", 1), ("last", 3))]
+    source = "\n".join(
+        [header.replace("%h", "%x"), *bounds, loop, *body, f"scf.yield %y : {image}", "}", f"return %r : {image}", "}"]
+    )
+    figures = fitted(source, 9000).statistics
+    assert figures.arithmetic_written == bufferize(source).statistics.arithmetic_emitted < figures.arithmetic_emitted
+
+
 def test_out_parameters_and_a_workspace_keep_their_tiles():
     result = bufferized(mlp(), memory_limit=1024, results_to_out_params=True, workspace_arg=True, strict=True)
     assert "scf.for" in result.output and "memref.alloc" not in result.output
