@@ -11,8 +11,11 @@ from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import JSON_VERSION, counted, positive
 from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
+from bufferize.research.detours import UsedDetour, added_arithmetic
 from bufferize.research.explanation import Entry, Explanation, explain_bench
 from bufferize.research.summit import Summit
+
+MOST_OPS = 8  # That are named for a tile loop or a recomputation.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         figures = asdict(explanation.statistics)
         rows = {"entries": [*map(asdict, entries)], "rewrites": [*map(asdict, explanation.rewrites)]}
+        rows["detours"] = [*map(asdict, explanation.detours)]
         rows["idle_rules"] = [*map(asdict, explanation.idle_rules)]
         summit = _summit_record(explanation.summit) if explanation.summit else None
         print(json.dumps({"version": JSON_VERSION, **rows, "summit": summit, "statistics": figures}))
@@ -46,6 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
             sep="\n",
         )
         return 0
+    for detour in explanation.detours:
+        print("", *_detour_lines(detour), sep="\n")
     for used in explanation.rewrites:
         print(f"\n{used.location}: rewrite of '{used.op}'")
         print(f"  decision: {used.identifier}={used.rule}, by rule {', '.join(used.rules)}\n  why:      {used}")
@@ -64,9 +70,12 @@ def run(arguments: argparse.Namespace) -> int:
 def _summary(explanation: Explanation) -> str:
     figures, copies = explanation.statistics, sum(entry.kind == "copy" for entry in explanation.entries)
     buffers = counted(len(explanation.entries) - copies, "buffer")
+    arithmetic = f"; {figures.arithmetic_emitted:,} scalar ops, {added_arithmetic(figures)} on those written"
     return (
         f"{counted(copies, 'copy', 'copies')} of {figures.copied_bytes:,} bytes in all; "
         f"{buffers} in {counted(figures.allocations, 'allocation')} of {figures.allocated_bytes:,} bytes in all"
+        + arithmetic
+        * (bool(explanation.detours) or figures.arithmetic_emitted != figures.arithmetic_written)
     )
 
 
@@ -83,6 +92,13 @@ def _summit_lines(summit: Summit, top: int | None) -> Iterator[str]:
         yield f"  {hidden:,} more not shown"
     if summit.peak_step != summit.step:
         yield f"the peak of {summit.peak_bytes:,} bytes allocated is at step {summit.peak_step}, where some are idle"
+
+
+def _detour_lines(detour: UsedDetour) -> Iterator[str]:
+    yield f"{detour.sites[0].location}: {detour.kind}: {detour}"
+    ops = [f"'{site.op}' on line {site.location.line}" for site in detour.sites]
+    yield f"  ops:      {', '.join(ops[:MOST_OPS])}" + f" and {len(ops) - MOST_OPS:,} more" * (len(ops) > MOST_OPS)
+    yield f"  why:      it lowers the peak, by rule {', '.join(detour.rules)}"
 
 
 def _lines(entry: Entry) -> Iterator[str]:

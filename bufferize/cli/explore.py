@@ -1,4 +1,4 @@
-"""List the cheapest plans that emit different programs, or the front of peak against bytes copied."""
+"""List the cheapest plans that emit different programs, or the front of peak against arithmetic and copies."""
 
 import argparse
 import json
@@ -16,6 +16,7 @@ from bufferize.cli.tables import JSON_VERSION, add_call_flags, counted, format_t
 from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
 from bufferize.research.commands import Invocation
+from bufferize.research.detours import added_arithmetic
 from bufferize.research.exploration import DEFAULT_TOP, Candidate, Exploration, check_request, explore_bench
 from bufferize.steering.pins import pin_text
 from bufferize.steering.planfile import plan_text
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, which = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add("source", metavar="IN.mlir", help="the tensor program, or - for standard input")
     which("--top", type=positive, metavar="K", help=f"the K cheapest plans (default: {DEFAULT_TOP})")
-    which("--pareto", action="store_true", help="the front of peak against bytes copied")
+    which("--pareto", action="store_true", help="the front of peak against arithmetic and copies")
     add_runs_flag(parser)
     add("-o", dest="output", type=Path, metavar="DIR", help="write plan-N.mlir and plan-N.json for each")
     add("--measure", action="store_true", help="compile and time each")
@@ -76,7 +77,13 @@ def _json(exploration: Exploration, seconds: Sequence[float | None], invocation:
     def record(plan: Candidate, time: float | None = None) -> dict[str, object]:
         differing = {"differences": [*map(asdict, plan.differences)], "changes": [*map(asdict, plan.changes)]}
         command = invocation.command(plan.flags) if plan.options else None
-        return {"statistics": asdict(plan.statistics), **differing, "command": command, "seconds": time}
+        return {
+            "statistics": asdict(plan.statistics),
+            **differing,
+            "command": command,
+            "figures": plan.figures and plan.figures._asdict(),
+            "seconds": time,
+        }
 
     plans = [*map(record, exploration.plans, seconds)]
     front = {"given": record(exploration.given), "runs": exploration.runs} if exploration.given else {}
@@ -97,14 +104,25 @@ def _table(exploration: Exploration, seconds: Sequence[float | None]) -> str:
 
 def _front(exploration: Exploration, seconds: Sequence[float | None], invocation: Invocation) -> str:
     timed = ["measured µs"] * (seconds[0] is not None)
-    rows, notes = [["plan", "peak", "copied", *timed, "command"]], []
+    rows, notes = [["plan", "peak", "arithmetic", "added", "copied", "in tiles", "extra ops", *timed, "command"]], []
     listed = [(str(number), *pair) for number, pair in enumerate(zip(exploration.plans, seconds, strict=True), 1)]
     if exploration.given and all(plan.flags for plan in exploration.plans):
         listed.append(("beaten", exploration.given, None))
     for label, plan, time in listed:
-        s = plan.statistics
+        assert plan.figures is not None
+        peak, arithmetic, *others = (f"{figure:,}" for figure in plan.figures)
         measured = ["-" if time is None else f"{time * 1e6:,.1f}"] * len(timed)
-        rows.append([label, f"{s.peak_bytes:,}", f"{s.copied_bytes:,}", *measured, invocation.command(plan.flags)])
+        rows.append(
+            [
+                label,
+                peak,
+                arithmetic,
+                added_arithmetic(plan.statistics),
+                *others,
+                *measured,
+                invocation.command(plan.flags),
+            ]
+        )
         if plan.flags:
             lines = _shortened([*map(str, plan.changes)]) or ["only in its layout"]
             notes += ["", f"plan {label} differs from that of the given options:", *(f"  {line}" for line in lines)]

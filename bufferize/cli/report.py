@@ -1,4 +1,4 @@
-"""Write one HTML page: input beside output, buffers over time, explanations, the Pareto front and the e-graph."""
+"""Write one HTML page: input beside output, buffers over time, explanations, the front and the e-graph."""
 
 import argparse
 

@@ -18,6 +18,7 @@ from bufferize.report.buffers import chart
 from bufferize.report.listings import input_listing, linkable, output_listing
 from bufferize.research.bench import Bench
 from bufferize.research.commands import Invocation
+from bufferize.research.detours import added_arithmetic
 from bufferize.research.explanation import explain_bench
 from bufferize.research.exploration import Candidate, check_request, explore_bench
 
@@ -78,6 +79,8 @@ def _gather(
         "decisions": _decisions(bench),
         "entries": [asdict(entry) for entry in explanation.entries],
         "rewrites": [asdict(used) | {"saving": str(used)} for used in explanation.rewrites],
+        "detours": [asdict(detour) | {"text": str(detour)} for detour in explanation.detours],
+        "added": added_arithmetic(bench.statistics),
         "front": front,
     }
 
@@ -96,8 +99,8 @@ def _decisions(bench: Bench) -> list[tuple[object, ...]]:
 def _front(bench: Bench, invocation: Invocation, runs: int | None) -> dict[str, Any]:
     def point(plan: Candidate) -> dict[str, Any]:
         return {
-            "peak": plan.statistics.peak_bytes,
-            "copied": plan.statistics.copied_bytes,
+            "figures": plan.figures and plan.figures._asdict(),
+            "added": added_arithmetic(plan.statistics),
             "command": invocation.command(plan.flags),
             "is_shown": not plan.flags,
             "changes": [asdict(change) for change in plan.changes[:MOST_CHANGES]],

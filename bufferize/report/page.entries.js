@@ -1,4 +1,4 @@
-// The entries of `explain`, and the rewrites.
+// The entries of `explain`, the rewrites, and what was done for a lower peak.
 
 function entryDetails(entry) {
   const { suggestion, alternatives } = entry;
@@ -51,4 +51,22 @@ function showRewrites() {
   for (const used of data.rewrites) {
     byId("rewrites").append(element("li", "", link(used), ` is rewritten by '${used.rule}'; ${used.saving}`));
   }
+}
+
+function showDetours() {
+  const names = { tiles: "Tiles", recompute: "Recomputation", reorder: "Order" };
+  byId("fitted").hidden = !data.detours.length;
+  byId("detours").append(...data.detours.map(({ kind, text, sites, rules }) => {
+    const ops = sites.flatMap((site, index) => [index ? "; " : "", link(site, "detours")]);
+    const summary = element("summary", "", element("b", "", names[kind]), ` From line ${sites[0].location[1]}: ${text}`);
+    summary.onclick = () => pick(anchorOf(sites[0].location), "detours");
+    return element("details", kind, summary, element("p", "", ...ops), element("p", "muted", `by rule ${rules.join(", ")}`));
+  }));
+}
+
+function markDetours(origin) {
+  const own = [...byId("detours").children].filter((details, index) => {
+    return details.classList.toggle("picked", data.detours[index].sites.some((site) => anchorOf(site.location) === picked));
+  });
+  if (own.length && origin !== "detours") byId("detours").scrollTop = own[0].offsetTop;
 }

@@ -9,10 +9,11 @@ function showFront(front) {
   const label = (index) => (index < plans.length ? `${index + 1}` : "beaten");
   const rows = listed.map((plan, index) => {
     const name = button("link", () => select(index), label(index), plan.is_shown ? " (shown)" : "");
-    const figures = [plan.peak, plan.copied].map((figure) => element("td", "figure", count(figure)));
+    const [peak, arithmetic, ...others] = Object.values(plan.figures).map(count);
+    const figures = [peak, arithmetic, plan.added, ...others].map((figure) => element("td", "figure", figure));
     return Object.assign(element("tr", "", element("td", "", name), ...figures), { onclick: name.onclick });
   });
-  byId("points").append(table(["plan", "peak", "copied"], rows));
+  byId("points").append(table(["plan", "peak", "arithmetic", "added", "copied", "in tiles", "extra ops"], rows));
   let selected;
   function select(index) {
     selected = index;
@@ -21,27 +22,32 @@ function showFront(front) {
   }
   select(listed.findIndex((plan) => plan.is_shown));
   onArrows(byId("front"), ["ArrowLeft", "ArrowRight"], () => listed.length, () => selected, select);
-  plotFront(plans, given, (plan) => select(listed.findIndex(({ command }) => command === plan.command)));
+  const varies = ({ value }) => listed.some((plan) => plan.figures[value] !== given.figures[value]);
+  byId("traded").value = [...byId("traded").options].find(varies)?.value ?? "copied_bytes";
+  byId("traded").onchange = () => plotFront(plans, given, (plan) => select(listed.findIndex(({ command }) => command === plan.command)));
+  byId("traded").onchange();
 }
 
 function plotFront(plans, given, select) {
+  const { value: traded, text: name } = byId("traded").selectedOptions[0];
   const axis = (text, key) => {
-    const most = Math.max(10, ...[given, ...plans].map((plan) => plan[key]));
-    return { title: { text }, tickformat: "~s", ticksuffix: "B", range: [-0.08 * most, 1.15 * most] };
+    const most = Math.max(10, ...[given, ...plans].map((plan) => plan.figures[key]));
+    return { title: { text }, tickformat: "~s", ticksuffix: key.endsWith("bytes") ? "B" : "", range: [-0.08 * most, 1.15 * most] };
   };
-  const trace = (name, some, looks) => ({
-    name,
-    x: some.map((plan) => plan.peak),
-    y: some.map((plan) => plan.copied),
-    hovertemplate: "peak %{x:,} bytes<br>%{y:,} bytes copied<extra></extra>",
+  const trace = (label, some, looks) => ({
+    name: label,
+    x: some.map((plan) => plan.figures.peak_bytes),
+    y: some.map((plan) => plan.figures[traded]),
+    hovertemplate: `peak %{x:,} bytes<br>${name}: %{y:,}<extra></extra>`,
     ...looks,
   });
   const traces = [
     trace("front", plans, { mode: "lines+markers", line: { shape: "hv" }, marker: { size: 9 } }),
-    trace("the plan shown", [given], { mode: "markers", marker: { size: 16, symbol: "circle-open", color: RED, line: { width: 2 } } }),
+    trace("shown", [given], { mode: "markers", marker: { size: 16, symbol: "circle-open", color: RED, line: { width: 2 } } }),
   ];
-  const layout = { xaxis: axis("peak", "peak"), yaxis: axis("copied", "copied") };
-  plot("front", "Peak against bytes copied", traces, layout, ({ curveNumber, pointIndex }) => select(curveNumber ? given : plans[pointIndex]));
+  const layout = { xaxis: axis("peak", "peak_bytes"), yaxis: axis(name, traded) };
+  Plotly.purge("front");
+  plot("front", `Peak against ${name}`, traces, layout, ({ curveNumber, pointIndex }) => select(curveNumber ? given : plans[pointIndex]));
 }
 
 function showChanges({ command, changes, more, is_shown }) {

@@ -3,7 +3,7 @@
 const ROW_HEIGHT = 18;
 
 // Only the rows in view exist, so that a listing's length costs nothing.
-function listing(id, { lines, anchors }, isCopy) {
+function listing(id, { lines, anchors }, isCopy, detourOf = () => "") {
   const pane = byId(id);
   const rows = element("div", "rows");
   const extent = element("div", "");
@@ -14,6 +14,7 @@ function listing(id, { lines, anchors }, isCopy) {
   function row(index) {
     const made = shown.get(index) ?? element("div", "row", lines[index]);
     made.dataset.line = index + 1;
+    made.dataset.detour = detourOf(index) ?? "";
     made.classList.toggle("picked", picked > 0 && anchors[index] === picked);
     made.classList.toggle("cursor", index === cursor);
     made.classList.toggle("copy", isCopy(index));

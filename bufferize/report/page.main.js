@@ -12,6 +12,7 @@ function showFigures(figures) {
     ...(figures.arena_bytes ? [["arena_bytes", "arena", bytes], ["arena_live_bytes", "most live in it", bytes]] : []),
     ["allocated_bytes", "allocated", bytes],
     ["allocations", "allocations", count],
+    ["arithmetic_emitted", `scalar ops (${data.added})`, count],
     ["cost", `cost (${verdict})`, count],
   ]) {
     show(key, name, figures[key], format, figures.assumed.includes(key));
@@ -29,13 +30,15 @@ function pick(anchor, origin) {
   markOutput();
   markEntries(origin);
   markBuffers(origin);
+  markDetours(origin);
   showEgraph(origin);
   if (origin === "front") byId("input").scrollIntoView({ block: "nearest" });
 }
 
 const copying = new Set(data.entries.filter((entry) => entry.kind === "copy").map((entry) => anchorOf(entry.site.location)));
+const detoured = new Map(data.detours.flatMap(({ kind, sites }) => sites.map((site) => [anchorOf(site.location), kind])));
 const listings = [
-  listing("input", data.input, (index) => copying.has(index + 1)),
+  listing("input", data.input, (index) => copying.has(index + 1), (index) => detoured.get(data.input.anchors[index])),
   listing("output", data.output, (index) => /^\s*memref\.copy /.test(data.output.lines[index])),
 ];
 if (data.reprinted) byId("input-note").append(" Printed anew, so that its lines are its locations.");
@@ -45,5 +48,6 @@ startBuffers();
 showFront(data.front);
 showEntries();
 showRewrites();
+showDetours();
 const first = data.entries.find((entry) => entry.kind === "copy") ?? data.charts[0]?.summit ?? data.entries[0];
 pick(first ? anchorOf(first.site.location) : 0, "start");

@@ -3,8 +3,10 @@
 from bufferize.cost.files import load_weights
 from bufferize.research.changes import Change
 from bufferize.research.comparison import Comparison, Contender, Counts, compare
+from bufferize.research.detours import UsedDetour
 from bufferize.research.explanation import Alternative, Conflict, Entry, Explanation, explain
 from bufferize.research.exploration import Candidate, Difference, Exploration, explore
+from bufferize.research.front import Figures
 from bufferize.research.rewrites import IdleRule, UsedRewrite
 from bufferize.research.saving import save_plan
 from bufferize.research.sites import Site
@@ -23,11 +25,13 @@ __all__ = [
     "Entry",
     "Explanation",
     "Exploration",
+    "Figures",
     "IdleRule",
     "LiveBuffer",
     "Site",
     "Suggestion",
     "Summit",
+    "UsedDetour",
     "UsedRewrite",
     "compare",
     "explain",

@@ -43,7 +43,10 @@ class Bench:
     @staticmethod
     def plan(module: Module, options: Options, stages: Stages | None = None) -> Bench:
         planner = Planner(tensor_options(options) if options.emit == "tensor" else options, stages)
+        written = module.op.original if module.written is None else module.written
         planner.plan_module(module)
+        for one in planner.planned.values() if module.detours else ():
+            one.plan.function.module.written = written  # So that its ops can be named as the input names them.
         return Bench(module, planner, planner.choose)
 
     @property
@@ -56,6 +59,8 @@ class Bench:
 
     @cached_property
     def statistics(self) -> Statistics:
+        for one in self.planned.values():  # Another planning of this module may have taken them since.
+            one.plan.function.reclaim_scalars()
         return gather(self.planned, self.planner.stages.seconds)
 
     @cached_property

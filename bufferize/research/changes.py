@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bufferize.research.bench import Bench
+from bufferize.research.detours import used_detours
 from bufferize.research.expenses import expenses
 from bufferize.research.sites import Site, site_of
 from ir_bridge.ir.ops import Op
@@ -23,17 +24,27 @@ class Change:
 class Traits:
     """All of a plan that is needed to tell it from another."""
 
-    facts: dict[tuple[Site, str], None]  # Each follows "is" or "is not".
+    facts: dict[tuple[Site, str], str]  # Each follows "is" or "is not", and has details.
     copied: Counter[Site]
     allocated: Counter[Site]
 
 
 def traits(bench: Bench) -> Traits:
-    found = Traits(dict.fromkeys(_facts(bench)), Counter(), Counter())
+    found = Traits(dict(_detour_facts(bench)) | dict.fromkeys(_facts(bench), ""), Counter(), Counter())
     for expense in expenses(bench):
         sums = found.copied if expense.kind == "copy" else found.allocated
         sums[site_of(expense.planned.plan.function, expense.option.op)] += expense.bytes
     return found
+
+
+def _detour_facts(bench: Bench) -> Iterator[tuple[tuple[Site, str], str]]:
+    for detour in used_detours(bench):
+        if detour.kind == "tiles":
+            yield (detour.sites[0], f"first in a loop: {detour.description}"), detour.added
+        else:
+            yield from (
+                ((site, "computed again" if detour.kind == "recompute" else "moved"), "") for site in detour.sites
+            )
 
 
 def _facts(bench: Bench) -> Iterator[tuple[Site, str]]:
@@ -51,7 +62,11 @@ def _facts(bench: Bench) -> Iterator[tuple[Site, str]]:
 
 def changes(before: Traits, after: Traits) -> tuple[Change, ...]:
     """What is done to ops comes first, then copies and then buffers, the largest change first."""
-    found = [Change(site, f"is {fact}") for site, fact in after.facts if (site, fact) not in before.facts]
+    found = [
+        Change(site, f"is {fact}{more}")
+        for (site, fact), more in after.facts.items()
+        if (site, fact) not in before.facts
+    ]
     found += [Change(site, f"is not {fact}") for site, fact in before.facts if (site, fact) not in after.facts]
     for site, old, new in _differing(before.copied, after.copied):
         what = f"copies {new:,} bytes" + f", not {old:,}" * bool(old) if new else f"does not copy its {old:,} bytes"

@@ -11,6 +11,7 @@ from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load
 from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
+from bufferize.research.detours import UsedDetour, used_detours
 from bufferize.research.expenses import Expense, expenses
 from bufferize.research.obstacles import Obstacle, find_obstacles, inherent_reason
 from bufferize.research.rewrites import IdleRule, UsedRewrite, idle_rules, used_rewrites
@@ -84,6 +85,7 @@ class Explanation:
     rewrites: tuple[UsedRewrite, ...] = ()
     idle_rules: tuple[IdleRule, ...] = ()
     summit: Summit | None = None  # None if nothing is allocated.
+    detours: tuple[UsedDetour, ...] = ()
 
     def to_records(self) -> list[dict[str, object]]:
         names = ("kind", "bytes", "times", "identifier", "option", "reason")
@@ -106,7 +108,9 @@ def explain_bench(bench: Bench) -> Explanation:
     obstacles, suggestions = find_obstacles(found, bench.options, bench.planner.stages.tick), suggest(bench, found)
     entries = [replace(_entry(bench, one, obstacles[one]), suggestion=suggestions.get(one)) for one in found]
     rules = tuple(used_rewrites(bench)), tuple(idle_rules(bench))
-    return Explanation(tuple(entries), bench.output, bench.planner.entries, bench.statistics, *rules, summit)
+    return Explanation(
+        tuple(entries), bench.output, bench.planner.entries, bench.statistics, *rules, summit, used_detours(bench)
+    )
 
 
 def _entry(bench: Bench, expense: Expense, obstacles: list[Obstacle]) -> Entry:

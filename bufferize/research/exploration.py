@@ -1,4 +1,4 @@
-"""List the cheapest plans of a program, or those that trade its peak against its copies."""
+"""List the cheapest plans of a program, or those that trade its peak against arithmetic and copies."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.changes import Change, changes, traits
 from bufferize.research.commands import flags_for
-from bufferize.research.front import Point, front
+from bufferize.research.front import Figures, Point, front
 from bufferize.research.ranking import Ranking
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.ops import Op
@@ -45,6 +45,7 @@ class Candidate:
     # Only on a front:
     options: Options | None = None  # Those under which `bufferize` gives this plan.
     flags: tuple[str, ...] = ()  # What they add to the given ones.
+    figures: Figures | None = None
 
     def __repr__(self) -> str:
         return f"<Candidate: {self.statistics}>"
@@ -65,7 +66,7 @@ class Exploration:
         """One for each plan, as `pandas.DataFrame` takes them."""
         return [
             {"plan": number, **one.statistics.headline(), "differences": ", ".join(map(str, one.differences))}
-            | ({"flags": " ".join(one.flags)} if self.given else {})
+            | (one.figures._asdict() | {"flags": " ".join(one.flags)} if one.figures else {})
             for number, one in enumerate(self.plans, 1)
         ]
 
@@ -117,7 +118,7 @@ def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False, ru
     # A callee's plan changes the options of its callers, and functions are searched one at a time.
     has_calls = not all(is_alone(one.problem) for one in bench.planned.values())
     has_rewrites = any(one.considered for one in bench.planned.values())  # Only the chosen program is searched.
-    return Exploration(tuple(candidates), proved and not (has_calls or has_rewrites))
+    return Exploration(tuple(candidates), proved and not (has_calls or has_rewrites or bench.module.detours))
 
 
 def _front(bench: Bench, runs: int | None) -> Exploration:
@@ -127,7 +128,13 @@ def _front(bench: Bench, runs: int | None) -> Exploration:
     def candidate(point: Point) -> Candidate:
         differing = _differences(best, point.plan), changes(found.given.traits, point.traits)
         return Candidate(
-            point.output, point.plan, point.statistics, *differing, point.options, flags_for(point.overrides)
+            point.output,
+            point.plan,
+            point.statistics,
+            *differing,
+            point.options,
+            flags_for(point.overrides),
+            point.figures,
         )
 
     return Exploration(tuple(map(candidate, found.points)), found.proved, candidate(found.given), found.runs)

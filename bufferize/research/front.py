@@ -1,21 +1,44 @@
-"""The front of peak against copies. Each point is a whole run under options of its own, so a command gives it again."""
+"""The front of peak against arithmetic, copies and tiles. Each point is a whole run, so a command gives it again."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from bufferize.options import Options
 from bufferize.pipeline.search import is_alone
 from bufferize.pipeline.statistics import Statistics
-from bufferize.research.bench import MOST_EXACT, MOST_REPLANNED, Bench, is_tiny
+from bufferize.research.bench import MOST_EXACT, MOST_REPLANNED, MOST_TINY, Bench, is_tiny
 from bufferize.research.changes import Traits, traits
+from bufferize.research.sites import as_written
 from bufferize.research.tradeoffs import every_plan
 from bufferize.steering.pins import pin_text, pins_of
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.errors import BufferizeError, CheckError
-from ir_bridge.mlir.read import read
 
-RUNS_BY_SIZE = ((MOST_EXACT, 10), (MOST_REPLANNED, 4))  # Up to so many decisions, so many further runs.
+# Up to so many decisions, so many further runs. A larger program gets none.
+RUNS_BY_SIZE = ((MOST_TINY, 8), (MOST_EXACT, 4), (MOST_REPLANNED, 2))
+FEW_RUNS = 4  # With no more than these, none is spent on the fewest copies, which the default plan seldom misses.
+
+
+class Figures(NamedTuple):
+    """What is traded."""
+
+    peak_bytes: int
+    arithmetic: int  # Scalar ops, as emitted.
+    copied_bytes: int
+    tiled_bytes: int  # That are computed in tile loops, which are slower than whole ops.
+    extra_ops: int  # How many more times than once those ops run.
+
+    @staticmethod
+    def of(bench: Bench) -> "Figures":
+        detours = [detour for one in bench.planned.values() for detour in one.plan.function.detours]
+        tiling = sum(detour.tiled for detour in detours), sum(detour.extra_ops for detour in detours)
+        figures = bench.statistics
+        return Figures(figures.peak_bytes, figures.arithmetic_emitted, figures.copied_bytes, *tiling)
+
+    def matches(self, other: "Figures") -> bool:
+        """Whether it is at least as good in each."""
+        return all(own <= theirs for own, theirs in zip(self, other, strict=True))
 
 
 @dataclass(frozen=True)
@@ -26,6 +49,7 @@ class Point:
     plan: Mapping[str, PlanEntry]
     statistics: Statistics
     traits: Traits
+    figures: Figures
 
 
 @dataclass(frozen=True)
@@ -36,11 +60,6 @@ class Front:
     runs: int
 
 
-def figures(statistics: Statistics) -> tuple[int, ...]:
-    """What is traded."""
-    return statistics.peak_bytes, statistics.copied_bytes
-
-
 def default_runs(bench: Bench) -> int:
     return next((runs for most, runs in RUNS_BY_SIZE if bench.size <= most), 0)
 
@@ -49,7 +68,8 @@ def front(start: Bench, runs: int | None = None) -> Front:
     """`start` is only read, so it makes no difference what it is asked before or after."""
     search, runs = _Search(start), default_runs(start) if runs is None else runs
     search.descend(runs)
-    proved = bool(runs) and search.complete()
+    is_complete = bool(runs) and not start.module.detours and search.complete()
+    proved = is_complete and not any(point.statistics.detours for point in search.points)  # Only a search finds those.
     return Front(_undominated(search.points), search.points[0], proved, search.runs)
 
 
@@ -61,7 +81,7 @@ class _Search:
     def descend(self, runs: int) -> None:
         """The two ends, then limits that fall by equal ratios from the one to the other."""
         given, options = self.points[0].statistics, self.start.options
-        ends = ["peak"] * bool(given.peak_bytes) + ["copies"] * bool(given.copied_bytes)
+        ends = ["peak"] * bool(given.peak_bytes) + ["copies"] * (given.copied_bytes > 0 and runs > FEW_RUNS)
         for objective in [end for end in ends if end != options.objective and options.cost is None][:runs]:
             self.run(objective=objective)
         cheapest = {} if options.objective == "balanced" else {"objective": "balanced"}
@@ -86,12 +106,12 @@ class _Search:
         if (solutions := every_plan(bench.planned[variable[0]].problem, bench.options.budget)) is None:
             return False
         plans = filter(None, (bench.vary(variable[0], solution) for solution in solutions))
-        ranked = sorted(plans, key=lambda plan: (figures(plan.statistics), plan.statistics.cost))
+        ranked = sorted(plans, key=lambda plan: (Figures.of(plan), plan.statistics.cost))
         return all([self.reach(plan) for plan in ranked])  # noqa: C419 (One that fails must not stop the others.)
 
     def reach(self, wanted: Bench) -> bool:
         def is_reached() -> bool:
-            return any(_matches(point.statistics, wanted.statistics) for point in self.points)
+            return any(point.figures.matches(Figures.of(wanted)) for point in self.points)
 
         for overrides in () if is_reached() else self.ways_to(wanted):
             if self.run(**overrides) and is_reached():
@@ -119,8 +139,7 @@ class _Search:
         return self.points[-1]
 
     def plan(self, options: Options) -> Bench:
-        module = self.start.module  # Planning leaves its marks on the plain ops, so each run reads them anew.
-        return Bench.plan(read(module.op.original, module.name), options, self.start.planner.stages)
+        return Bench.plan(as_written(self.start.module), options, self.start.planner.stages)
 
 
 def _pin_texts(options: Options) -> list[str]:
@@ -128,18 +147,21 @@ def _pin_texts(options: Options) -> list[str]:
 
 
 def _point(bench: Bench, overrides: Mapping[str, Any]) -> Point:
-    return Point(overrides, bench.options, bench.output, bench.planner.entries, bench.statistics, traits(bench))
-
-
-def _matches(one: Statistics, other: Statistics) -> bool:
-    """Whether it is at least as good in each figure."""
-    return all(a <= b for a, b in zip(figures(one), figures(other), strict=True))
+    return Point(
+        overrides,
+        bench.options,
+        bench.output,
+        bench.planner.entries,
+        bench.statistics,
+        traits(bench),
+        Figures.of(bench),
+    )
 
 
 def _undominated(points: Iterable[Point]) -> list[Point]:
     """Of equal ones, the given plan stays, or else one that has its objective."""
     kept: list[Point] = []
-    for point in sorted(points, key=lambda p: (figures(p.statistics), bool(p.overrides), "objective" in p.overrides)):
-        if not any(_matches(other.statistics, point.statistics) for other in kept):
+    for point in sorted(points, key=lambda p: (p.figures, bool(p.overrides), "objective" in p.overrides)):
+        if not any(other.figures.matches(point.figures) for other in kept):
             kept.append(point)
     return kept

@@ -10,6 +10,7 @@ from bufferize.pipeline.planned import Considered, Planned
 from bufferize.pipeline.planning import Planner
 from bufferize.research.bench import MOST_REPLANNED, Bench, is_small
 from bufferize.research.obstacles import Trials
+from bufferize.research.sites import site_of
 from bufferize.steering.rewrites import Wishes
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
 
@@ -45,12 +46,12 @@ class IdleRule:
 def used_rewrites(bench: Bench) -> Iterator[UsedRewrite]:
     planned = bench.planned.values()
     measured = MOST_MEASURED if all(is_small(one.problem) for one in planned) else MOST_MEASURED_IF_LARGE
-    measured *= bench.size <= MOST_REPLANNED
+    # Without the limit, a restructured module would be laid out otherwise.
+    measured *= bench.size <= MOST_REPLANNED and not bench.module.detours
     chosen = [(one, considered.rewrite) for one in planned for considered in one.considered if considered.is_chosen]
     for number, (one, rewrite) in enumerate(chosen):
-        used = UsedRewrite(
-            rewrite.identifier, rewrite.rule, rewrite.rules, rewrite.op.name, one.plan.function.locate(rewrite.op)
-        )
+        site = site_of(one.plan.function, rewrite.op)
+        used = UsedRewrite(rewrite.identifier, rewrite.rule, rewrite.rules, site.op, site.location)
         others = ((other.identifier, other.rule) for _, other in chosen if other is not rewrite)
         if number < measured and (without := _planned_with(bench, dict(others))):
             theirs, ours = without.statistics, bench.statistics

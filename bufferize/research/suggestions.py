@@ -34,6 +34,8 @@ class _Edit:
 
 
 def suggest(bench: Bench, found: list[Expense]) -> dict[Expense, Suggestion]:
+    if bench.module.detours:  # A changed program would be restructured otherwise, so no entry could be found again.
+        return {}
     helped: dict[_Edit, list[Expense]] = defaultdict(list)
     for expense in found:
         for edit in _edits(expense):
@@ -49,6 +51,8 @@ def suggest(bench: Bench, found: list[Expense]) -> dict[Expense, Suggestion]:
         except CheckError:
             raise
         except BufferizeError:
+            continue
+        if changed.module.detours:
             continue
         before, after = bench.statistics, changed.statistics
         suggestion = Suggestion(

@@ -11,6 +11,7 @@ from bufferize.egraph.facts import repeats
 from bufferize.pipeline.planned import Planned, entry_points
 from bufferize.research.bench import Bench
 from bufferize.research.sites import Site, site_of
+from ir_bridge.ir.detours import TILE_LOOP
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.behaviour import Return
 from ir_bridge.model.places import Origin, Root, leaves
@@ -152,7 +153,8 @@ def _why_live(one: Planned, root: Root, uses: list[tuple[Op, bool]], step: int) 
         return "the program holds it as a memref", None
     around = (op for op in timeline.ops if timeline.starts[op] <= step <= timeline.ends[op] <= span.end)
     if loop := next((op for op in around if op.regions and repeats(op)), None):
-        return "{} needs it in each iteration", site_of(function, loop)
+        who = "the tile loop around {}" if TILE_LOOP in loop.attributes else "{}"
+        return f"{who} needs it in each iteration", site_of(function, loop)
     if root in one.plan.slab_buffers.values() or any(span.last[0] in slabs.ops for slabs in one.plan.slab_loops):
         return "the loop over slabs that ends with {} needs it in each iteration", site_of(function, span.last[0])
     return "{} hands it on", site_of(function, span.last[0])

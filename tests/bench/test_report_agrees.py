@@ -13,7 +13,7 @@ from selenium.webdriver import Keys
 from bufferize.cli import main
 
 CNN = Path(__file__).parents[2] / "examples/cnn.mlir"
-GIVEN = (CNN, "--budget", "20")
+GIVEN = (CNN, "--budget", "20", "--rewrite=none")
 
 
 def printed(*words):
@@ -100,8 +100,10 @@ def test_the_front_is_that_of_explore_and_each_command_gives_its_point(page, tmp
             f"{named(c['site'])} {c['what']}" for c in plan["changes"]
         ]
         figures = printed(*shlex.split(command)[1:], "--stats=json", "-o", tmp_path / "out.mlir")
-        label, peak, copied, *_ = (cell.text for cell in find(row, "td"))
-        assert (number(peak), number(copied)) == (figures["peak_bytes"], figures["copied_bytes"])
+        label, peak, arithmetic, _, copied, *_ = (cell.text for cell in find(row, "td"))
+        assert [*map(number, (peak, arithmetic, copied))] == [
+            figures[key] for key in ("peak_bytes", "arithmetic_emitted", "copied_bytes")
+        ]
         assert ("shown" in label) == (command == front["given"]["command"]) != bool(plan["changes"])
     dots = page.execute_script("return byId('front').data.map((one) => one.x)")
     assert dots == [[plan["statistics"]["peak_bytes"] for plan in some] for some in (front["plans"], [front["given"]])]

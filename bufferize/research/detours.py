@@ -1,0 +1,45 @@
+"""What was done to the program so that it fits a limit: tile loops, recomputation and another order."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bufferize.pipeline.statistics import Statistics
+from bufferize.research.bench import Bench
+from bufferize.research.sites import Site, site_at
+
+
+@dataclass(frozen=True)
+class UsedDetour:
+    kind: Literal["tiles", "recompute", "reorder"]
+    description: str
+    sites: tuple[Site, ...]  # The ops that it touches, in their order.
+    rules: tuple[str, ...]
+    added_arithmetic: int  # Scalar ops.
+    tiled_bytes: int  # That are computed tile by tile.
+
+    @property
+    def added(self) -> str:
+        return f", which adds {self.added_arithmetic:,} scalar ops" if self.added_arithmetic > 0 else ""
+
+    def __str__(self) -> str:
+        return self.description + self.added
+
+
+def used_detours(bench: Bench) -> tuple[UsedDetour, ...]:
+    return tuple(
+        UsedDetour(
+            detour.kind,
+            detour.description,
+            tuple(site_at(function, location) for location in dict.fromkeys(detour.locations)),
+            detour.rules,
+            detour.repeated,
+            detour.tiled,
+        )
+        for function in (one.plan.function for one in bench.planned.values())
+        for detour in function.detours
+    )
+
+
+def added_arithmetic(figures: Statistics) -> str:
+    """As a share of what is written."""
+    return f"{(figures.arithmetic_emitted - figures.arithmetic_written) / max(1, figures.arithmetic_written):+.1%}"
