@@ -14,6 +14,7 @@ from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Op
 from ir_bridge.ir.types import MemRefType, Type
+from ir_bridge.mlir.data_layout import index_bits
 from ir_bridge.mlir.read import SIGNATURE, Module
 from ir_bridge.model.settings import C_NAME
 from ir_bridge.model.sizes import MAX_DIM
@@ -54,8 +55,7 @@ class _Wrapper:
         self.name = string(self.function, "sym_name")
         if not C_NAME.fullmatch(self.name):
             raise self.refusal("its name is no C identifier", "give it another with --entry-name")
-        width = re.search(r"[<\s]index(?: =|,) (\d+)", str(self.module.op.attributes.get("dlti.dl_spec")))
-        self.index = _SCALARS.get(f"i{width[1] if width else 64}", "")
+        self.index = _SCALARS.get(f"i{index_bits(self.module.op.original)}", "")
         if not self.index.startswith("int"):
             raise self.refusal("C has no integer of the width that the data layout gives to index")
         inputs, self.results = self.function.attributes[SIGNATURE]
