@@ -1,4 +1,4 @@
-"""The commands and listings of the README and of the pages that no other test runs."""
+"""The README shows today's output, and the pipeline guide's C caller is right. tests/docs runs the other pages."""
 
 import os
 import re
@@ -41,22 +41,10 @@ def test_the_readme_shows_todays_output():
     assert [line.strip() for line in after.splitlines()] == [line.strip() for line in without_types.splitlines()[2:-2]]
 
 
-def test_the_command_page_runs(shell, monkeypatch, capsys):
-    assert "bytes copied" in shell(listings("docs/command.md", "sh")[0])
-    monkeypatch.chdir(ROOT)
-    exec(listings("docs/command.md", "python")[0], {})
-    assert "produce-into-window" in capsys.readouterr().out
-
-
 def test_the_pipeline_page_runs_and_its_c_caller_is_right(shell):
     drop_in, c_caller = listings("docs/pipeline.md", "sh")
     assert "memref.dealloc" in shell(drop_in)
     x, v, w = np.arange(8).reshape(2, 4) - 3, np.arange(32).reshape(4, 8) % 5 - 2, np.arange(24).reshape(8, 3) % 4
     assert list(map(float, shell(c_caller).split())) == list((np.maximum(x @ v, 0) @ w).flat)
     assert "malloc" not in shell("nm two_layers.o")
-
-
-def test_links_lead_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text())]
-    assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert listings("docs/pipeline.md", "c")[0] in (EXAMPLES / "caller.c").read_text()
