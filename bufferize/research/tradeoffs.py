@@ -8,6 +8,7 @@ from bufferize.extract.problem import Decision, Problem, Selection
 from bufferize.research.bench import is_tiny
 
 SELECTIONS_PER_UNIT = 40  # Of the budget.
+STEPS_PER_SELECTION = 40  # Dead ends can far outnumber the selections.
 
 
 def every_plan(problem: Problem, budget: float) -> list[Solution] | None:
@@ -15,7 +16,11 @@ def every_plan(problem: Problem, budget: float) -> list[Solution] | None:
     most = int(min(budget, 10_000) * SELECTIONS_PER_UNIT)
     if not is_tiny(problem):
         return None
-    selections = list(islice(_selections(problem.roots, {}), most + 1))
+    steps = _selections(problem.roots, {})
+    found = (one for one in islice(steps, (most + 1) * STEPS_PER_SELECTION) if one is not None)
+    selections = list(islice(found, most + 1))
+    if any(True for _ in steps):
+        return None
     while True:  # A conflict may bring a new move to light.
         moves = [move for move in problem.moves.values() if move]
         if len(selections) * 2 ** len(moves) > most:
@@ -27,11 +32,13 @@ def every_plan(problem: Problem, budget: float) -> list[Solution] | None:
             return [outcome for outcome in outcomes if isinstance(outcome, Solution)]
 
 
-def _selections(pending: list[Decision], chosen: Selection) -> Iterator[Selection]:
+def _selections(pending: list[Decision], chosen: Selection) -> Iterator[Selection | None]:
+    """With a None for each step on the way, so that the work can be bounded."""
     pending = [decision for decision in pending if decision not in chosen]
     if not pending:
         yield chosen
         return
+    yield None
     decision, *rest = pending
     demanded = {r for option in chosen.values() for r in option.requires if r.decision is decision}
     for option in decision.options:

@@ -51,6 +51,13 @@ def test_the_runs_are_bounded(monkeypatch):
     assert (large.runs, large.proved, [plan.flags for plan in large.plans]) == (0, False, [()])
 
 
+def test_a_listing_that_runs_out_of_steps_proves_nothing(monkeypatch):
+    options = Options(without=["order"], rewrite="none")
+    assert explore(TRADE, options, pareto=True, runs=1).proved
+    monkeypatch.setattr("bufferize.research.tradeoffs.STEPS_PER_SELECTION", 0)
+    assert not explore(TRADE, options, pareto=True, runs=1).proved
+
+
 @pytest.mark.parametrize("request_", [{"runs": 2}, {"runs": -1, "pareto": True}])
 def test_senseless_runs_are_refused(request_):
     with pytest.raises(UsageError):
