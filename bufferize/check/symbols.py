@@ -198,6 +198,8 @@ class _Run:
         match op.name:
             case "tensor.empty":
                 return [_uniform(_name("undefined"), shape)]
+            case "tensor.splat":
+                return [_uniform(_name(op.name, _digest(operands[0])), shape)]
             case "tensor.expand_shape" | "tensor.collapse_shape":
                 return [operands[0].reshape(shape)]
             case "tensor.concat":

@@ -105,7 +105,7 @@ class Growth:
                 return False
             loops = {}
         self.start, self.roles[step] = step, Role.INSIDE if loops else Role.BEFORE if wanted else Role.AFTER
-        self._outside += (step,) * (not loops and graph.large[step])
+        self._outside += (step,) * (not loops and graph.large[step] and node.op.name != "arith.constant")
         (self._inside if loops else self._hoisted if wanted else self._deferred)(step, node, loops)
         return True
 

@@ -10,7 +10,7 @@ from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value
 
 SMALL = 32  # A tensor below this part of the peak starts no chain, and ends none.
-_VIEWS = (Form.SLICES, Form.EXPANDS, Form.COLLAPSES, Form.EMPTY)
+_VIEWS = (Form.SLICES, Form.EXPANDS, Form.COLLAPSES, Form.UNIFORM)
 _OPAQUE_VIEWS = ("tensor.extract_slice", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 
 
@@ -108,7 +108,7 @@ class Graph:
         node = self.steps[step]
         buffers = [ledger.define(result, step, size) for result, size in zip(node.op.results, sizes, strict=True)]
         if node.form in (Form.PADS, Form.JOINS):
-            for value in node.op.operands if hosts else ():
+            for value in filter(self.sizes.get, node.op.operands) if hosts else ():
                 ledger.use(value, step, buffers[0])
         elif node.form is Form.OPAQUE:
             for buffer, destination in zip(buffers, destinations(node), strict=True):
@@ -125,7 +125,7 @@ class Graph:
         found = []
         for node in self.steps:
             operands = (node.op.operands[slot] for slot in node.pointwise)
-            roots = (r for v in operands if (r := self.root(v)) and r in self.defined and bytes_of(r) == bytes_of(v))
+            roots = (r for v in operands if (r := self.root(v)) and self.sizes.get(r) == bytes_of(v))
             found.append(sorted(roots, key=self.defined.__getitem__))
         return found
 

@@ -23,7 +23,7 @@ class Form(Enum):
     SLICES = auto()
     EXPANDS = auto()
     COLLAPSES = auto()
-    EMPTY = auto()
+    UNIFORM = auto()
     OPAQUE = auto()
 
 
@@ -183,8 +183,8 @@ def _unstructured(node: Node) -> None:
     slots, axes = [slot for slot, operand in enumerate(op.operands) if is_tensor(operand)], range(len(shape))
     links, form = [Link(axis, axis) for axis in axes], Form.OPAQUE
     match op.name:
-        case "tensor.empty":
-            form = Form.EMPTY
+        case "tensor.empty" | "tensor.splat":
+            form = Form.UNIFORM
         case "tensor.pad" if _is_plain_pad(op):
             form, low = Form.PADS, integers(op, "static_low")
             links = [Link(axis, axis, 1, -low[axis]) for axis in axes]

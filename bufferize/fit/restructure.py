@@ -129,11 +129,15 @@ class _Writer:
         if copies := [node for node in steps if node.is_copy]:
             rules = (node.liberties[RECOMPUTE,] for node in copies)
             yield self._detour(
-                "recompute", f"{len(copies)} ops run again before a late use", copies, rules, Work(repeated=repeated)
+                "recompute",
+                f"ops run again before a late use, {len(copies)} in all",
+                copies,
+                rules,
+                Work(repeated=repeated),
             )
         places = {node.op.original: step for step, node in enumerate(written.graph.steps)}
         kept = [node for node in steps if not node.is_copy and any(map(is_tensor, node.op.results))]
         swapped = ((a, b) for a, b in pairwise(kept) if places[a.op.original] > places[b.op.original])
         if moved := [a if (MOVE,) in a.liberties else b for a, b in swapped if (MOVE,) in a.liberties | b.liberties]:
             rules = (node.liberties[MOVE,] for node in moved)
-            yield self._detour("reorder", f"ops change their order in {len(moved)} places", moved, rules, Work())
+            yield self._detour("reorder", "ops run in another order", moved, rules, Work())

@@ -16,7 +16,14 @@ from bufferize.sweep.cells import Cell
 from bufferize.sweep.results import Row
 from ir_bridge.ir.settings_files import Schema, read_settings
 
-_OPTIONS: dict[str, Schema] = {"budget": float, "memory_limit": int, "arena": bool, "alignment": int, "donate": object}
+_OPTIONS: dict[str, Schema] = {
+    "budget": float,
+    "memory_limit": int,
+    "max_recompute": float,
+    "arena": bool,
+    "alignment": int,
+    "donate": object,
+}
 _EXPERIMENT: dict[str, Schema] = {
     "programs": [str],
     "strategies": [str],

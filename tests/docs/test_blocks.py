@@ -21,7 +21,16 @@ from bufferize.inspection import list_rules
 
 # Other tests follow pipeline.md (tests/pipeline), c.md and memory.md (tests/device), research.md and report.md
 # (tests/research), tutorial.md (tests/bench), and the guides to frameworks (tests/frontends).
-PAGES = ["command.md", "normalize-memrefs.md", "own-ops.md", "rules.md", "sweep.md", "tensor-output.md", "testing.md"]
+PAGES = [
+    "command.md",
+    "fit.md",
+    "normalize-memrefs.md",
+    "own-ops.md",
+    "rules.md",
+    "sweep.md",
+    "tensor-output.md",
+    "testing.md",
+]
 TESTED_BELOW = ("dask scheduler", "// uninitialized-read", "the checker rejects the plan")
 # Commands that take seconds to hours get further flags. Of two values for a flag, the last one counts.
 SHORTER = {

@@ -35,6 +35,13 @@ def test_chain_runs_in_a_loop_of_named_ops_without_more_arithmetic(rows, hidden)
     assert ran.statistics.arithmetic_emitted == ran.statistics.arithmetic_written == rows * hidden * 17
 
 
+@pytest.mark.parametrize("zeros", ["tensor.splat %f0", "arith.constant dense<0.0>"])
+def test_any_spelling_of_an_init_is_cut(zeros):
+    source = re.sub(r"linalg.fill ins.*-> ", f"{zeros} : ", mlp())
+    assert "linalg.fill" not in source
+    assert fitted(source, 1024).statistics.detours
+
+
 def test_one_row_is_cut_along_its_reduction():
     assert "tile-reduction-in-order" in fitted(mlp(1, 512), 600).statistics.rules_chosen
     assert lowest_refused(mlp(1, 512), 600, without=["tile-reduction-in-order"]) > 2048
