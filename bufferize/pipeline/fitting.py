@@ -23,6 +23,7 @@ WITHIN_REACH = 0.88  # If the limit is at least this share of the peak, placemen
 MOST_SEARCHED = (
     600  # Decisions. Up to so many, it is also searched before arithmetic is repeated, and before a refusal.
 )
+GLANCE = 0.05  # The share of the budget for that, if a rung fits already.
 
 
 class Planning(Protocol):
@@ -94,17 +95,18 @@ class Fitting(Generic[P]):
         for fitted in self._planned(hopeful or targets[-1:], limit):
             if fitted.peak <= limit:
                 repeats = any(detour.repeated for some in fitted.module.detours.values() for detour in some)
-                placed = self._placed(refusals) if repeats and may_place else None
+                placed = self._placed(refusals, GLANCE) if repeats and may_place else None
                 return placed or self.checked(self._polished(fitted, limit), free)
             found = [min([*found, fitted], key=lambda one: one.peak)]
         if may_place and (placed := self._placed(refusals)):
             return placed
         raise self._refusal(limit, found, refusals, free) if targets else refusals[0]
 
-    def _placed(self, refusals: list[OverLimit]) -> Fitted[P] | None:
+    def _placed(self, refusals: list[OverLimit], share: float = 1) -> Fitted[P] | None:
         """The module as written, if a search of its placements meets the limit."""
+        options = replace(self.options, budget=self.options.budget * share)
         try:
-            return Fitted(self.source, self.plan(self.source, self.options, False))
+            return Fitted(self.source, self.plan(self.source, options, False))
         except OverLimit as refusal:
             refusals.append(refusal)
             return None

@@ -87,7 +87,7 @@ class FunctionPlanner:
         if planned.plan.function is not written:
             written.reclaim_scalars()
             runs = frequencies(written)
-            planned.arithmetic = sum(runs[op.block] * described_arithmetic(op) for op in written.ops)
+            planned.arithmetic = sum(runs[op.block] * described_arithmetic(op) for op in written.ops if op.behaviour)
         (function := planned.plan.function).reclaim_scalars()
         self.described[source] = function
         return replace(planned, fired=planned.fired + (terms.fired if terms else Counter())), failure

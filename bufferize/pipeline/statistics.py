@@ -92,7 +92,7 @@ def _arithmetic(planned: Mapping[Op, Planned]) -> dict[Op, tuple[int, int]]:
     found: dict[Op, tuple[int, int]] = {}
     for source, one in planned.items():
         runs, plan = one.problem.costs.runs, one.plan
-        emitted = sum(runs[op.block] * described_arithmetic(op) for op in plan.ops() if op in plan.running)
+        emitted = sum(runs[op.block] * described_arithmetic(op) for op in plan.running if op.behaviour)
         written = emitted if one.arithmetic is None else one.arithmetic
         written -= sum(work.repeated for work in detour_work(one.problem.costs))
         for op, callee in one.calls(planned):

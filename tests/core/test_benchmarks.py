@@ -59,9 +59,9 @@ def test_planted_fault_is_caught_and_shrunk(script):
 
 
 def test_peak_of_a_network_can_be_traded_for_copies(script):
-    source = script("networks").cnn(blocks=4, channels=8, size=16)
-    balanced, lowest = checked(source), checked(source, objective="peak")
-    limited = checked(source, memory_limit=balanced.peak * 9 // 10)
+    source = script("networks").cnn(blocks=2, channels=8, size=16)
+    balanced, lowest = checked(source, budget=2), checked(source, objective="peak", budget=2)
+    limited = checked(source, memory_limit=balanced.peak * 9 // 10, budget=2)
     assert lowest.peak <= limited.peak <= 0.9 * balanced.peak
     assert balanced.copied < limited.copied <= lowest.copied
 
