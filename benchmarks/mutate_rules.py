@@ -20,7 +20,7 @@ from unittest.mock import patch
 from bufferize import BufferizeError, CheckError, Options, Result, bufferize
 from bufferize.egraph import saturate as saturation
 from bufferize.egraph.facts import Facts
-from bufferize.egraph.rulebook import REWRITES, Rule, RuleFile, load, rule_files
+from bufferize.egraph.rulebook import FIT, REWRITES, Rule, RuleFile, load, rule_files
 from bufferize.egraph.saturate import Engine, Saturated
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.egraph.terms import saturate_terms, term_engine
@@ -226,7 +226,7 @@ def judge(mutant: Mutant, pool: list[Sample], programs: int, shown: set[str]) ->
 
 
 def main() -> int:
-    rules = load(rule_files()).rules
+    rules = {name: rule for name, rule in load(rule_files()).rules.items() if rule.ruleset != FIT}  # They need a limit.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rule", action="append", choices=rules, metavar="NAME", help="mutate only this rule")
     parser.add_argument("--file", action="append", metavar="NAME", help="mutate only the rules of this file")

@@ -1,9 +1,12 @@
+import gc
 import io
 import sys
 
 import pytest
 
 from bufferize.cli import main
+
+gc.set_threshold(200_000, 20, 50)  # Plans are many small objects, which the default thresholds scan again and again.
 
 
 @pytest.fixture
