@@ -57,6 +57,8 @@ class _Planter:
                 self.thread(rewrite, loop, change.target)
 
     def loops_between(self, rewrite: Rewrite, site: Op, target: Value) -> list[Op]:
+        if site not in self.written.homes:
+            raise Unbuildable("a tensor cannot be replaced in the middle of what one op stands for", [rewrite])
         loops, block = [], self.written.homes[site]
         while block is not target.block:
             if block.owner is None or block.owner.source not in self.written.loops or block.parent is None:

@@ -9,6 +9,7 @@ from support import bufferized, checked, main
 from bufferize import Options, bufferize
 from bufferize.check import check
 from bufferize.extract.greedy import Greedy
+from bufferize.inspection import list_rules
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load
 from bufferize.research.bench import Bench
@@ -303,3 +304,15 @@ def test_a_declared_reduction_of_one_element_is_not_fused_into_parallel_loops():
         "return %r : !v",
     )
     assert '"reduction"' in checked(source, rewrite="fuse").output
+
+
+def test_no_update_is_undone_inside_the_loop_that_a_scatter_stands_for():
+    source = main("""(%a: tensor<2x2xi1> READ_ONLY, %flag: i1) -> (tensor<4xi1>, i1)
+        %flat = tensor.collapse_shape %a [[0, 1]] : tensor<2x2xi1> into tensor<4xi1>
+        %changed = tensor.insert %flag into %a[%c0, %c0] : tensor<2x2xi1>
+        %where = arith.constant dense<[[2], [1]]> : tensor<2x1xindex>
+        %row = tensor.extract_slice %changed[1, 0] [1, 2] [1, 1] : tensor<2x2xi1> to tensor<2xi1>
+        %r = tensor.scatter %row into %flat[%where] scatter_dims([0]) unique : (tensor<2xi1>, tensor<4xi1>, tensor<2x1xindex>) -> tensor<4xi1>
+        %old = tensor.extract %a[%c0, %c0] : tensor<2x2xi1>
+        return %r, %old : tensor<4xi1>, i1""")
+    assert checked(source).statistics.rules_fired.keys() & {rule.name for rule in list_rules() if "undo" in rule.file}
