@@ -130,7 +130,7 @@ def test_random_chains_are_right_in_tiny_slabs(slab, tmp_path):
     (rules := tmp_path / "tiny.egg").write_text(f"""
         (rule ((static-size h bytes) (free h)) ((permit (HoldOneSlab h {slab}))) :ruleset placement :name "tiny")""")
     chance, sliced = random.Random(slab), 0
-    for _ in range(15 * int(os.environ.get("EXAMPLES_FACTOR", "1"))):
+    for _ in range(30 * int(os.environ.get("EXAMPLES_FACTOR", "1"))):
         result = bufferize(source := random_chain(chance), Options(rules=[rules], budget=5))
         if "tiny" in result.statistics.rules_chosen:
             ran = executed(source, result)
