@@ -1,8 +1,6 @@
 import shutil
 
 import pytest
-from pages import errors_of, open_page
-from selenium import webdriver
 
 from bufferize.cli import main
 
@@ -36,6 +34,8 @@ def command(capsys):
 
 @pytest.fixture(scope="session")
 def browser():
+    from selenium import webdriver  # The tests that need no browser also run where it is not installed.
+
     driver = shutil.which("chromedriver")
     assert driver, "these tests need Chromium and its driver: see .ci/run"
     options = webdriver.ChromeOptions()
@@ -47,6 +47,8 @@ def browser():
 
 @pytest.fixture
 def show(browser, tmp_path):
+    from pages import errors_of, open_page
+
     def opened(html):
         (path := tmp_path / "report.html").write_text(html, encoding="utf-8")
         return open_page(browser, path)
