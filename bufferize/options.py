@@ -186,6 +186,9 @@ class Options(Settings):
     def is_replay(self) -> bool:
         return self.replay is not None
 
+    def copies_before_write(self, function: str) -> bool:
+        return self.strategy == "copy-before-write" or function in self.copy_before_write_in
+
     def donates(self, function: str, position: int) -> bool:
         return self.donate == "all" or any(entry in (position, f"{function}:{position}") for entry in self.donate)
 

@@ -27,5 +27,4 @@ def invocation_of(arguments: argparse.Namespace) -> Invocation:
         else:
             values = value if isinstance(value, list) else [value]
             flags += [f"{flag}={','.join(map(str, one)) if isinstance(one, tuple) else one}" for one in values]
-    flags += [f"--memory-limit={space}:{most}" for space, most in getattr(arguments, "space_limits", {}).items()]
     return Invocation(arguments.source, flags)

@@ -18,21 +18,16 @@ def scalar_ops(op: Op) -> int:
     return sum(child.name not in _FREE for child in walk(op.blocks))
 
 
-def written_arithmetic(ops: Iterable[Op]) -> int:
-    """Of ops of the input, without what the blocks of loops and branches hold."""
-    total = 0
-    for op in ops:
-        shapes = [kind.shape or () if isinstance(kind := operand.type, TensorType) else () for operand in op.operands]
-        if MAPS in op.attributes:
-            axes = (
-                pair
-                for m, s in zip(op.attributes[MAPS], shapes, strict=True)
-                for pair in zip(m.results, s, strict=False)
-            )
-            total += scalar_ops(op) * _points({e.number: size for e, size in axes if e.kind == "variable"}.values())
-        elif op.name.startswith(("arith.", "math.", "linalg.softmax")) and any(shapes):
-            total += max(map(_points, shapes)) * (SOFTMAX_OPS if op.name == "linalg.softmax" else 1)
-    return total
+def written_arithmetic(op: Op) -> int:
+    """Of an op of the input, without what the blocks of loops and branches hold."""
+    shapes = [kind.shape or () if isinstance(kind := operand.type, TensorType) else () for operand in op.operands]
+    if MAPS in op.attributes:
+        axes = (zip(m.results, shape, strict=False) for m, shape in zip(op.attributes[MAPS], shapes, strict=True))
+        extents = {e.number: size for some in axes for e, size in some if e.kind == "variable"}
+        return scalar_ops(op) * _points(extents.values())
+    if op.name.startswith(("arith.", "math.", "linalg.softmax")) and any(shapes):
+        return max(map(_points, shapes)) * (SOFTMAX_OPS if op.name == "linalg.softmax" else 1)
+    return 0
 
 
 def described_arithmetic(op: Op) -> int:

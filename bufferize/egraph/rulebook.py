@@ -14,13 +14,8 @@ from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
 from ir_bridge.model.plan import Kind
 
-FOLDERS = (
-    "core",
-    "rewrites",
-    "placement",
-    "permissions",
-    "fit",
-)  # Those of `targets` are added for one form of output.
+# Those of `targets` are added for one form of output.
+FOLDERS = ("core", "rewrites", "placement", "permissions", "fit")
 SCHEDULE, TERMS, REWRITES, FIT = "schedule", "terms", "rewrites", "fit"
 REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts", TERMS, "fitting")
 PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab", "Retype", "OnStack", "InArena", "OnHeap", "InSpace")

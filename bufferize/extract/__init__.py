@@ -8,7 +8,7 @@ from math import inf
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
-from bufferize.extract.problem import Node, Problem, copies_before_write
+from bufferize.extract.problem import Node, Problem
 from bufferize.options import Options
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.behaviour import Access, Hold, Insert
@@ -23,7 +23,7 @@ class Extraction:
 
 
 def extract(problem: Problem, options: Options, tick: Callable[[], object] = lambda: None) -> Extraction:
-    if copies_before_write(problem, options):
+    if options.copies_before_write(problem.function.name):
         return Extraction(list(filter(None, [_copy_before_write(problem, inf)])), is_final=True)
     starts = _first_plans(problem, options)
     if options.strategy == "optimal":

@@ -8,7 +8,7 @@ from bufferize.cost.lifetimes import OWN
 from bufferize.egraph.facts import is_parallel
 from bufferize.extract.accesses import FOREIGN_WRITE, Accesses, Event
 from bufferize.extract.aliasing import Aliasing
-from bufferize.extract.problem import Node, Selection, Violation, copies_before_write, violation
+from bufferize.extract.problem import Node, Selection, Violation, violation
 from bufferize.options import Options
 from ir_bridge.ir.ops import Op, Value, used_values, walk
 from ir_bridge.ir.types import AffineLayout, Folded, Impossible, Layout, MemRefType
@@ -248,7 +248,7 @@ class Legality:
         """One-Shot's analysis is what forbids these, so copy-before-write may have them."""
         settings = self.function.settings
         if settings.allocs_from_loops or (
-            isinstance(settings, Options) and copies_before_write(self.problem, settings)
+            isinstance(settings, Options) and settings.copies_before_write(self.function.name)
         ):
             return
         for root, merge in self.placement.merges.items():

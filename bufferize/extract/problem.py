@@ -8,7 +8,6 @@ from itertools import pairwise, product
 
 from bufferize.cost.work import CostModel
 from bufferize.extract.dependences import Dependences, siblings
-from bufferize.options import Options
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.function import Function
 from ir_bridge.model.grid import FEW
@@ -202,7 +201,3 @@ def placements(chosen: Selection) -> tuple[Node, ...]:
 def fork(problem: Problem) -> Problem:
     """The same decisions and options, with clauses that can grow apart."""
     return replace(problem, clauses=list(problem.clauses), _known=set(problem._known))
-
-
-def copies_before_write(problem: Problem, options: Options) -> bool:
-    return options.strategy == "copy-before-write" or problem.function.name in options.copy_before_write_in

@@ -13,7 +13,6 @@ from bufferize.fit.liberties import ACCUMULATE, CUT
 from bufferize.fit.nodes import Form, Node, bytes_of, is_tensor, shape_of
 from bufferize.fit.windows import Window, Windows, merged, tiles
 from bufferize.options import Work
-from ir_bridge.ir.attributes import integers
 from ir_bridge.ir.ops import Value
 
 MOST_OUTSIDE = 24  # Large steps. A chain with more of them outside its loop is not worth growing.
@@ -68,9 +67,7 @@ class Growth:
         self.roles: dict[int, Role] = {}
         self.loops: dict[int, Windows] = {}  # Of each step inside.
         self.needs: dict[Value, Windows] = {}  # What the loop and the steps before it read of each tensor.
-        self.outputs: dict[
-            Value, Windows
-        ] = {}  # The results that are needed whole, and the tiles that they are made of.
+        self.outputs: dict[Value, Windows] = {}  # The results that are needed whole, and their tiles.
         self._later: set[Value] = set()  # What the steps after the loop read.
         self._held: dict[Value, int] = {}  # The bytes that the loop keeps whole, though they die with the chain.
         self._copied = Counter[Value | None]()  # If that tensor is not computed in the loop.
@@ -106,7 +103,12 @@ class Growth:
             loops = {}
         self.start, self.roles[step] = step, Role.INSIDE if loops else Role.BEFORE if wanted else Role.AFTER
         self._outside += (step,) * (not loops and graph.large[step] and node.op.name != "arith.constant")
-        (self._inside if loops else self._hoisted if wanted else self._deferred)(step, node, loops)
+        if loops:
+            self._inside(step, node, loops)
+        elif wanted:
+            self._hoisted(step, node)
+        else:
+            self._deferred(step, node)
         return True
 
     def _serving(self, node: Node, wanted: list[tuple[int, Windows]]) -> Windows:
@@ -181,7 +183,7 @@ class Growth:
                 self.outputs[result] = windows
             else:
                 self._held.pop(result, None)
-            sizes.append(bytes_of(result, _padded(node, loops) if node.form is Form.PADS else windows) * bool(windows))
+            sizes.append(bytes_of(result, node.padded(loops) if node.form is Form.PADS else windows) * bool(windows))
             self._tiled += bytes_of(result, windows) * self.iterations
         self._need(step, loops)
         self._hold(step)
@@ -198,11 +200,11 @@ class Growth:
                 self._tile_peak = max(self._tile_peak, self._live[live])
         self._ledger.changes.clear()
 
-    def _hoisted(self, step: int, node: Node, _loops: Windows) -> None:
+    def _hoisted(self, step: int, node: Node) -> None:
         self._need(step, {})
         self._before = max(self._before, *(self.graph.sizes[result] for result in node.op.results))
 
-    def _deferred(self, step: int, node: Node, _loops: Windows) -> None:
+    def _deferred(self, step: int, node: Node) -> None:
         self._later.update(self.graph.reads[step])
         self._hold(step)
         for result in node.op.results:
@@ -243,13 +245,6 @@ class Growth:
             tiled=self._tiled,
         )
         return Chain(self.start, self.seed, peak, whole, self._outside, work)
-
-
-def _padded(node: Node, loops: Windows) -> Windows:
-    """The source's windows, with the whole border around them."""
-    widths = zip(integers(node.op, "static_low"), integers(node.op, "static_high"), strict=True)
-    borders = [low + high for low, high in widths]
-    return {axis: w._replace(length=w.length + borders[axis]) for axis, w in node.pull(0, loops).items()}
 
 
 def grown(graph: Graph, chain: Chain) -> Growth:

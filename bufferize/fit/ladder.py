@@ -30,7 +30,6 @@ class Rung:
     graph: Graph
     chains: tuple[Chain, ...]
     peak: int
-    repeated: int
     price: int  # What it adds, with its memory.
 
 
@@ -56,8 +55,7 @@ def ladder(nodes: Sequence[Node], price: Price, most_repeated: float) -> tuple[l
 
 def _rung(graph: Graph, chains: tuple[Chain, ...], recomputed: int, peak: int, price: Price) -> Rung:
     own = price(Work(repeated=recomputed, allocated=peak)) + price(Work(peak=1)) * peak
-    repeated = recomputed + sum(chain.work.repeated for chain in chains)
-    return Rung(graph, chains, peak, repeated, own + sum(price(chain.work) for chain in chains))
+    return Rung(graph, chains, peak, own + sum(price(chain.work) for chain in chains))
 
 
 def _chain_peak(chain: Chain, memory: Memory) -> int:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate
 
+from bufferize.cost.lifetimes import live_bytes
 from ir_bridge.ir.ops import Value
 
 
@@ -43,9 +43,5 @@ class Ledger:
 
 
 def summed(changes: Iterable[tuple[int, int, int]], steps: int) -> list[int]:
-    differences = [0] * (steps + 1)
-    for start, end, size in changes:
-        if start < end:
-            differences[start] += size
-            differences[end] -= size
-    return list(accumulate(differences))[:-1]
+    """Each change ends before its second step."""
+    return live_bytes(((start, end - 1, size) for start, end, size in changes if start < end), steps)[:steps]

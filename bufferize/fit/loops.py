@@ -156,9 +156,7 @@ class _Nest:
 
     def pad(self, node: Node, source: Value, loops: Windows) -> Value:
         """The source's tile gets the whole border. Only at an edge does the window reach into it."""
-        op = node.op
-        borders = [padded - size for padded, size in zip(node.extents, shape_of(op.operands[0]), strict=True)]
-        around = {axis: w._replace(length=w.length + borders[axis]) for axis, w in node.pull(0, loops).items()}
+        op, around = node.op, node.padded(loops)
         padded = Value(_tile_type(op.result, around))
         self.body.append(Op(op.name, [source], [padded], op.attributes, op.regions, op.location))
         return self.narrow(padded, around, _tile_type(op.result, loops), loops)

@@ -74,6 +74,11 @@ class Node:
                     needs[axis] = window.within(shape[axis]) if self.form is Form.PADS else window
         return needs
 
+    def padded(self, loops: Windows) -> Windows:
+        """For a pad: its source's windows, with the whole border around them."""
+        borders = [whole - size for whole, size in zip(self.extents, shape_of(self.op.operands[0]), strict=True)]
+        return {axis: w._replace(length=w.length + borders[axis]) for axis, w in self.pull(0, loops).items()}
+
     def follows(self, loop: int, window: Window) -> bool:
         """Whether it can compute just that window."""
         if self.form is Form.COLLAPSES:  # The window must be exactly what the source's windows hold.
@@ -109,7 +114,7 @@ def node_of(op: Op, is_anchored: bool = False) -> Node:
     """The result of an anchored op lies in memory that the program has asked for, so the op stays as it is."""
     sees_memory = any(type(value.type) is MemRefType for value in used_values(op))
     node = Node(op, captured=captured(op) if op.regions else [], is_barrier=sees_memory or has_effect(op))
-    node.arithmetic = written_arithmetic([op])
+    node.arithmetic = written_arithmetic(op)
     tensors = [value for value in (*op.operands, *op.results) if is_tensor(value)]
     if op.results and all(map(_is_plain, (*op.results, *tensors))) and not (is_anchored or node.is_barrier):
         (_structured if MAPS in op.attributes else _unstructured)(node)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 
@@ -71,9 +72,7 @@ def merged(a: Windows, b: Windows, shape: tuple[int, ...]) -> Windows:
 
 def unfolded(window: Window, sizes: tuple[int, ...]) -> Windows:
     """The window on an axis that is these axes in one, as windows on them. It may hold more."""
-    inner = 1
-    for size in sizes[1:]:
-        inner *= size
+    inner = prod(sizes[1:])
     if sizes[0] == 1:
         return {axis + 1: part for axis, part in unfolded(window, sizes[1:]).items()} if sizes[1:] else {}
     if not any(number % inner for number in window[1:]):

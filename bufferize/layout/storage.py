@@ -39,7 +39,7 @@ def lay_out(
     lifetimes: Lifetimes, permissions: Permissions, costs: CostModel, options: Options
 ) -> tuple[Plan, Lifetimes]:
     planner, function = _Planner(permissions, lifetimes, costs, options), lifetimes.plan.function
-    is_plain = options.strategy == "copy-before-write" or function.name in options.copy_before_write_in
+    is_plain = options.copies_before_write(function.name)
     is_pressed = options.objective == "peak" or options.has_limit
     peak_counts, share = is_pressed or costs.peak_price > 0, 1 if is_pressed else WORTH_SLABS
     if (

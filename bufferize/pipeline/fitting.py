@@ -20,9 +20,7 @@ from ir_bridge.mlir.read import Module, read
 
 DOUBT = 1.1  # A rung is planned unless its estimate exceeds the limit by this factor.
 WITHIN_REACH = 0.88  # If the limit is at least this share of the peak, placement alone is searched first.
-MOST_SEARCHED = (
-    600  # Decisions. Up to so many, it is also searched before arithmetic is repeated, and before a refusal.
-)
+MOST_SEARCHED = 600  # Decisions. Up to so many, it is also searched before a refusal or repeated arithmetic.
 GLANCE = 0.05  # The share of the budget for that, if a rung fits already.
 
 
@@ -86,11 +84,12 @@ class Fitting(Generic[P]):
         if limit is None or (found and found[0].peak <= limit):
             return self.checked(found[0], free)
         refusals: list[OverLimit] = []
-        targets, is_near = self.ladder.targets, limit >= WITHIN_REACH * free.peak
-        if (is_near or not (targets and is_exact)) and (placed := self._placed(refusals)):
+        is_near = limit >= WITHIN_REACH * free.peak
+        if (is_near or not (is_exact and self.ladder.targets)) and (placed := self._placed(refusals)):
             return placed
         is_small = sum(len(one.problem.decisions) for one in planned) <= MOST_SEARCHED
         may_place = is_small and not refusals and all(limit >= one.bounds.peak for one in planned)
+        targets = self.ladder.targets
         hopeful = [target for target in targets if self.ladder.estimate(target) <= limit * DOUBT]
         for fitted in self._planned(hopeful or targets[-1:], limit):
             if fitted.peak <= limit:

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from bufferize.cost.lifetimes import Lifetimes, live_bytes
+from bufferize.cost.lifetimes import Lifetimes
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.indices import bounds
 
@@ -25,8 +25,7 @@ def assumption_hint(lifetimes: Lifetimes) -> str:
 def over_limit(lifetimes: Lifetimes, limit: int, peak: int, floor: int) -> OverLimit:
     """It stands at the op at the summit, and lists the buffers that are live there."""
     function, timeline, spans = lifetimes.plan.function, lifetimes.timeline, list(lifetimes.own.values())
-    profile = live_bytes([*((s.start, s.end, s.size) for s in spans), *lifetimes.others], timeline.length)
-    step = profile.index(max(profile))
+    step = lifetimes.profile.index(lifetimes.peak)
     op = next((op for op in reversed(timeline.ops) if timeline.starts[op] <= step <= timeline.ends[op]), function.op)
     live = sorted((span for span in spans if span.start <= step <= span.end), key=lambda span: -span.size)
     listed = [

@@ -110,6 +110,8 @@ class Planner:
         else:
             asked = fitting.ladder.module_at(target)
             fitted = fitting.checked(Fitted(asked, plan(asked, options, False), target))
+        if fitted.module.detours:
+            fitted.module.written = module.input  # So that its ops can be named as the input names them.
         chosen, module.detours = fitted.planning, fitted.module.detours
         module.op = replace(fitted.module.op, original=module.op.original)
         self.planned, self.declared, self._described = chosen.planned, chosen.declared, chosen._described

@@ -38,6 +38,16 @@ class Priced:
     price: int
     penalty: int  # For updates that do not land in the program's own memory. It ranks ahead of the price.
 
+    def excess(self, options: Options) -> int:
+        """The bytes by which it misses the limits."""
+        limit = options.memory_limit
+        return sum(self.overfull(options).values()) + (0 if limit is None else max(0, self.usage.peak - limit))
+
+    def overfull(self, options: Options) -> dict[str | None, int]:
+        """By how many bytes each memory space is."""
+        limits = ((space, peak, options.space_limits.get(space or "0", peak)) for space, peak in self.usage.spaces)
+        return {space: peak - limit for space, peak, limit in limits if peak > limit}
+
 
 def priced(problem: Problem, solution: Solution, options: Options) -> Priced:
     plan, lifetimes = lay_out(solution.lifetimes, problem.permissions, problem.costs, options)
@@ -67,7 +77,7 @@ class Search:
         if is_brief:
             if self.excess(self.best):
                 self.offer([postpone_windows(self.problem, first, self.options.memory_limit or 0)])
-            if any(True for _ in self.overfull(self.best)):
+            if self.best.overfull(self.options):
                 raise self.refusal()
             return
         options = self.options
@@ -91,13 +101,7 @@ class Search:
             raise self.refusal()
 
     def excess(self, plan: Priced) -> int:
-        limit = self.options.memory_limit
-        return sum(self.overfull(plan).values()) + (0 if limit is None else max(0, plan.usage.peak - limit))
-
-    def overfull(self, plan: Priced) -> dict[str | None, int]:
-        """By how many bytes each memory space is."""
-        limits = ((space, peak, self.options.space_limits.get(space or "0", peak)) for space, peak in plan.usage.spaces)
-        return {space: peak - limit for space, peak, limit in limits if peak > limit}
+        return plan.excess(self.options)
 
     def offer(self, solutions: Iterable[Solution]) -> None:
         def rank(plan: Priced) -> tuple[int, ...]:
@@ -156,7 +160,7 @@ class Search:
                 return
 
     def refusal(self) -> BufferizeError:
-        for space in self.overfull(self.best):
+        for space in self.best.overfull(self.options):
             return self.space_refusal(space)
         limit, floor = self.options.memory_limit or 0, peak_floor(self.problem)
         return over_limit(self.best.lifetimes, limit, self.best.usage.peak, floor)

@@ -43,10 +43,7 @@ class Bench:
     @staticmethod
     def plan(module: Module, options: Options, stages: Stages | None = None) -> Bench:
         planner = Planner(tensor_options(options) if options.emit == "tensor" else options, stages)
-        written = module.op.original if module.written is None else module.written
         planner.plan_module(module)
-        for one in planner.planned.values() if module.detours else ():
-            one.plan.function.module.written = written  # So that its ops can be named as the input names them.
         return Bench(module, planner, planner.choose)
 
     @property
@@ -91,11 +88,10 @@ class Bench:
 
     def vary(self, source: Op, solution: Solution) -> Bench | None:
         """With another plan for one function. None if it breaks a pin or the memory limit, or leaves a caller none."""
-        one, limit = self.planned[source], self.options.memory_limit
+        one = self.planned[source]
         best = priced(one.problem, solution, self.options)
         lacks_pin = any(pin.decision not in solution.chosen for pin in one.problem.pinned)
-        overfull = any(peak > self.options.space_limits.get(space or "0", peak) for space, peak in best.usage.spaces)
-        if lacks_pin or overfull or (limit is not None and best.usage.peak > limit):
+        if lacks_pin or best.excess(self.options):
             return None
         summary = summarize(best.plan, one.problem.unread)
         planner = copy(self.planner)

@@ -11,7 +11,7 @@ from bufferize.research.bench import MOST_EXACT, MOST_REPLANNED, MOST_TINY, Benc
 from bufferize.research.changes import Traits, traits
 from bufferize.research.sites import as_written
 from bufferize.research.tradeoffs import every_plan
-from bufferize.steering.pins import pin_text, pins_of
+from bufferize.steering.pins import pin_text, pin_texts
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.errors import BufferizeError, CheckError
 
@@ -129,7 +129,7 @@ class _Search:
         self.runs += 1
         options, fields = self.start.options, dict(overrides)
         if "pin" in fields:
-            fields["pin"] = (*_pin_texts(options), *fields["pin"])
+            fields["pin"] = (*pin_texts(options), *fields["pin"])
         try:
             self.points.append(_point(self.plan(replace(options, **fields)), overrides))
         except CheckError:
@@ -140,10 +140,6 @@ class _Search:
 
     def plan(self, options: Options) -> Bench:
         return Bench.plan(as_written(self.start.module), options, self.start.planner.stages)
-
-
-def _pin_texts(options: Options) -> list[str]:
-    return [pin_text(pin.identifier, pin.option) for pin in pins_of(options) if pin.wanted]
 
 
 def _point(bench: Bench, overrides: Mapping[str, Any]) -> Point:

@@ -23,7 +23,7 @@ class Site:
 
 def as_written(module: Module) -> Module:
     """Read anew, without what a front end or planning has done to it."""
-    return read(module.op.original if module.written is None else module.written, module.name)
+    return read(module.input, module.name)
 
 
 def site_of(function: Function, op: Op) -> Site:

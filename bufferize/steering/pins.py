@@ -36,12 +36,14 @@ def pin_text(identifier: str, option: str) -> str:
     return identifier if option.startswith(BEFORE) else f"{identifier}={option}"
 
 
+def pin_texts(options: Options) -> list[str]:
+    if isinstance(options.pin, Mapping):
+        return [pin_text(key, option) for key, option in options_in(options.pin).items()]
+    return list(options.pin)
+
+
 def pins_of(options: Options) -> list[Pin]:
-    given = options.pin
-    texts = (
-        [pin_text(key, option) for key, option in options_in(given).items()] if isinstance(given, Mapping) else given
-    )
-    pins = [_parse(text, True) for text in texts] + [_parse(text, False) for text in options.forbid]
+    pins = [_parse(text, True) for text in pin_texts(options)] + [_parse(text, False) for text in options.forbid]
     return list(dict.fromkeys(pins))
 
 

@@ -16,8 +16,7 @@ FORMAT = "bufferize-plan"
 
 def digest(module: Module) -> str:
     """Comments, spacing, the names of values and locations do not count."""
-    written = module.op.original if module.written is None else module.written
-    return hashlib.sha256(to_text(written, generic=True).encode()).hexdigest()
+    return hashlib.sha256(to_text(module.input, generic=True).encode()).hexdigest()
 
 
 def plan_text(module: Module, plan: Mapping[str, PlanEntry]) -> str:

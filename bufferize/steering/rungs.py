@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from bufferize.options import Options
+from bufferize.steering.pins import pin_texts
 from bufferize.steering.planfile import load_plan
 from bufferize.steering.selections import RUNG, options_in
 from ir_bridge.ir.errors import BufferizeError
@@ -17,11 +18,7 @@ def asked_rung(options: Options, module: Module) -> tuple[int | None, Options]:
         saved = options_in(replay) if isinstance(replay, Mapping) else load_plan(replay, module)
         named, rest = saved.pop(RUNG, None), replace(options, replay=saved)
     else:
-        pins = (
-            [f"{a}={b}" for a, b in options_in(options.pin).items()]
-            if isinstance(options.pin, Mapping)
-            else options.pin
-        )
+        pins = pin_texts(options)
         named = next((pin.partition("=")[2] for pin in pins if pin.startswith(f"{RUNG}=")), None)
         rest = replace(options, pin=[pin for pin in pins if not pin.startswith(f"{RUNG}=")])
     if named is None:

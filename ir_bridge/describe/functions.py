@@ -11,7 +11,7 @@ from ir_bridge.describe.opaque import adopt
 from ir_bridge.describe.reductions import sequentialize_reductions
 from ir_bridge.describe.rewriting import plant
 from ir_bridge.describe.symbol_tables import LAYOUT, is_public
-from ir_bridge.ir.attributes import dictionaries, string
+from ir_bridge.ir.attributes import dictionaries, is_donor, string
 from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import INDEX, AffineLayout, Layout, TensorType
 from ir_bridge.mlir.read import SIGNATURE
@@ -154,7 +154,7 @@ def _argument(environment: Environment, source: Op, position: int, kind: TensorT
     is_free = not (environment.settings.boundary_layout or LAYOUT in marks or name in environment.recursive)
     if is_free and kind.shape and (name, position) in environment.table.strided:
         memref = replace(memref, layout=_free_layout(environment, len(kind.shape)))
-    donated = "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
+    donated = is_donor(marks)
     donated |= is_public(source) and environment.donated(name, position)
     writable = bool(marks[WRITABLE]) if WRITABLE in marks else donated or None
     return Argument(position, memref, False if may_overlap_itself(memref) else writable)

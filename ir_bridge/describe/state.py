@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ir_bridge.describe.functions import WRITABLE
-from ir_bridge.ir.attributes import dictionaries, segment_sizes, string
+from ir_bridge.ir.attributes import dictionaries, is_donor, segment_sizes, string
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Block, Op, Value, used_values
 from ir_bridge.ir.types import TensorType
@@ -28,7 +28,7 @@ def state_pairs(module: Module, function: Op, donates: Callable[[str, int], bool
         argument: position
         for position, (argument, own) in enumerate(zip(arguments, marks, strict=True))
         if isinstance(argument.type, TensorType) and argument.type.shape is not None and STATE not in own
-        if bool(own.get(WRITABLE, ALIASED_RESULT in own or own.get("jax.buffer_donor") or donates(name, position)))
+        if bool(own.get(WRITABLE, is_donor(own) or donates(name, position)))
     }
     pairs: dict[int, int] = {}
     for argument, position in list(free.items()):

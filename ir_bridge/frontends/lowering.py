@@ -8,6 +8,7 @@ from ir_bridge.frontends.builder import named
 from ir_bridge.frontends.scalars import scalarize_bodies
 from ir_bridge.frontends.stablehlo import lower_stablehlo
 from ir_bridge.frontends.tm_tensor import lower_tm_tensor
+from ir_bridge.ir.attributes import is_donor
 from ir_bridge.ir.dialects import IMPORTED, NOT_LOWERED
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.mlir.bindings import ir, new_context
@@ -52,10 +53,8 @@ def _protect_arguments(function: Any, donates: Callable[[str, int], bool]) -> No
     types = attributes["function_type"].value.inputs
     marks = [{entry.name: entry.attr for entry in own} for own in attributes.get("arg_attrs", [[]] * len(types))]
     for position, (kind, own) in enumerate(zip(types, marks, strict=True)):
-        is_donated = "tf.aliasing_output" in own or own.get("jax.buffer_donor")
-        if isinstance(kind, ir.RankedTensorType) and not (
-            is_donated or donates(attributes["sym_name"].value, position)
-        ):
+        is_donated = is_donor(own) or donates(attributes["sym_name"].value, position)
+        if isinstance(kind, ir.RankedTensorType) and not is_donated:
             own.setdefault(_WRITABLE, ir.BoolAttr.get(False))
     if any(marks):
         attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(own) for own in marks])

@@ -59,6 +59,11 @@ def dictionaries(op: Op, name: str, count: int) -> list[dict[str, Any]]:
     return [dict(d) if isinstance(d, dict) else {entry.name: entry.attr for entry in d} for d in op.attributes[name]]
 
 
+def is_donor(marks: dict[str, Any]) -> bool:
+    """Whether an argument's attributes donate it, as JAX writes that."""
+    return "tf.aliasing_output" in marks or bool(marks.get("jax.buffer_donor"))
+
+
 def discardable(op: Op, inherent: Iterable[str] = ()) -> dict[str, Any]:
     """The attributes that an op of another name can carry on."""
     dropped = {"operandSegmentSizes", *inherent}

@@ -26,8 +26,13 @@ class Module:
     op: Op
     name: str  # Of the file, for messages.
     context: Any
-    written: Any = None  # The MLIR as it was read, once a front end has replaced `op`.
+    written: Any = None  # The MLIR as it was read, once a front end or a tile loop has replaced `op`.
     detours: dict[Op, tuple[Detour, ...]] = field(default_factory=dict)  # Of each function that was restructured.
+
+    @property
+    def input(self) -> Any:
+        """The MLIR as it was read, whatever has become of `op`."""
+        return self.op.original if self.written is None else self.written
 
     def locate(self, op: Op | None) -> SourceLocation:
         return file_location(op.location if op else None, self.name)

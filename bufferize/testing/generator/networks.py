@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from bufferize.testing.generator.types import listed
+from bufferize.testing.generator.types import Shape, listed
 
-Shape = tuple[int, ...]
 _SIZES = (2, 3, 4, 4, 6, 8, 8, 12)
 MOST_ELEMENTS = 3000
 
