@@ -121,6 +121,7 @@ class _Run:
         self.numbers = numbers  # Of attributes. MLIR holds equal ones once, so even a large constant is not read.
         self.known: dict[Value, Meaning] = {}
         self.inputs: dict[Value, bytes] = {}  # A function's arguments get their elements only while they are read.
+        self.private: set[Value] = set()  # Tensors to which a write is no effect.
         self.effects = b""  # All so far.
         self.depth = 0  # Of the regions that are run on unknown arguments.
 
@@ -149,6 +150,10 @@ class _Run:
         operands: list[Any] = [self.get(value) for value in op.operands]
         if op.name == "scf.for" and TILE_LOOP in op.attributes and all(type(n) is int for n in operands[:3]):
             return self.loop(op, operands)
+        if op.name == "bufferization.materialize_in_destination" and op.operands[1] in self.private:
+            return operands[:1]
+        if op.name == "tensor.empty":
+            self.private.add(op.result)
         if op.name == "arith.constant" and op.result.type == INDEX:
             return [int(op.attributes["value"])]
         if op.name in _INDEX_OPS and type(operands[1]) is int:
@@ -162,6 +167,7 @@ class _Run:
 
     def loop(self, op: Op, operands: list[Any]) -> list[Meaning]:
         carried = operands[3:]
+        self.private.update(op.body.arguments)
         for counter in range(*operands[:3]):
             self.known.update(zip(op.body.arguments, [counter, *carried], strict=True))
             carried = self.block(op.body)

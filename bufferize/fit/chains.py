@@ -1,16 +1,15 @@
 """Grow a tile loop backwards from its last op, and estimate the loop that starts at each op on the way."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
 from bufferize.fit.graph import Graph
-from bufferize.fit.ledger import Ledger
 from bufferize.fit.liberties import ACCUMULATE, CUT
-from bufferize.fit.nodes import Form, Node, bytes_of, is_tensor, shape_of
+from bufferize.fit.nodes import Form, Node, shape_of
+from bufferize.fit.passes import Pass, cut_loops, pulled, result_windows
 from bufferize.fit.windows import Window, Windows, merged, tiles
 from bufferize.options import Work
 from ir_bridge.ir.ops import Value
@@ -30,6 +29,7 @@ class Seed(NamedTuple):
     step: int
     loops: tuple[tuple[int, Window], ...]
     end: int
+    is_rolling: bool = False
 
 
 class Chain(NamedTuple):
@@ -39,19 +39,6 @@ class Chain(NamedTuple):
     whole: int  # The bytes of that which are not tiles.
     outside: tuple[int, ...]  # Its large steps that run before or after the loop.
     work: Work  # What it adds to the program.
-
-
-def cut_loops(node: Node, windows: Windows, result: int = 0) -> Windows:
-    """The windows of its loops with which it computes these windows of a result, or more."""
-    written, loops = node.written[result], dict[int, Window]()
-    for axis, window in windows.items():
-        if (loop := written.get(axis)) is not None and (CUT, loop) in node.liberties and node.follows(loop, window):
-            loops[loop] = window
-    return loops
-
-
-def result_windows(node: Node, loops: Windows, result: int = 0) -> Windows:
-    return {axis: loops[loop] for axis, loop in node.written[result].items() if loop in loops}
 
 
 @dataclass
@@ -65,21 +52,20 @@ class Growth:
         self.start, self.counts = self.seed.end, [window.digit.base for _, window in self.seed.loops]
         self.iterations = prod(self.counts)
         self.roles: dict[int, Role] = {}
-        self.loops: dict[int, Windows] = {}  # Of each step inside.
-        self.needs: dict[Value, Windows] = {}  # What the loop and the steps before it read of each tensor.
+        self.passes = [body := Pass(self.graph, self.iterations)]
+        self.body, self.loops = body, body.loops
+        self.needs = body.needs  # With what the steps before the loop read.
         self.outputs: dict[Value, Windows] = {}  # The results that are needed whole, and their tiles.
         self._later: set[Value] = set()  # What the steps after the loop read.
         self._held: dict[Value, int] = {}  # The bytes that the loop keeps whole, though they die with the chain.
-        self._copied = Counter[Value | None]()  # If that tensor is not computed in the loop.
-        self._ledger, self._live = Ledger(), Counter[int]()
-        self._tile_peak = self._repeated = self._tiled = 0
+        self._written = 0  # The arithmetic of the steps inside, as they are written.
         self._outside: tuple[int, ...] = ()
         self._before = self._after = 0  # The largest result of any step there.
         self._unborn = 0  # The bytes that outlive the chain, but are made only after the loop.
         self._open = 0  # The steps that are not taken in yet, and of whose results the loop reads only tiles.
 
     def chains(self, starts: Collection[int], most_repeated: float, length: int) -> Iterator[Chain]:
-        while self.start > max(0, self.seed.end - length) and self.grow() and self._repeated <= most_repeated:
+        while self.start > max(0, self.seed.end - length) and self.grow() and self.repeated <= most_repeated:
             if self.start in starts and len(self.loops) > 1 and self.roles[self.start] is not Role.AFTER:
                 yield self._estimate()
             if (self.loops and not self._open) or len(self._outside) > MOST_OUTSIDE:
@@ -97,7 +83,7 @@ class Growth:
             loops = self._serving(node, wanted)
         else:
             loops = dict(self.seed.loops) if step == self.seed.step else self._matching(node)
-        if loops and not self._can_deliver(node, loops):
+        if loops and not self._can_run(node, loops):
             if step == self.seed.step:
                 return False
             loops = {}
@@ -131,7 +117,9 @@ class Growth:
                 continue
             window = tiles(0, node.extents[loop], -(-node.extents[loop] // self.iterations))
             if window.digit.base == self.iterations and node.follows(loop, window):
-                known = [(root, some) for root, some in self._pulled(node, {loop: window}) if self.needs.get(root)]
+                known = [
+                    (root, some) for root, some in pulled(self.graph, node, {loop: window}) if self.needs.get(root)
+                ]
                 if known and all(merged(self.needs[root], some, shape_of(root)) for root, some in known):
                     return {loop: window}
         return {}
@@ -139,69 +127,32 @@ class Growth:
     def _is_output(self, value: Value) -> bool:
         return value in self._later or self.graph.last_use(value) >= self.seed.end
 
-    def _can_deliver(self, node: Node, loops: Windows) -> bool:
-        if not any(map(self._is_output, node.op.results)):
-            return True
+    def _can_run(self, node: Node, loops: Windows) -> bool:
+        return not any(map(self._is_output, node.op.results)) or self._can_deliver(node, loops, self.seed.loops)
+
+    def _can_deliver(self, node: Node, loops: Windows, nest: Sequence[tuple[int, Window]]) -> bool:
+        """Whether its tiles add up to its results."""
         fits = Window.divides if any(loop in node.reduced for loop in loops) else Window.covers
-        is_plain = sorted(window.digit for window in loops.values()) == [window.digit for _, window in self.seed.loops]
+        is_plain = sorted(window.digit for window in loops.values()) == [window.digit for _, window in nest]
         return is_plain and all(fits(window, node.extents[loop]) for loop, window in loops.items())
-
-    def _pulled(self, node: Node, loops: Windows) -> Iterator[tuple[Value, Windows]]:
-        """What it reads of the tensors that do not float."""
-        for slot in node.links:
-            value, windows = node.op.operands[slot], node.pull(slot, loops) if loops else {}
-            while (view := self.graph.floating.get(value)) and view.links:
-                (slot,) = view.links
-                value, windows = view.op.operands[slot], view.pull(slot, cut_loops(view, windows)) if windows else {}
-            if not view:
-                yield value, windows
-        for value in node.captured:
-            if root := self.graph.root(value):
-                yield root, {}
-
-    def _need(self, step: int, loops: Windows) -> None:
-        whole = [(value, dict[int, Window]()) for value in self.graph.sources[step] if not (loops and is_tensor(value))]
-        for root, windows in (*self._pulled(self.graph.steps[step], loops), *whole):
-            known = self.needs.get(root)
-            self.needs[root] = both = (
-                merged(known, windows, shape_of(root)) if known else known if known is not None else windows
-            )
-            self._open += (bool(both) - bool(known)) * (root in self.graph.defined)
 
     def _hold(self, step: int) -> None:
         for root in self.graph.reads[step]:
             if self.graph.last_use(root) < self.seed.end:
                 self._held[root] = self.graph.sizes[root]
 
-    def _inside(self, step: int, node: Node, loops: Windows) -> None:
-        graph, sizes = self.graph, []
-        self.loops[step] = loops
+    def _inside(self, step: int, node: Node, loops: Windows, halo: int = 0) -> None:
         for number, result in enumerate(node.op.results):
-            windows = result_windows(node, loops, number)
-            self._copied.pop(result, None)
             if self._is_output(result):
-                self.outputs[result] = windows
+                self.outputs[result] = result_windows(node, loops, number)
             else:
                 self._held.pop(result, None)
-            sizes.append(bytes_of(result, node.padded(loops) if node.form is Form.PADS else windows) * bool(windows))
-            self._tiled += bytes_of(result, windows) * self.iterations
-        self._need(step, loops)
+        self._open += self.body.run(step, loops, halo)
         self._hold(step)
-        share = self.iterations * prod(window.length for window in loops.values())
-        self._repeated += node.arithmetic * share // prod(node.extents[loop] for loop in loops) - node.arithmetic
-        for slot in node.links if node.form in (Form.PADS, Form.JOINS) else ():
-            value = node.op.operands[slot]
-            as_written = 0 if value in graph.defined else bytes_of(value)
-            self._copied[value] += max(0, bytes_of(value, node.pull(slot, loops)) * self.iterations - as_written)
-        graph.record(self._ledger, step, sizes)
-        for start, end, size in self._ledger.changes:
-            for live in range(start, end):
-                self._live[live] += size
-                self._tile_peak = max(self._tile_peak, self._live[live])
-        self._ledger.changes.clear()
+        self._written += node.arithmetic
 
     def _hoisted(self, step: int, node: Node) -> None:
-        self._need(step, {})
+        self._open += self.body.need(step, {})
         self._before = max(self._before, *(self.graph.sizes[result] for result in node.op.results))
 
     def _deferred(self, step: int, node: Node) -> None:
@@ -217,16 +168,21 @@ class Growth:
         """The outputs whose tiles can take the place of the tiles of a tensor that dies with the loop."""
         found: dict[Value, Value] = {}
         for output, windows in self.outputs.items():
-            if windows and all(window.divides(shape_of(output)[axis]) for axis, window in windows.items()):
+            if windows and self._may_overwrite(output, windows):
                 home = self.graph.homes.get(output)
                 for value in [home] if home else self._held:
+                    if value.type != output.type or not self._may_overwrite(output, self.needs.get(value, windows)):
+                        continue
                     is_given = self.roles.get(self.graph.defined.get(value, -1), Role.BEFORE) is Role.BEFORE
                     is_free = is_given and value not in self._later and value not in found.values()
-                    is_alike = value.type == output.type and self.needs.get(value, windows) == windows
-                    if is_free and is_alike and (home or self._is_own(value)):
+                    if is_free and (home or self._is_own(value)):
                         found[output] = value
                         break
         return found
+
+    def _may_overwrite(self, output: Value, read: Windows) -> bool:
+        """Whether a tensor of which the loop reads these windows can hold the output."""
+        return read == self.outputs[output] and all(w.divides(shape_of(output)[axis]) for axis, w in read.items())
 
     def _is_own(self, value: Value) -> bool:
         """A loop's init may be overwritten, so it must not stand for an argument."""
@@ -237,18 +193,20 @@ class Growth:
         after = graph.crossing[self.seed.end]
         whole = after - self._unborn + held - sum(self._held.get(value, 0) for value in self.containers().values())
         before = graph.crossing[self.start] + self._before
-        peak = max(whole + self._tile_peak, before, whole + self._after)
-        work = Work(
-            copied=self._copied.total(),
-            extra_ops=len(self.loops) * (self.iterations - 1),
-            repeated=self._repeated,
-            tiled=self._tiled,
+        peak = max(whole + self._tile_bytes(), before, whole + self._after)
+        return Chain(self.start, self.seed, peak, whole, self._outside, self._work())
+
+    @property
+    def repeated(self) -> int:
+        return sum(one.arithmetic for one in self.passes) - self._written
+
+    def _tile_bytes(self) -> int:
+        return max(one.peak for one in self.passes)
+
+    def _work(self) -> Work:
+        return Work(
+            copied=sum(one.copied.total() for one in self.passes),
+            extra_ops=sum(len(one.loops) * one.runs for one in self.passes) - len(self.loops),
+            repeated=self.repeated,
+            tiled=sum(one.tiled for one in self.passes),
         )
-        return Chain(self.start, self.seed, peak, whole, self._outside, work)
-
-
-def grown(graph: Graph, chain: Chain) -> Growth:
-    growth = Growth(graph, chain.seed)
-    while growth.start > chain.start:
-        growth.grow()
-    return growth

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import combinations, groupby, pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -14,11 +14,13 @@ from bufferize.fit.liberties import ACCUMULATE, CUT
 from bufferize.fit.nodes import Form, Node
 from bufferize.fit.order import reordered
 from bufferize.fit.recompute import recomputing
+from bufferize.fit.rolling import rolling_chains, rolling_seeds
 from bufferize.fit.windows import Window, tiles
 from bufferize.options import Work
 
 COUNTS = (2, 3, 4, 6, 8, 12, 16, 32, 64, 256)  # Of the tiles of one loop.
 PATCH_COUNTS = (2, 3, 4, 6, 8)  # Along each of two axes.
+FEW = 3  # With fewer lengths of tile that repeat no arithmetic, a loop is cut in other ways too.
 RUNG = 0.96  # Each rung's peak is at most this share of the one before.
 LONGEST, LONG_CHAINS = 160, 3  # Steps. Only so many ends have longer chains, which keeps the search linear.
 WORTH_RECOMPUTING = 0.8  # Loops are sought again only if recomputation alone leaves less than this share of the peak.
@@ -168,11 +170,25 @@ class _Paths:
         reductions = [end for end in far if graph.steps[seeds[end][-1].step].reduced]
         far = [*far[-1:], *reductions[-1:], *sorted(far, key=lambda end: (graph.crossing[end], -end))][:LONG_CHAINS]
         found: dict[int, dict[int, list[tuple[int, Chain]]]] = {end: defaultdict(list) for end in seeds}
-        for seed in (seed for some in seeds.values() for seed in some):
-            length = seed.end if seed.end in far else LONGEST + seed.end - seed.step
-            for chain in Growth(graph, seed).chains(starts, self.allowed - self.recomputed, length):
-                found[seed.end][chain.start].append((self.price(chain.work), chain))
+        for end, some in seeds.items():
+            for chain in self._grown(some, starts, end in far):
+                found[end][chain.start].append((self.price(chain.work), chain))
         return found
+
+    def _grown(self, seeds: list[Seed], starts: set[int], is_far: bool) -> Iterator[Chain]:
+        """Along a loop whose tiles mostly repeat arithmetic, rolling ones are grown too."""
+        graph, most, rolled = self.graph, self.allowed - self.recomputed, set[tuple[int, ...]]()
+        for (step, loops), group in groupby(seeds, lambda seed: (seed.step, [loop for loop, _ in seed.loops])):
+            growths = [Growth(graph, seed) for seed in group]
+            end, extents = growths[0].seed.end, tuple(graph.steps[step].extents[loop] for loop in loops)
+            length = end if is_far else LONGEST + end - step
+            for growth in growths:
+                yield from growth.chains(starts, most, length)
+            exact = sum(growth.repeated <= 0 for growth in growths)
+            if exact < min(FEW, len(growths)) and extents not in rolled:
+                rolled.add(extents)
+                for seed in rolling_seeds([growth.seed for growth in growths], extents[-1]):
+                    yield from rolling_chains(graph, seed, starts, most, length)
 
     def _seeds(self, start: int, end: int) -> Iterator[Seed]:
         """Along the axes of the last large result before `end`, and along the last reduction."""
@@ -200,7 +216,7 @@ class _Paths:
         lengths = {-(-extent // count) for count in COUNTS}
         even = {next(n for n in range(length, 0, -1) if extent % n == 0) for length in lengths}
         even = {length for length in even if extent // length <= 2 * COUNTS[-1]}
-        lengths = even | (lengths if self._slides or len(even) < min(3, len(lengths)) else set())
+        lengths = even | (lengths if self._slides or len(even) < min(FEW, len(lengths)) else set())
         windows = (tiles(0, extent, length) for length in sorted(lengths, reverse=True) if length < extent)
         return [window for window in windows if node.follows(loop, window)]
 

@@ -9,7 +9,7 @@ from bufferize.egraph.rulebook import FIT, Rulebook
 from bufferize.egraph.saturate import Engine
 from bufferize.fit.nodes import Form, Node, shape_of
 
-CUT, ACCUMULATE, RECOMPUTE, MOVE = LIBERTIES = ("Cut", "Accumulate", "Recompute", "Move")
+CUT, ACCUMULATE, KEEP, RECOMPUTE, MOVE = LIBERTIES = ("Cut", "Accumulate", "Keep", "Recompute", "Move")
 
 
 @lru_cache(maxsize=4)

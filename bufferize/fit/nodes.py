@@ -74,10 +74,29 @@ class Node:
                     needs[axis] = window.within(shape[axis]) if self.form is Form.PADS else window
         return needs
 
+    def borders(self, loops: Windows) -> list[tuple[int, int]]:
+        """For a pad: how much of the border before and after the source these windows ever reach, along each axis."""
+        found = []
+        for (loop, _, _, shift, _), size in zip(self.links[0], shape_of(self.op.operands[0]), strict=True):
+            window = loops.get(loop)
+            start, end = (window.low, window.high + window.length) if window else (0, self.extents[loop])
+            found.append((max(0, -shift - start), max(0, end + shift - size)))
+        return found
+
     def padded(self, loops: Windows) -> Windows:
-        """For a pad: its source's windows, with the whole border around them."""
-        borders = [whole - size for whole, size in zip(self.extents, shape_of(self.op.operands[0]), strict=True)]
-        return {axis: w._replace(length=w.length + borders[axis]) for axis, w in self.pull(0, loops).items()}
+        """For a pad: its source's windows with those borders around them, as windows of its result."""
+        links, borders = self.links[0], self.borders(loops)
+        return {
+            axis: window.scaled(1, -links[axis].shift - borders[axis][0], 1 + sum(borders[axis]))
+            for axis, window in self.pull(0, loops).items()
+        }
+
+    def is_all_border(self, loops: Windows) -> bool:
+        """Whether it is a pad, and these windows never reach its source."""
+        if self.form is not Form.PADS:
+            return False
+        shape, windows = shape_of(self.op.operands[0]), ((n, w, self.links[0][n].shift) for n, w in loops.items())
+        return any(w.high + w.length + shift <= 0 or w.low + shift >= shape[n] for n, w, shift in windows)
 
     def follows(self, loop: int, window: Window) -> bool:
         """Whether it can compute just that window."""

@@ -1,17 +1,18 @@
 """A module's ladder, and the module at each of its rungs."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
 from bufferize.egraph.rulebook import Rulebook
-from bufferize.fit.chains import Growth, Role, grown
+from bufferize.fit.chains import Growth, Role
 from bufferize.fit.graph import nodes_of
 from bufferize.fit.ladder import Price, Rung, ladder
 from bufferize.fit.liberties import ACCUMULATE, CUT, MOVE, RECOMPUTE, grant
 from bufferize.fit.loops import loop_nest
 from bufferize.fit.nodes import Node, is_tensor
+from bufferize.fit.rolling import RollingGrowth, grown
 from bufferize.options import Work
 from ir_bridge.describe.symbol_tables import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries
@@ -103,8 +104,7 @@ class _Writer:
                 [graph.steps[step].op for step in sorted(growth.roles) if growth.roles[step] is role]
                 for role in (Role.BEFORE, Role.AFTER)
             )
-            ahead, loop = loop_nest(growth)
-            ops += [*(node.op for node in graph.steps[position : chain.start]), *before, *ahead, loop, *after]
+            ops += [*(node.op for node in graph.steps[position : chain.start]), *before, *loop_nest(growth), *after]
             position = chain.seed.end
             own.append(self._loop_detour(growth, chain.work))
         ops += [node.op for node in graph.steps[position:]]
@@ -113,7 +113,7 @@ class _Writer:
         detours += [detour._replace(block=written) for detour in own]
         return written
 
-    def _detour(self, kind: DetourKind, text: str, nodes: list[Node], rules: Iterator[str], work: Work) -> Detour:
+    def _detour(self, kind: DetourKind, text: str, nodes: list[Node], rules: Iterable[str], work: Work) -> Detour:
         locations, names = tuple(self.module.locate(node.op) for node in nodes), tuple(sorted(set(rules)))
         return Detour(kind, text, locations, names, None, work.repeated, work.tiled, work.extra_ops)
 
@@ -122,7 +122,9 @@ class _Writer:
         rules = (n.liberties[ACCUMULATE if loop in n.reduced else CUT, loop] for n in nodes for loop in nodes[n])
         last = self.module.locate(growth.graph.steps[growth.seed.step].op).line
         text = f"{len(nodes)} ops up to line {last} run in {' x '.join(map(str, growth.counts))} tiles"
-        return self._detour("tiles", text, list(nodes), rules, work)
+        halos = growth.halos.values() if isinstance(growth, RollingGrowth) else []
+        text += f", with {len(halos)} {'halo' if len(halos) == 1 else 'halos'} in rolling buffers" * bool(halos)
+        return self._detour("tiles", text, list(nodes), [*rules, *(halo.rule for halo in halos)], work)
 
     def _schedule_detours(self, rung: Rung, written: Rung) -> Iterator[Detour]:
         steps, repeated = rung.graph.steps, rung.graph.arithmetic - written.graph.arithmetic

@@ -28,6 +28,10 @@ class Window(NamedTuple):
     def starts(self) -> list[int]:
         return [min(self.high, max(self.low, self.step * n + self.first)) for n in range(self.digit.base)]
 
+    @property
+    def is_fixed(self) -> bool:
+        return self.low == self.high
+
     def covers(self, extent: int) -> bool:
         last = min(self.high, self.step * (self.digit.base - 1) + self.first)
         return max(self.low, self.first) == 0 and self.step <= self.length and last + self.length == extent
@@ -42,6 +46,11 @@ class Window(NamedTuple):
         return Window(self.digit, scale * self.step, first, low, high, scale * (self.length - 1) + reach)
 
     def within(self, extent: int) -> "Window":
+        """It moves inwards. If it never moves, it is cut instead, to no less than one element."""
+        if self.is_fixed:
+            start = min(max(0, self.low), extent - 1)
+            length = max(1, min(extent, self.low + self.length) - start)
+            return self._replace(first=start, low=start, high=start, length=length)
         high = max(0, min(self.high, extent - self.length))
         return self._replace(low=min(max(0, self.low), high), high=high)
 
@@ -51,6 +60,11 @@ Windows = Mapping[int, Window]  # By axis or by loop. The others are whole.
 
 def tiles(loop: int, extent: int, length: int) -> Window:
     return Window(Digit(loop, 1, -(-extent // length)), length, 0, 0, extent - length, length)
+
+
+def fixed(loop: int, start: int, end: int) -> Window:
+    """For what runs once, before or after that loop."""
+    return Window(Digit(loop, 1, 1), 0, start, start, start, end - start)
 
 
 @lru_cache(maxsize=4096)
@@ -68,6 +82,11 @@ def merged(a: Windows, b: Windows, shape: tuple[int, ...]) -> Windows:
     if a == b:
         return a
     return {axis: both for axis, one in a.items() if axis in b and (both := hull(one, b[axis], shape[axis]))}
+
+
+def widened(windows: Windows, axis: int, length: int) -> Windows:
+    """With so many more elements before them along that axis."""
+    return {**windows, axis: windows[axis].scaled(1, -length, 1 + length)}
 
 
 def unfolded(window: Window, sizes: tuple[int, ...]) -> Windows:

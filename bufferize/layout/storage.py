@@ -84,7 +84,12 @@ def _with_arenas(planner: "_Planner") -> Plan:
                 packed
             ):
                 return replace(lifetimes.plan, suballocations=packed, alignment=options.alignment)
-    return replace(lifetimes.plan, suballocations=separate, alignment=options.alignment)
+    layouts = [separate]
+    if options.memory_limit is not None and planner.least_peak > options.memory_limit:  # Then only the peak counts.
+        lowest = sorted((draft for draft in ranked if draft[1] < planner.least_peak), key=lambda draft: draft[1])
+        layouts += filter(planner.fits, (planner.chain(planner.pack(*draft[2:])) for draft in lowest[:1]))
+    best = min(layouts, key=lambda suballocations: peak_of(lifetimes, suballocations))
+    return replace(lifetimes.plan, suballocations=best, alignment=options.alignment)
 
 
 def thread_scope(block: Block) -> Block:

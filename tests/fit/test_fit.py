@@ -9,7 +9,8 @@ from networks_to_fit import SKIP, SQUARE, convolutions, mlp, product, updates
 from support import bufferized, checked, main
 
 from bufferize import BufferizeError, BufferizeWarning, CheckError, Options, UsageError, bufferize
-from bufferize.fit import loops, windows
+from bufferize.fit import rolling, tiles, windows
+from bufferize.options import Weights
 from bufferize.testing.generator.networks import random_network
 from bufferize.testing.limits import under_drawn_limit
 
@@ -48,17 +49,44 @@ def test_one_row_is_cut_along_its_reduction():
 
 
 def test_patches_repeat_their_halos_within_the_cap():
-    figures = fitted(convolutions(), 8000).statistics
+    figures = fitted(convolutions(), 8000, without=["rolling"]).statistics
     assert {"patch-with-halo", "pad-the-patch"} <= figures.rules_chosen.keys()
     assert figures.arithmetic_written == 2 * 16 * 16 * 9 * 8 * 2
     assert figures.arithmetic_written < figures.arithmetic_emitted <= 1.25 * figures.arithmetic_written
-    assert lowest_refused(convolutions(), 8000, max_recompute=0) > 8000
+    assert lowest_refused(convolutions(), 8000, max_recompute=0, without=["rolling"]) > 8000
     assert lowest_refused(convolutions(), 8000, without=["patches"]) > 8000
 
 
 def test_patches_are_cut_along_two_axes_where_rows_are_too_large():
-    ran = fitted(convolutions(), 3500, max_recompute=100)
+    ran = fitted(convolutions(), 3500, max_recompute=100, without=["rolling"])
     assert re.search(r"in \d x \d tiles", ran.statistics.detours[-1])
+
+
+@pytest.mark.parametrize("size", [16, 17])
+def test_halos_are_kept_where_no_arithmetic_may_be_repeated(size):
+    ran = fitted(convolutions(size), 6000, max_recompute=0)
+    assert "keep-the-halo" in ran.statistics.rules_chosen and "in rolling buffers" in ran.statistics.detours[-1]
+    assert ran.statistics.arithmetic_emitted == ran.statistics.arithmetic_written
+    assert (ran.output.count("scf.for"), ran.output.count("arith.maxsi"), ran.output.count("arith.minsi")) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(("weights", "is_kept"), [(Weights(repeated=10**6), True), (Weights(copied=10**6), False)])
+def test_the_price_decides_whether_a_halo_is_kept_or_computed_again(weights, is_kept):
+    figures = fitted(convolutions(), 8000, cost=weights).statistics
+    assert ("keep-the-halo" in figures.rules_chosen) == is_kept
+    assert (figures.arithmetic_emitted == figures.arithmetic_written) == is_kept
+
+
+def test_halos_roll_along_one_axis_of_a_patch():
+    ran = fitted(convolutions(32), 6000)
+    assert re.search(r"in \d+ x \d+ tiles, with .* in rolling buffers", ran.statistics.detours[-1])
+    assert lowest_refused(convolutions(32), 6000, without=["rolling"]) > 6000
+
+
+def test_a_size_that_no_tile_divides_ends_in_a_shorter_one():
+    ran = fitted(mlp(61, 64), 4000, max_recompute=0)
+    assert ran.statistics.arithmetic_emitted == ran.statistics.arithmetic_written
+    assert (ran.output.count("scf.for"), ran.output.count("linalg.matmul")) == (1, 4)
 
 
 def test_a_product_is_recomputed_instead_of_kept():
@@ -96,7 +124,7 @@ def test_halos_in_a_loop_count_once_for_each_trip():
     source = "\n".join(
         [header.replace("%h", "%x"), *bounds, loop, *body, f"scf.yield %y : {image}", "}", f"return %r : {image}", "}"]
     )
-    figures = fitted(source, 9000).statistics
+    figures = fitted(source, 9000, without=["rolling"]).statistics
     assert figures.arithmetic_written == bufferize(source).statistics.arithmetic_emitted < figures.arithmetic_emitted
 
 
@@ -157,9 +185,18 @@ def test_a_rule_that_reorders_a_reduction_is_named():
 
 
 def test_the_checker_sees_a_border_in_the_middle_of_an_image(monkeypatch):
-    monkeypatch.setattr(loops._Nest, "offset", lambda nest, window, around: 0 if around else nest.start(window))
+    monkeypatch.setattr(tiles.Tiles, "offset", lambda self, window, around: 0 if around else self.start(window))
     with pytest.raises(CheckError, match=r"result 0 differs at \["):
-        bufferize(convolutions(), Quick(memory_limit=8000))
+        bufferize(convolutions(), Quick(memory_limit=8000, without=["rolling"]))
+
+
+def test_the_checker_sees_a_halo_that_does_not_roll_on(monkeypatch):
+    def stale(halo):
+        return {**halo.windows, halo.axis: halo.windows[halo.axis]._replace(length=halo.length)}
+
+    monkeypatch.setattr(rolling.Halo, "handed_on", stale)
+    with pytest.raises(CheckError, match=r"'keep-the-halo'.*result 0 differs at \["):
+        bufferize(convolutions(), Quick(memory_limit=8000, max_recompute=0))
 
 
 def test_the_checker_sees_a_tile_that_is_left_out(monkeypatch):

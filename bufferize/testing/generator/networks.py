@@ -42,10 +42,11 @@ class _Network:
 
     def text(self, most_layers: int) -> str:
         pick = self.chance.choice
-        shape: Shape = (pick((1, 1, 2)), pick((1, 2, 3)), self.chance.randint(7, 16), self.chance.randint(5, 12))
+        shape: Shape = (pick((1, 1, 2)), pick((1, 2, 3)), self.chance.randint(7, 24), self.chance.randint(5, 12))
         x = self.argument(pick((shape, (pick((8, 12, 13, 16, 24)), pick(_SIZES)))))
+        windows = pick((8, 24))  # Halos pay to be kept only where several windows follow each other.
         for _ in range(self.chance.randint(3, most_layers)):
-            own: list[Callable[[Tensor], Tensor]] = [self.window] * 8 if len(x.shape) == 4 else []
+            own: list[Callable[[Tensor], Tensor]] = [self.window] * windows if len(x.shape) == 4 else []
             own += [self.product] * 6 + [self.gradient] * 2 if len(x.shape) == 2 else []
             others = [self.activate, self.residual, self.residual, self.normalize, self.join, self.place, self.softmax]
             self.made.append(x := pick([*own, *others, self.crop, self.transpose, self.reshape, self.look_up])(x))
