@@ -1,7 +1,7 @@
 """What each function does with its tensors' buffers, from its own plan. No call may count on less."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from bufferize.check.blame import rejection
@@ -93,7 +93,9 @@ class Conducts:
 
     def _conduct(self, plan: Plan) -> Conduct:
         conduct, used_late, has_changed = Conduct(), list[Value](), False
-        self.borrowed[plan] = borrowed = self._find_borrowed(plan)
+        # A buffer that the layout has moved can lie in a caller's memref, but in this function's only if that hosts it.
+        hosted = {r for r in plan.suballocations if getattr(plan.host(r), "origin", None) is Origin.FOREIGN}
+        self.borrowed[plan], borrowed = (self._find_borrowed(plan, moved) for moved in (hosted, plan.suballocations))
         conduct.borrowed = {n for n, value in enumerate(plan.function.body.terminator.operands) if value in borrowed}
         for outer in plan.order[plan.function.body] if plan.function.is_called else ():
             ops = [op for op in (outer, *walk(outer.blocks)) if op in plan.running]
@@ -107,7 +109,7 @@ class Conducts:
         conduct.late = _positions(plan, plan.hosts(used_late))
         return conduct
 
-    def _find_borrowed(self, plan: Plan) -> set[Value]:
+    def _find_borrowed(self, plan: Plan, moved: Container[Root]) -> set[Value]:
         """The tensors that lie where they do by a choice of ours, not as views or updates that the program wrote."""
         heirs: dict[Value, list[Value]] = defaultdict(list)
         pending = []
@@ -120,7 +122,7 @@ class Conducts:
                 pending.append(value)
             elif op and isinstance(op.behaviour, Hold):
                 sources = op.operands if op.operands and plan.places.get(op.operands[0]) is place else []
-                is_moved = place.root.value is not value or place.root in plan.suballocations
+                is_moved = place.root.value is not value or place.root in moved
                 pending += [value] * (not sources and is_moved)
             elif op and isinstance(op.behaviour, Call):
                 callee, outcome = self.callee(plan, op), op.behaviour.summary.outcome(number := op.results.index(value))

@@ -316,3 +316,18 @@ def test_no_update_is_undone_inside_the_loop_that_a_scatter_stands_for():
         %old = tensor.extract %a[%c0, %c0] : tensor<2x2xi1>
         return %r, %old : tensor<4xi1>, i1""")
     assert checked(source).statistics.rules_fired.keys() & {rule.name for rule in list_rules() if "undo" in rule.file}
+
+
+def test_shared_storage_does_not_expose_a_loop_result_to_stores_that_restrict_rules_out():
+    source = main("""(%a: !v READ_ONLY, %rows: memref<4x16xf32>, %other: memref<4xf32>) -> (!v, f32)
+        %first = math.absf %a : !v
+        %second = arith.addf %first, %a : !v
+        %x = tensor.extract %first[%c0] : !v
+        %table = bufferization.to_tensor %rows restrict : memref<4x16xf32> to tensor<4x16xf32>
+        %last = scf.for %i = %c0 to %c3 step %c1 iter_args(%row = %second) -> !v {
+          %next = tensor.extract_slice %table[%i, 0] [1, 16] [1, 1] : tensor<4x16xf32> to !v
+          scf.yield %next : !v
+        }
+        memref.store %f0, %other[%c0] : memref<4xf32>
+        return %last, %x : !v, f32""")
+    assert checked(source).statistics.allocations == 1
