@@ -63,3 +63,13 @@ def entry_points(planned: Mapping[Op, Planned]) -> list[Op]:
     """The functions that are public or uncalled; failing that, the last one planned."""
     entries = [s for s, one in planned.items() if one.plan.function.is_public or not one.plan.function.is_called]
     return entries or list(planned)[-1:]
+
+
+def call_counts(planned: Mapping[Op, Planned]) -> Counter[Op]:
+    """How often each function runs if each entry point is called once. Recursion is not followed."""
+    counts, done = Counter(entry_points(planned)), set[Op]()
+    for source, one in reversed(list(planned.items())):
+        done.add(source)
+        for op, callee in one.calls(planned):
+            counts[callee] += counts[source] * one.problem.costs.runs[op.block] * (callee not in done)
+    return counts

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from bufferize.cost.price import detour_work
+from bufferize.pipeline.planned import call_counts
 from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.sites import Site, site_at
@@ -16,6 +18,7 @@ class UsedDetour:
     rules: tuple[str, ...]
     added_arithmetic: int  # Scalar ops.
     tiled_bytes: int  # That are computed tile by tile.
+    extra_ops: int  # Runs of its ops beyond the first.
 
     @property
     def added(self) -> str:
@@ -26,17 +29,18 @@ class UsedDetour:
 
 
 def used_detours(bench: Bench) -> tuple[UsedDetour, ...]:
+    """Their figures are for one call of each entry point, like the plan's."""
+    calls = call_counts(bench.planned)
     return tuple(
         UsedDetour(
             detour.kind,
             detour.description,
-            tuple(site_at(function, location) for location in dict.fromkeys(detour.locations)),
+            tuple(site_at(one.plan.function, location) for location in dict.fromkeys(detour.locations)),
             detour.rules,
-            detour.repeated,
-            detour.tiled,
+            *(calls[source] * figure for figure in (work.repeated, work.tiled, work.extra_ops)),
         )
-        for function in (one.plan.function for one in bench.planned.values())
-        for detour in function.detours
+        for source, one in bench.planned.items()
+        for detour, work in zip(one.plan.function.detours, detour_work(one.problem.costs), strict=True)
     )
 
 

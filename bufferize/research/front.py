@@ -9,6 +9,7 @@ from bufferize.pipeline.search import is_alone
 from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import MOST_EXACT, MOST_REPLANNED, MOST_TINY, Bench, is_tiny
 from bufferize.research.changes import Traits, traits
+from bufferize.research.detours import used_detours
 from bufferize.research.sites import as_written
 from bufferize.research.tradeoffs import every_plan
 from bufferize.steering.pins import pin_text, pin_texts
@@ -31,8 +32,8 @@ class Figures(NamedTuple):
 
     @staticmethod
     def of(bench: Bench) -> "Figures":
-        detours = [detour for one in bench.planned.values() for detour in one.plan.function.detours]
-        tiling = sum(detour.tiled for detour in detours), sum(detour.extra_ops for detour in detours)
+        detours = used_detours(bench)
+        tiling = sum(detour.tiled_bytes for detour in detours), sum(detour.extra_ops for detour in detours)
         figures = bench.statistics
         return Figures(figures.peak_bytes, figures.arithmetic_emitted, figures.copied_bytes, *tiling)
 
