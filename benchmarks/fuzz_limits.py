@@ -28,11 +28,11 @@ def main() -> int:
     for number in range(arguments.start, arguments.start + arguments.examples):
         if number % arguments.networks:
             program = build(random_recipe(arguments.seed, number, 4))
-            text, inputs = program.text, program.inputs
+            text, inputs, share = program.text, program.inputs, 1.0
         else:
-            text, inputs = random_network(arguments.seed, number), {}
+            text, inputs, share = random_network(arguments.seed, number), {}, 1 / 8
         try:
-            figures = under_drawn_limit(text, Options(budget=arguments.budget), random.Random(number), inputs)
+            figures = under_drawn_limit(text, Options(budget=arguments.budget), random.Random(number), inputs, share)
         except Exception:
             print(f"program {number}, with inputs {inputs}:\n{text}\n{traceback.format_exc()}", flush=True)
             counts["failed"] += 1

@@ -60,6 +60,10 @@ class Ladder:
     def estimate(self, target: int) -> int:
         return max(rung.peak for rung in self._taken(target).values())
 
+    def added(self, target: int) -> int:
+        """To the price, by the estimate, and if each block runs once."""
+        return sum(rung.price - self.rungs[block][0].price for block, rung in self._taken(target).items())
+
     def module_at(self, target: int) -> Module:
         taken = {block: rung for block, rung in self._taken(target).items() if rung is not self.rungs[block][0]}
         writer = _Writer(self.module, taken, self.rungs)

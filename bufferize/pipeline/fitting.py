@@ -21,6 +21,7 @@ from ir_bridge.mlir.read import Module, read
 DOUBT = 1.1  # A rung is planned unless its estimate exceeds the limit by this factor.
 WITHIN_REACH = 0.88  # If the limit is at least this share of the peak, placement alone is searched first.
 MOST_SEARCHED = 600  # Decisions. Up to so many, it is also searched before a refusal or repeated arithmetic.
+MOST_COMPARED = 8000  # Decisions. So many are planned on further rungs, for a lower price, once a plan fits.
 GLANCE = 0.05  # The share of the budget for that, if a rung fits already.
 
 
@@ -50,6 +51,19 @@ class Fitted(Generic[P]):
     def price(self) -> int:
         return sum(self.planning.planned[source].best.price for source in entry_points(self.planning.planned))
 
+    @property
+    def decisions(self) -> int:
+        return sum(len(one.problem.decisions) for one in self.planning.planned.values())
+
+    @property
+    def repeats(self) -> bool:
+        return any(detour.repeated > 0 for some in self.module.detours.values() for detour in some)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """A limit changes how dynamic sizes and recursion are counted."""
+        return not any(one.is_recursive or _has_dynamic_sizes(one) for one in self.planning.planned.values())
+
 
 def _has_dynamic_sizes(one: Planned) -> bool:
     return any(None in (value.tensor.shape or ()) or value.shape is None for value in one.plan.function.tensors)
@@ -64,6 +78,8 @@ class Fitting(Generic[P]):
     book: Rulebook
     stages: Stages
     plan: Callable[[Module, Options, bool], P]
+    _refused: OverLimit | None = None  # The module as written.
+    _lowest_missed: Fitted[P] | None = None
 
     @cached_property
     def ladder(self) -> Ladder:
@@ -75,58 +91,68 @@ class Fitting(Generic[P]):
     def run(self) -> Fitted[P]:
         limit = self.options.memory_limit
         free = Fitted(self.source, self.plan(self.source, replace(self.options, memory_limit=None), False))
-        planned = free.planning.planned.values()
-        # A limit changes how dynamic sizes and recursion are counted.
-        is_exact = not any(one.is_recursive or _has_dynamic_sizes(one) for one in planned)
-        found = [free] if is_exact or limit is None else []
-        if found and self.options.objective == "peak":
-            found = [self._lowest(free)]
-        if limit is None or (found and found[0].peak <= limit):
-            return self.checked(found[0], free)
-        refusals: list[OverLimit] = []
-        is_near = limit >= WITHIN_REACH * free.peak
-        if (is_near or not (is_exact and self.ladder.targets)) and (placed := self._placed(refusals)):
-            return placed
-        is_small = sum(len(one.problem.decisions) for one in planned) <= MOST_SEARCHED
-        may_place = is_small and not refusals and all(limit >= one.bounds.peak for one in planned)
-        targets = self.ladder.targets
-        hopeful = [target for target in targets if self.ladder.estimate(target) <= limit * DOUBT]
-        for fitted in self._planned(hopeful or targets[-1:], limit):
-            if fitted.peak <= limit:
-                repeats = any(detour.repeated for some in fitted.module.detours.values() for detour in some)
-                placed = self._placed(refusals, GLANCE) if repeats and may_place else None
-                return placed or self.checked(self._polished(fitted, limit), free)
-            found = [min([*found, fitted], key=lambda one: one.peak)]
-        if may_place and (placed := self._placed(refusals)):
-            return placed
-        raise self._refusal(limit, found, refusals, free) if targets else refusals[0]
+        first = self._lowest(free) if self.options.objective == "peak" and (limit is None or free.is_exact) else free
+        if limit is None or (free.is_exact and first.peak <= limit):
+            return self.checked(first, free)
+        self._lowest_missed = first if free.is_exact else None
+        return self.checked(self._meeting(limit, free), free)
 
-    def _placed(self, refusals: list[OverLimit], share: float = 1) -> Fitted[P] | None:
+    def _meeting(self, limit: int, free: Fitted[P]) -> Fitted[P]:
+        is_near = limit >= WITHIN_REACH * free.peak
+        best = self._placed() if is_near or not (free.is_exact and self.ladder.targets) else None
+        if best is None or best.price > free.price:
+            best = self._cheapest(limit, free, best)
+        if best and best.target is None:
+            return best
+        is_bounded = any(limit < one.bounds.peak for one in free.planning.planned.values())
+        may_place = free.decisions <= MOST_SEARCHED and not (self._refused or is_bounded)
+        if may_place and (best is None or best.repeats) and (placed := self._placed(GLANCE if best else 1)):
+            return placed
+        if best is None:
+            raise self._refusal(limit, free)
+        return self._polished(best, limit)
+
+    def _placed(self, share: float = 1) -> Fitted[P] | None:
         """The module as written, if a search of its placements meets the limit."""
         options = replace(self.options, budget=self.options.budget * share)
         try:
             return Fitted(self.source, self.plan(self.source, options, False))
         except OverLimit as refusal:
-            refusals.append(refusal)
+            self._refused = refusal
             return None
+
+    def _cheapest(self, limit: int, free: Fitted[P], best: Fitted[P] | None) -> Fitted[P] | None:
+        """The estimate of what a rung adds to the price is seldom too high, so it tells when to stop."""
+        ladder, work = self.ladder, MOST_COMPARED
+        hopeful = [target for target in ladder.targets if ladder.estimate(target) <= limit * DOUBT]
+        for target in hopeful or ladder.targets[-1:]:
+            if best and (
+                (work := work - best.decisions) < 0 or ladder.added(target) > (best.price - free.price) * DOUBT
+            ):
+                break
+            if (fitted := self._planned(target, limit)) is None:
+                continue
+            if fitted.peak > limit:
+                self._lowest_missed = min(self._lowest_missed or fitted, fitted, key=lambda one: one.peak)
+            elif best is None or (fitted.price < best.price and not (fitted.repeats and best.target is None)):
+                best = fitted
+        return best
 
     def _within(self, limit: int) -> Options:
         options = replace(self.options, memory_limit=limit)
         # The lowest peak is that of the plans that limits get, at its own price.
         return replace(options, objective="balanced", cost=options.price) if options.objective == "peak" else options
 
-    def _planned(self, targets: list[int], limit: int) -> Iterator[Fitted[P]]:
+    def _planned(self, target: int, limit: int) -> Fitted[P] | None:
         """Greedy tells whether a rung fits, in a fraction of the solver's time."""
-        options = replace(self._within(limit), strategy="greedy")
-        for target in targets:
-            with self.stages.timed("fit"):
-                module = self.ladder.module_at(target)
-            try:
-                yield Fitted(module, self.plan(module, options, True), target)
-            except CheckError:
-                raise
-            except BufferizeError:  # The options may forbid what a rung needs, such as a loop that allocates.
-                continue
+        with self.stages.timed("fit"):
+            module = self.ladder.module_at(target)
+        try:
+            return Fitted(module, self.plan(module, replace(self._within(limit), strategy="greedy"), True), target)
+        except CheckError:
+            raise
+        except BufferizeError:  # The options may forbid what a rung needs, such as a loop that allocates.
+            return None
 
     def _polished(self, fitted: Fitted[P], limit: int) -> Fitted[P]:
         other = replace(fitted, planning=self.plan(fitted.module, self._within(limit), True))
@@ -136,7 +162,7 @@ class Fitting(Generic[P]):
         """It tries each rung that a limit below the result would."""
         for target in reversed(self.ladder.targets):
             if self.ladder.estimate(target) < best.peak * DOUBT:
-                best = min([best, *self._planned([target], 0)], key=lambda one: one.peak)
+                best = min(best, self._planned(target, 0) or best, key=lambda one: one.peak)
         return best if best.target is None else self._polished(best, best.peak)
 
     def _floor(self, free: Fitted[P]) -> int:
@@ -144,9 +170,12 @@ class Fitting(Generic[P]):
         has_room = any(f.watched or any(a.writable for a in f.arguments.values()) for f in functions)
         return 0 if has_room else self.ladder.results
 
-    def _refusal(self, limit: int, found: list[Fitted[P]], refusals: list[OverLimit], free: Fitted[P]) -> OverLimit:
-        summits = [(one.peak, one.lifetimes) for one in refusals]
-        summits += [(one.peak, one.highest.best.lifetimes) for one in found if one.highest]
+    def _refusal(self, limit: int, free: Fitted[P]) -> OverLimit:
+        refused, missed = self._refused, self._lowest_missed
+        if refused and not self.ladder.targets:
+            return refused
+        summits = [(refused.peak, refused.lifetimes)] if refused else []
+        summits += [(missed.peak, missed.highest.best.lifetimes)] if missed and missed.highest else []
         peak, lifetimes = min(summits, key=lambda summit: summit[0])
         error = over_limit(lifetimes, limit, peak, self._floor(free))
         error.hint += (

@@ -13,11 +13,14 @@ from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError
 
 
 def under_drawn_limit(
-    text: str, options: Options, chance: random.Random, inputs: Mapping[int, str] | None = None
+    text: str, options: Options, chance: random.Random, inputs: Mapping[int, str] | None = None, share: float = 1
 ) -> Statistics | None:
-    """The limit lies between the program's bound and its peak. None if it is refused. Raises for any fault."""
+    """The limit lies between the program's bound and its peak. None if it is refused. Raises for any fault.
+
+    Tiles can get below the bound of the program as written, so the limit may also be as low as a `share` of the peak.
+    """
     free = bufferize(text, options).statistics
-    limit = chance.randint(min(free.peak_lower_bound, free.peak_bytes // 8), free.peak_bytes)
+    limit = chance.randint(min(free.peak_lower_bound, int(free.peak_bytes * share)), free.peak_bytes)
     try:
         with warnings.catch_warnings(action="ignore", category=BufferizeWarning):
             result = bufferize(text, replace(options, memory_limit=limit))
@@ -31,6 +34,8 @@ def under_drawn_limit(
         problems.append(f"it peaks at {peak:,} bytes")
     if figures.arithmetic_emitted > figures.arithmetic_written * (1 + options.max_recompute / 100):
         problems.append(f"its arithmetic grows from {figures.arithmetic_written:,} to {figures.arithmetic_emitted:,}")
+    if not figures.assumed and figures.detours and figures.arithmetic_written != free.arithmetic_written:
+        problems.append(f"its {free.arithmetic_written:,} scalar ops are given as {figures.arithmetic_written:,}")
     if problems:
         raise RuntimeError(f"with --memory-limit {limit}: {problems[0]}")
     return figures

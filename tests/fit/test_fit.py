@@ -11,6 +11,7 @@ from support import bufferized, checked, main
 from bufferize import BufferizeError, BufferizeWarning, CheckError, Options, UsageError, bufferize
 from bufferize.fit import rolling, tiles, windows
 from bufferize.options import Weights
+from bufferize.research import explain
 from bufferize.testing.generator.networks import random_network
 from bufferize.testing.limits import under_drawn_limit
 
@@ -27,6 +28,10 @@ def lowest_refused(source, limit=1, **options):
     with pytest.raises(BufferizeError, match="found no plan") as refusal:
         bufferize(source, Quick(memory_limit=limit, **options))
     return int(re.search(r"lowest peak found is ([\d,]+)", refusal.value.message)[1].replace(",", ""))
+
+
+def explained_arithmetic(source, limit):
+    return sum(one.added_arithmetic for one in explain(source, Quick(memory_limit=limit, without=["rolling"])).detours)
 
 
 @pytest.mark.parametrize(("rows", "hidden"), [(16, 64), (17, 61)])
@@ -126,6 +131,19 @@ def test_halos_in_a_loop_count_once_for_each_trip():
     )
     figures = fitted(source, 9000, without=["rolling"]).statistics
     assert figures.arithmetic_written == bufferize(source).statistics.arithmetic_emitted < figures.arithmetic_emitted
+    assert explained_arithmetic(source, 9000) == figures.arithmetic_emitted - figures.arithmetic_written
+
+
+def test_halos_in_a_callee_count_once_for_each_call():
+    kinds = "tensor<1x16x16x1xf32>, tensor<3x3x1x8xf32>, tensor<3x3x8x1xf32>"
+    image, first, second = kinds.split(", ")
+    caller = main(f"""(%x: {image}, %u: {first}, %v: {second}) -> {image}
+        %a = func.call @layers(%x, %u, %v) : ({kinds}) -> {image}
+        %b = func.call @layers(%a, %u, %v) : ({kinds}) -> {image}
+        return %b : {image}""")
+    source = convolutions().replace("@main", "private @layers") + caller
+    figures = fitted(source, 9000, without=["rolling"]).statistics
+    assert explained_arithmetic(source, 9000) == figures.arithmetic_emitted - figures.arithmetic_written > 0
 
 
 def test_out_parameters_and_a_workspace_keep_their_tiles():
@@ -145,6 +163,18 @@ def test_larger_limits_are_met_at_no_higher_price_and_none_beats_the_peak_object
     limits = [lowest.peak_bytes + (free.peak_bytes - lowest.peak_bytes) * n // 4 for n in range(5)]
     costs = [bufferize(source, Quick(memory_limit=limit)).statistics.cost for limit in limits]
     assert costs == sorted(costs, reverse=True)
+
+
+@pytest.mark.parametrize("number", [8, 9, 16])
+def test_a_rung_that_costs_more_than_its_estimate_yields_to_a_later_one(number):
+    source, costs = random_network(3, number), []
+    lowest, free = (
+        bufferize(source, Options(objective=one, budget=0)).statistics.peak_bytes for one in ("peak", "balanced")
+    )
+    for step in range(9):
+        limit = lowest + (free - lowest) * step // 8
+        costs.append(bufferize(source, Options(memory_limit=limit, budget=0)).statistics.cost)
+    assert costs == pytest.approx(sorted(costs, reverse=True), rel=0.01)  # A looser limit may buy fewer allocations.
 
 
 def test_refusal_names_the_summit_its_buffers_and_a_bound():
@@ -217,5 +247,5 @@ def test_a_tensor_that_is_too_large_to_check_gets_a_warning(monkeypatch):
 
 
 def test_generated_networks_are_refused_or_right_and_within_their_limits():
-    found = [under_drawn_limit(random_network(0, n), Quick(budget=0), random.Random(n)) for n in range(10)]
+    found = [under_drawn_limit(random_network(0, n), Quick(budget=0), random.Random(n), share=1 / 8) for n in range(10)]
     assert sum(bool(figures and figures.detours) for figures in found) >= 3
