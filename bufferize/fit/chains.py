@@ -167,18 +167,22 @@ class Growth:
     def containers(self) -> dict[Value, Value]:
         """The outputs whose tiles can take the place of the tiles of a tensor that dies with the loop."""
         found: dict[Value, Value] = {}
+        given = [v for v in self._held if self._is_given(v) and self._is_own(v)] if self.outputs else []
         for output, windows in self.outputs.items():
             if windows and self._may_overwrite(output, windows):
                 home = self.graph.homes.get(output)
-                for value in [home] if home else self._held:
-                    if value.type != output.type or not self._may_overwrite(output, self.needs.get(value, windows)):
-                        continue
-                    is_given = self.roles.get(self.graph.defined.get(value, -1), Role.BEFORE) is Role.BEFORE
-                    is_free = is_given and value not in self._later and value not in found.values()
-                    if is_free and (home or self._is_own(value)):
+                for value in filter(self._is_given, [home]) if home else given:
+                    is_alike = value.type == output.type and self._may_overwrite(output, self.needs.get(value, windows))
+                    if is_alike and value not in found.values():
                         found[output] = value
                         break
         return found
+
+    def _is_given(self, value: Value) -> bool:
+        """Whether it exists before the loop, and nothing needs it afterwards."""
+        return (
+            self.roles.get(self.graph.defined.get(value, -1), Role.BEFORE) is Role.BEFORE and value not in self._later
+        )
 
     def _may_overwrite(self, output: Value, read: Windows) -> bool:
         """Whether a tensor of which the loop reads these windows can hold the output."""

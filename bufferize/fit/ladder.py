@@ -9,6 +9,7 @@ from math import inf
 from typing import NamedTuple
 
 from bufferize.fit.chains import Chain, Growth, Seed
+from bufferize.fit.checkpoints import checkpointed
 from bufferize.fit.graph import Graph, Memory
 from bufferize.fit.liberties import ACCUMULATE, CUT
 from bufferize.fit.nodes import Form, Node
@@ -44,6 +45,10 @@ def ladder(nodes: Sequence[Node], price: Price, most_repeated: float) -> tuple[l
     graph = min(written, Graph(reordered(written)), key=lambda one: (one.peak, sum(one.profile)))
     allowed = most_repeated * written.arithmetic
     graphs = [graph, *recomputing(graph, allowed)]
+    graphs += (one for one in checkpointed(graph, allowed) if one.arithmetic <= written.arithmetic + allowed)
+    if (lowest := min(graphs, key=lambda one: one.peak)) is graphs[-1] and lowest is not graph:
+        graphs += recomputing(lowest, written.arithmetic + allowed - lowest.arithmetic)
+    graphs.sort(key=lambda one: -one.peak)
     rungs = [_rung(one, (), one.arithmetic - written.arithmetic, one.peak, price) for one in graphs]
     tiled = [graph, *(one for one in graphs[-1:] if one.peak < WORTH_RECOMPUTING * graph.peak)]
     searches = [_Paths(one, price, one.arithmetic - written.arithmetic, allowed) for one in tiled]

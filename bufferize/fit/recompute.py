@@ -13,6 +13,7 @@ from ir_bridge.ir.ops import Value
 
 MOST_ROUNDS, MOST_STEPS = 96, 12  # Tensors that are recomputed, and steps for one of them.
 NOTABLE = 32  # A tensor must hold this part of the peak.
+Schedule = list[tuple[int, bool]]  # Steps in their order, and whether each is a copy.
 
 
 class _Candidate(NamedTuple):
@@ -64,9 +65,15 @@ def _steps_for(graph: Graph, value: Value, summit: int) -> list[int]:
 
 
 def _with_copies(graph: Graph, candidate: _Candidate) -> Graph:
-    """The copies stand before the use, and all later steps read them."""
+    """The copies stand before the use."""
+    schedule = [(step, step < candidate.use) for step in (*candidate.steps, *range(candidate.use, len(graph.steps)))]
+    return with_copies(graph, candidate.use, schedule, candidate.value)
+
+
+def with_copies(graph: Graph, start: int, schedule: Schedule, only: Value | None = None) -> Graph:
+    """The steps from `start` on read the copies, or `only` that of one tensor."""
     names: dict[Value, Value] = {}
-    nodes: list[Node] = graph.with_floating(graph.steps[: candidate.use])
+    nodes: list[Node] = graph.with_floating(graph.steps[:start])
     made = {node.op for node in nodes}
 
     def add(node: Node, is_copy: bool) -> None:
@@ -78,12 +85,12 @@ def _with_copies(graph: Graph, candidate: _Candidate) -> Graph:
                 nodes.append(_renamed(view, names, True))
         nodes.append(_renamed(node, names, is_copy))
 
-    for step in candidate.steps:
-        add(graph.steps[step], True)
-        nodes[-1].is_copy = True
-    names = {candidate.value: names[candidate.value]}
-    for node in graph.steps[candidate.use :]:
-        add(node, False)
+    for step, is_copy in schedule:
+        if only and step == start:
+            names = {only: names[only]}
+        add(graph.steps[step], is_copy)
+        if is_copy:
+            nodes[-1].is_copy = True
     return Graph(_without_unused(nodes))
 
 

@@ -70,3 +70,16 @@ def updates(count=6):
     return main(
         f"({weights}) -> ({kinds}){gradients}", steps, f"return {', '.join(f'%new{n}' for n in range(count))} : {kinds}"
     )
+
+
+def there_and_back(layers):
+    """Each layer keeps three tensors for the way back, so no single one matters to the peak."""
+    lines = ["%x0 = math.absf %x : " + SQUARE]
+    for n in range(layers):
+        lines += [product(f"%p{n}", f"%x{n}", "%w", 16, 16, 16), f"%q{n} = arith.negf %p{n} : {SQUARE}"]
+        lines += [f"%r{n} = arith.minimumf %q{n}, %x : {SQUARE}", f"%x{n + 1} = arith.subf %r{n}, %x : {SQUARE}"]
+    lines += [product(f"%g{layers}", f"%x{layers}", "%w", 16, 16, 16)]
+    for n in reversed(range(layers)):
+        lines += [f"%a{n} = arith.subf %g{n + 1}, %r{n} : {SQUARE}", f"%b{n} = arith.subf %a{n}, %q{n} : {SQUARE}"]
+        lines += [f"%d{n} = arith.subf %b{n}, %p{n} : {SQUARE}", product(f"%g{n}", "%w", f"%d{n}", 16, 16, 16)]
+    return main(f"(%x: {SQUARE} READ_ONLY, %w: {SQUARE} READ_ONLY) -> {SQUARE}", *lines, f"return %g0 : {SQUARE}")

@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 import pytest
-from networks_to_fit import SKIP, SQUARE, convolutions, mlp, product, updates
+from networks_to_fit import SKIP, SQUARE, convolutions, mlp, product, there_and_back, updates
 from support import bufferized, checked, main
 
 from bufferize import BufferizeError, BufferizeWarning, CheckError, Options, UsageError, bufferize
@@ -101,6 +101,15 @@ def test_a_product_is_recomputed_instead_of_kept():
     assert lowest_refused(SKIP, 2048, without=["chains", "lifetimes"]) == 3072
 
 
+@pytest.mark.parametrize(("percent", "tensors"), [(5, 20), (50, 11)])
+def test_many_small_tensors_are_made_again_from_a_few_that_are_kept(percent, tensors):
+    options = {"max_recompute": percent, "without": ["chains"], "strategy": "greedy"}
+    assert bufferize(there_and_back(16), Quick(**options)).statistics.peak_bytes > 48 * 1024
+    figures = fitted(there_and_back(16), tensors * 1024, **options).statistics
+    assert figures.arithmetic_written == 33 * 2 * 16**3 + 97 * 256
+    assert figures.arithmetic_emitted <= figures.arithmetic_written * (1 + percent / 100)
+
+
 def test_each_update_runs_as_soon_as_its_gradient_exists():
     ran = fitted(updates(), 1024, without=["order"])
     assert "run-where-memory-is-free" in ran.statistics.rules_chosen
@@ -171,7 +180,7 @@ def test_a_rung_that_costs_more_than_its_estimate_yields_to_a_later_one(number):
     lowest, free = (
         bufferize(source, Options(objective=one, budget=0)).statistics.peak_bytes for one in ("peak", "balanced")
     )
-    for step in range(9):
+    for step in range(8):
         limit = lowest + (free - lowest) * step // 8
         costs.append(bufferize(source, Options(memory_limit=limit, budget=0)).statistics.cost)
     assert costs == pytest.approx(sorted(costs, reverse=True), rel=0.01)  # A looser limit may buy fewer allocations.

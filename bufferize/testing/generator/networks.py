@@ -51,6 +51,8 @@ class _Network:
             others = [self.activate, self.residual, self.residual, self.normalize, self.join, self.place, self.softmax]
             self.made.append(x := pick([*own, *others, self.crop, self.transpose, self.reshape, self.look_up])(x))
             self.results += [x] * (self.chance.random() < 0.05)
+        for earlier in self.made[::-1] if self.chance.random() < 0.2 else ():
+            self.recall(earlier)
         results = [*self.results, self.reduce(x, self.chance.randrange(len(x.shape))) if pick((0, 1, 1)) else x]
         body = "".join(f"  {line}\n" for line in [*self.lines, f"return {_group(results)[1:-1]}"])
         return f"func.func @main({listed(self.parameters)}) -> ({listed(t.type for t in results)}) {{\n{body}}}\n"
@@ -112,9 +114,9 @@ class _Network:
         real = "%n = arith.index_cast %i : index to i32\n    %r = arith.sitofp %n : i32 to f32\n    "
         return self.pointwise([x], f"{index}{real}%y = arith.addf %x0, %r : f32")
 
-    def look_up(self, x: Tensor) -> Tensor:
+    def look_up(self, x: Tensor, table: Tensor | None = None) -> Tensor:
         """The body reads a tensor that is no operand."""
-        table = self.chance.choice([x, *self.made])
+        table = table or self.chance.choice([x, *self.made])
         element = f"%e = tensor.extract {table.name}[{listed('%c' for _ in table.shape)}] : {table.type}"
         return self.pointwise([x], f"%c = arith.constant 0 : index\n    {element}\n    %y = arith.addf %x0, %e : f32")
 
@@ -145,6 +147,11 @@ class _Network:
         total = self.generic([x, other, self.start((x.shape[1], other.shape[1]))], [(2, 0), (2, 1), (0, 1)], body)
         self.results.append(self.residual(total))
         return self.product(x)
+
+    def recall(self, x: Tensor) -> None:
+        """A further result that needs the tensor once more, as a backward pass does, and after the one before it."""
+        total = self.reduce(self.activate(x), 0)
+        self.results.append(self.look_up(total, self.results[-1] if self.results else self.made[-1]))
 
     def window(self, x: Tensor) -> Tensor:
         """A convolution or a pooling, mostly after a pad."""
