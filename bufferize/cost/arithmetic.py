@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import prod
 
 from bufferize.cost.work import LARGEST, UNKNOWN_SIZE, estimate
+from ir_bridge.ir.detours import TILE_LOOP
 from ir_bridge.ir.ops import Op, walk
 from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.read import MAPS
@@ -14,8 +15,8 @@ _FREE = ("arith.constant", "linalg.index", "linalg.yield", "scf.yield")
 
 
 def scalar_ops(op: Op) -> int:
-    """For each point of a structured op."""
-    return sum(child.name not in _FREE for child in walk(op.blocks))
+    """For each point of a structured op. Where a tile starts is a part of its addresses, like `linalg.index`."""
+    return sum(child.name not in _FREE and TILE_LOOP not in child.attributes for child in walk(op.blocks))
 
 
 def written_arithmetic(op: Op) -> int:

@@ -9,6 +9,7 @@ from bufferize.fit.nodes import Form, Node, is_tensor, kept_axes, shape_of
 from bufferize.fit.passes import cut_loops, result_windows
 from bufferize.fit.windows import Digit, Window, Windows, widened
 from ir_bridge.ir.attributes import DYNAMIC, array, integers
+from ir_bridge.ir.detours import TILE_LOOP
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import INDEX, TensorType
 
@@ -155,6 +156,12 @@ class Tiles:
         for op in body.ops:
             if op.name == "linalg.index" and (window := loops.get(int(op.attributes["dim"]))):
                 ops.append(inner := replace(op, results=[Value(INDEX)]))
-                op = Op("arith.addi", [inner.result, self.start(window)], op.results, location=op.location)
+                op = Op(
+                    "arith.addi",
+                    [inner.result, self.start(window)],
+                    op.results,
+                    {TILE_LOOP: "unit"},
+                    location=op.location,
+                )
             ops.append(op)
         return Block(body.arguments, ops)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from ir_bridge.ir.errors import SourceLocation
 from ir_bridge.ir.ops import Block
 
-TILE_LOOP = "bufferize.tiles"  # Marks an `scf.for` over tiles.
+TILE_LOOP = "bufferize.tiles"  # Marks an `scf.for` over tiles, and the addition of a tile's start to a `linalg.index`.
 DetourKind = Literal["tiles", "recompute", "reorder"]
 
 

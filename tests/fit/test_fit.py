@@ -48,6 +48,24 @@ def test_any_spelling_of_an_init_is_cut(zeros):
     assert fitted(source, 1024).statistics.detours
 
 
+def test_the_start_of_a_tile_adds_no_arithmetic_to_an_index():
+    wide = "tensor<16x64xf32>"
+    source = mlp().replace(
+        f"math.absf %wide : {wide}",
+        f"""linalg.generic {{indexing_maps = [affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}}
+            outs(%wide : {wide}) {{
+        ^bb0(%old: f32):
+          %row = linalg.index 0 : index
+          %column = linalg.index 1 : index
+          %is_upper = arith.cmpi ult, %row, %column : index
+          %new = arith.select %is_upper, %old, %f0 : f32
+          linalg.yield %new : f32
+        }} -> {wide}""",
+    )
+    figures = fitted(source, 1024, max_recompute=0).statistics
+    assert figures.arithmetic_written == figures.arithmetic_emitted == 16 * 64 * 18
+
+
 def test_one_row_is_cut_along_its_reduction():
     assert "tile-reduction-in-order" in fitted(mlp(1, 512), 600).statistics.rules_chosen
     assert lowest_refused(mlp(1, 512), 600, without=["tile-reduction-in-order"]) > 2048
