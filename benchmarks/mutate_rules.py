@@ -15,6 +15,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cache
 from unittest.mock import patch
 
 from bufferize import BufferizeError, CheckError, Options, Result, bufferize
@@ -25,14 +26,18 @@ from bufferize.egraph.saturate import Engine, Saturated
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.egraph.terms import saturate_terms, term_engine
 from bufferize.extract.offers import read_offers
+from bufferize.fit.liberties import fit_engine
 from bufferize.testing import CannotRun, Program, verify
 from bufferize.testing.generator import build
+from bufferize.testing.generator.networks import random_network
 from bufferize.testing.recipes import Recipe, random_recipe
 from bufferize.testing.shrinking import shrink
 from ir_bridge.model.function import Function
 
 MOST_SECONDS, MOST_STEPS, SCREENED_PER_PROGRAM = 10, 5, 5
 OPTIONS = Options(rewrite="fuse,recompute", stack_limit=16, budget=5)  # Every rule can fire.
+PRESSED = Options(objective="peak", budget=0)  # For the fit rules.
+NETWORKS_PER_PROGRAM = 4
 TOKEN = re.compile(r'"[^"]*"|;.*|[()]|[^\s()]+')
 
 
@@ -64,8 +69,8 @@ class Mutant:
         book = load(tuple(changed if file == self.rule.file else file for file in rule_files()))
         # Saturation has limits only if a user has a rule. This one does nothing, so the mutant still counts as shipped.
         book.rules["mutant"] = Rule("mutant", RuleFile("mutant", changed.path, "", shipped=False), self.rule.line, "")
-        if self.rule.ruleset == REWRITES:
-            term_engine(book)  # Otherwise it is compiled on first use.
+        if compile_apart := {REWRITES: term_engine, FIT: fit_engine}.get(self.rule.ruleset):
+            compile_apart(book)  # Otherwise it is compiled on first use.
         return Engine(book)
 
 
@@ -176,13 +181,15 @@ def expire(*_: object) -> None:
     raise OutOfTime
 
 
-def trial(engine: Engine, program: Program, right_output: str | None = None) -> tuple[Fate, str]:
+def trial(
+    engine: Engine, program: Program, right_output: str | None = None, options: Options = OPTIONS
+) -> tuple[Fate, str]:
     """Without --strict, so a warning stops nothing."""
     signal.signal(signal.SIGALRM, expire)
     signal.alarm(MOST_SECONDS)
     try:
         with patch("bufferize.pipeline.planning.engine", lambda *_: engine), warnings.catch_warnings(action="ignore"):
-            output = bufferize(program.text, OPTIONS).output
+            output = bufferize(program.text, options).output
     except BufferizeError as error:
         return Fate.STOPPED if isinstance(error, CheckError) else Fate.REFUSED, str(error)
     except (Exception, OutOfTime) as error:
@@ -225,8 +232,27 @@ def judge(mutant: Mutant, pool: list[Sample], programs: int, shown: set[str]) ->
     return fate, len(trials)
 
 
+def judge_fit(mutant: Mutant, networks: dict[Program, str]) -> tuple[Fate, int]:
+    """Likewise, on networks with the outputs of the sound rules."""
+    try:
+        engine = mutant.engine()
+    except BufferizeError:
+        return Fate.INVALID, 0
+    trials = {network: trial(engine, network, output, PRESSED) for network, output in networks.items()}
+    network, (fate, detail) = max(trials.items(), key=lambda entry: entry[1][0])
+    if fate >= Fate.CRASHED:
+        print(f"{HEADINGS[fate]}: {detail}\n{mutant.text}\n{network.text}", file=sys.stderr)
+    return fate, len(trials)
+
+
+@cache
+def fitted_networks(seed: int, count: int) -> dict[Program, str]:
+    texts = (random_network(seed, number) for number in range(count))
+    return {Program(text, {}, 0, frozenset()): bufferize(text, PRESSED).output for text in texts}
+
+
 def main() -> int:
-    rules = {name: rule for name, rule in load(rule_files()).rules.items() if rule.ruleset != FIT}  # They need a limit.
+    rules = load(rule_files()).rules
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rule", action="append", choices=rules, metavar="NAME", help="mutate only this rule")
     parser.add_argument("--file", action="append", metavar="NAME", help="mutate only the rules of this file")
@@ -239,7 +265,12 @@ def main() -> int:
     fates, runs, shown = defaultdict(Counter[Fate]), 0, set[str]()
     for name in arguments.rule or [n for n in rules if rules[n].file.name in (arguments.file or [rules[n].file.name])]:
         for mutant in mutants(rules[name], arguments.swaps):
-            fate, count = judge(mutant, pool, arguments.programs, shown)
+            if mutant.rule.ruleset == FIT:
+                fate, count = judge_fit(
+                    mutant, fitted_networks(arguments.seed, NETWORKS_PER_PROGRAM * arguments.programs)
+                )
+            else:
+                fate, count = judge(mutant, pool, arguments.programs, shown)
             fates[f"`{mutant.rule.file.name}`"][fate] += 1
             runs += count
     total = sum(fates.values(), Counter[Fate]())
