@@ -183,6 +183,10 @@ class Options(Settings):
         return self.emit == "memref" and not (self.dialects or is_plain)
 
     @property
+    def is_steered(self) -> bool:
+        return bool(self.pin or self.forbid or self.is_replay)
+
+    @property
     def is_replay(self) -> bool:
         return self.replay is not None
 

@@ -26,12 +26,19 @@ def prepare(module: Module, tables: Callable[[], Iterator[SymbolTable]], options
         add_out_params(module, table, options)
     if options.emit != "memref" or not options.bufferizes("func.func"):
         return
-    if options.workspace_arg or options.space_limits:
+    takes_all = options.workspace_arg or bool(options.space_limits)
+    if takes_all or any(map(declared_bounds, functions)):  # A callee is planned first, so it would not know the bounds.
         for table in tables():
-            inline_helpers(table, lambda _: True)
-    elif any(map(declared_bounds, functions)):  # A callee is planned first, so it would not know the bounds.
-        for table in tables():
-            inline_helpers(table, has_dynamic_signature)
+            _inline(module, table, options, takes_all)
+
+
+def _inline(module: Module, table: SymbolTable, options: Options, takes_all: bool) -> None:
+    kept: set[Op] = set()
+    if options.is_steered:
+        from bufferize.steering.helpers import decided_helpers  # Most runs need none of the steering.
+
+        kept = decided_helpers(module, table, options)
+    inline_helpers(table, lambda helper: helper not in kept and (takes_all or has_dynamic_signature(helper)))
 
 
 def _defined(table: SymbolTable) -> list[Op]:

@@ -79,18 +79,17 @@ class Planner:
         with self.stages.timed("read"):
             lower_exports(module, options)
         prepare(module, partial(self._tables, module), options)
-        is_steered = bool(options.pin or options.forbid or options.is_replay)
         is_pressed = options.memory_limit is not None or options.objective == "peak"
         is_open = self._is_free and not (self.wishes.is_closed or module.detours)
-        if is_open and options.may_restructure and (is_pressed or is_steered):
-            self._fit(module, is_steered)
+        if is_open and options.may_restructure and (is_pressed or options.is_steered):
+            self._fit(module)
         else:
             self._plan_as_it_is(module)
         self.check()
 
-    def _fit(self, module: Module, is_steered: bool) -> None:
+    def _fit(self, module: Module) -> None:
         target, options = None, self.options
-        if is_steered:
+        if options.is_steered:
             from bufferize.steering.rungs import asked_rung
 
             target, options = asked_rung(options, module)
@@ -127,7 +126,7 @@ class Planner:
         options = self.options
         self._start_from_shipped_rules(module)
         with self._blaming():
-            if self._is_free and (options.pin or options.forbid or options.is_replay):
+            if self._is_free and options.is_steered:
                 from bufferize.steering.steering import Steering  # Most runs need none of it.
 
                 steering = Steering(module, options, self.stages.tick)

@@ -68,7 +68,9 @@ def _reasons(one: Planned, root: Root) -> list[tuple[str, str]]:
     function, span = one.plan.function, one.best.lifetimes.spans[root]
     if not function.takes_workspace:
         fact = f"'{function.name}' takes none, since it is called in the module or private, and could not be inlined"
-        return [(fact, "make it private, without recursion or no_inline; or give --stack-limit for small buffers")]
+        return [
+            (fact, "make it private, without recursion, no_inline or a pin; or give --stack-limit for small buffers")
+        ]
     if span.is_returned:
         return [("it is a result", "let the caller pass it, with --results-to-out-params")]
     if unknowns := unknowns_of(function, root):

@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from bufferize.steering.selections import PlanEntry
+from bufferize.options import Options
+from bufferize.steering.selections import PlanEntry, options_in
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.settings_files import VERSION, read_settings
 from ir_bridge.mlir.printing import to_text
@@ -33,3 +34,10 @@ def load_plan(path: str | Path, module: Module) -> dict[str, str]:
         hint = "save a new plan, and carry single decisions over with --pin"
         raise BufferizeError(f"the plan was saved for another program than {module.name}", str(path), hint)
     return dict(document["decisions"])
+
+
+def saved_options(options: Options, module: Module) -> dict[str, str] | None:
+    """Those of the plan that is to be replayed."""
+    if (replay := options.replay) is None:
+        return None
+    return options_in(replay) if isinstance(replay, Mapping) else load_plan(replay, module)

@@ -1,21 +1,19 @@
 """The decision that says how a module was restructured. All others of its plan are about the restructured module."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 from bufferize.options import Options
 from bufferize.steering.pins import pin_texts
-from bufferize.steering.planfile import load_plan
-from bufferize.steering.selections import RUNG, options_in
+from bufferize.steering.planfile import saved_options
+from bufferize.steering.selections import RUNG
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.mlir.read import Module
 
 
 def asked_rung(options: Options, module: Module) -> tuple[int | None, Options]:
     """The target that the pins or the saved plan name, and the options that are left."""
-    if (replay := options.replay) is not None:
-        saved = options_in(replay) if isinstance(replay, Mapping) else load_plan(replay, module)
+    if (saved := saved_options(options, module)) is not None:
         named, rest = saved.pop(RUNG, None), replace(options, replay=saved)
     else:
         pins = pin_texts(options)

@@ -7,9 +7,9 @@ from bufferize.extract import Extraction, extract
 from bufferize.extract.problem import Problem
 from bufferize.options import Options
 from bufferize.steering.pins import Impossible, Pin, extract_pinned, minimal_clash, pins_of, resolve
-from bufferize.steering.planfile import load_plan
+from bufferize.steering.planfile import saved_options
 from bufferize.steering.rewrites import Wishes
-from bufferize.steering.selections import function_of, options_in, restore
+from bufferize.steering.selections import function_of, restore
 from ir_bridge.describe.symbol_tables import function_labels
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, CheckError
@@ -22,9 +22,7 @@ class Steering:
     def __init__(self, module: Module, options: Options, tick: Callable[[], object]) -> None:
         self.options, self.tick = options, tick
         self.pins = pins_of(options)
-        self.saved: dict[str, str] | None = None
-        if (replay := options.replay) is not None:
-            self.saved = options_in(replay) if isinstance(replay, Mapping) else load_plan(replay, module)
+        self.saved = saved_options(options, module)
         pinned = Wishes((pin.identifier, pin.option, pin.wanted) for pin in self.pins)
         self.wishes = pinned if self.saved is None else Wishes.of_plan(self.saved)
         self.wanted = [*(self.saved or ()), *(pin.identifier for pin in self.pins if pin.wanted)]

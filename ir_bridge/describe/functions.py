@@ -12,7 +12,7 @@ from ir_bridge.describe.reductions import sequentialize_reductions
 from ir_bridge.describe.rewriting import plant
 from ir_bridge.describe.symbol_tables import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries, is_donor, string
-from ir_bridge.ir.ops import Block, Op, Value, walk
+from ir_bridge.ir.ops import Block, Op, Value, label_ops, walk
 from ir_bridge.ir.types import INDEX, AffineLayout, Layout, TensorType
 from ir_bridge.mlir.read import SIGNATURE
 from ir_bridge.model.behaviour import Access, Alias, Call, Foreign, Hold, Insert, Loop, Read, Return, View
@@ -88,8 +88,7 @@ def _call_has_effect(environment: Environment, call: Op) -> bool:
 def _prepare(source: Op, environment: Environment) -> None:
     """Label the ops as the input has them, then drop the dead ones. An update of a program's memref is not dead."""
     source.label = "function"
-    for number, op in enumerate(walk(source.blocks)):
-        op.label = str(number)
+    label_ops(source)
     if environment.settings.bufferizes("scf.parallel"):
         sequentialize_reductions(source)
     in_memory: set[Value] = set()

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from ir_bridge.describe.symbol_tables import SymbolTable, is_public
 from ir_bridge.ir.attributes import string
 from ir_bridge.ir.cloning import clone
-from ir_bridge.ir.ops import Block, Op, Value, walk
+from ir_bridge.ir.ops import Block, Op, Value, label_ops, walk
 from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.read import SIGNATURE
 from ir_bridge.mlir.symbols import symbol_uses
 from ir_bridge.model.sizes import declared_bounds
 
 MOST_ADDED = 200_000  # Ops. Calls that nest can multiply a program's size.
+INLINED = "+"  # In a label, between the call's and that of the op in the callee.
 
 
 def has_dynamic_signature(function: Op) -> bool:
@@ -26,6 +27,7 @@ def inline_helpers(table: SymbolTable, is_wanted: Callable[[Op], bool]) -> None:
     room = MOST_ADDED
     for names in table.components:
         for function in (table.symbols[name] for name in names):
+            label_ops(function)
             renamed: dict[Value, Value] = {}
             for block in [block for op in (function, *walk(function.blocks)) for block in op.blocks]:
                 room = _inline_calls(block, block is function.body, inlined, renamed, used, room)
@@ -71,6 +73,8 @@ def _inline_calls(
         renamed.update(zip(op.results, done.operands, strict=True))
         for copy in copies:
             copy.block = block
+            for one in (copy, *walk(copy.blocks)):
+                one.label = f"{op.label}{INLINED}{one.label}"
         block.ops += copies
         owner = block.owner if any(copy.has_tensors for copy in copies) else None
         while owner:

@@ -129,3 +129,9 @@ def captured(op: Op) -> list[Value]:
     inner = {argument for owner in (op, *nested) for block in owner.blocks for argument in block.arguments}
     inner.update(result for child in nested for result in child.results)
     return list(dict.fromkeys(value for child in nested for value in child.operands if value not in inner))
+
+
+def label_ops(function: Op) -> None:
+    """Number them as the input has them. Those that have a label keep it."""
+    for number, op in enumerate(walk(function.blocks)):
+        op.label = op.label or str(number)

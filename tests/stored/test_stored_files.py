@@ -35,3 +35,20 @@ def test_sweep_results_are_read_whole():
         ("leapfrog.mlir", "own", "device", "ok"),
         ("two_layers.mlir", "own", "device", "ok"),
     ]
+
+
+@pytest.mark.filterwarnings("ignore:.*allocated outside the workspace")
+def test_plan_and_pins_that_name_a_helper_keep_it_under_a_workspace():
+    source, path = (STORED / "helper.mlir").read_text(), STORED / "helper.json"
+    flags, decisions = {"results_to_out_params": True, "workspace_arg": True}, json.loads(path.read_text())["decisions"]
+    plan = bufferize(source, Options(replay=path, **flags)).plan
+    assert decisions.items() <= {key: decided.option for key, decided in plan.items()}.items()
+    for identifier, option in decisions.items():
+        assert bufferize(source, Options(pin=[f"{identifier}={option}"], **flags)).plan[identifier].option == option
+
+
+def test_plan_with_inlined_helpers_replays():
+    source, flags = (STORED / "helper.mlir").read_text(), {"results_to_out_params": True, "workspace_arg": True}
+    result = bufferize(source, Options(**flags))
+    assert "main/1+2.2/destination" in result.plan and "@layer" not in result.output
+    assert bufferize(source, Options(replay=result.plan, **flags)).output == result.output
