@@ -32,10 +32,10 @@ assert type(egglog) is types.ModuleType and egglog.EGraph().extract(egglog.i64(1
 
 def test_the_command_skips_the_slow_imports():
     run_alone(f"""
-import sys, bufferize.cli
+import sys, bufferize_command
 sys.argv[1:] = [{str(EXAMPLES / "training_step.mlir")!r}]
-assert bufferize.cli.main() == 0
+assert bufferize_command.main() == 0
 assert "egglog.bindings" in sys.modules and "ortools.sat.python.cp_model_helper" in sys.modules
 slow = {{"egglog.builtins", "ortools.sat.python.cp_model", "torch_mlir.dialects.linalg", "torch_mlir.dialects.func"}}
-assert not slow & sys.modules.keys()
+assert not slow & sys.modules.keys() and "numpy" not in sys.modules
 """)
