@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Generic, Protocol, TypeVar
 
 from bufferize.check.symbols import MOST_ELEMENTS, TooLarge, first_difference
+from bufferize.cost.work import size_of
 from bufferize.egraph.rulebook import Rulebook
 from bufferize.fit.restructure import Ladder, functions_of
 from bufferize.options import Options
@@ -14,7 +15,7 @@ from bufferize.pipeline.limits import OverLimit, over_limit
 from bufferize.pipeline.planned import Bounds, Planned, entry_points
 from bufferize.pipeline.progress import Stages
 from ir_bridge.ir.errors import BufferizeError, CheckError, SourceLocation
-from ir_bridge.ir.ops import Op
+from ir_bridge.ir.ops import Op, Value
 from ir_bridge.mlir.build import build
 from ir_bridge.mlir.read import Module, read
 
@@ -62,11 +63,14 @@ class Fitted(Generic[P]):
     @cached_property
     def is_exact(self) -> bool:
         """A limit changes how dynamic sizes and recursion are counted."""
-        return not any(one.is_recursive or _has_dynamic_sizes(one) for one in self.planning.planned.values())
+        return all(
+            not one.is_recursive and all(map(_is_static, one.plan.function.tensors))
+            for one in self.planning.planned.values()
+        )
 
 
-def _has_dynamic_sizes(one: Planned) -> bool:
-    return any(None in (value.tensor.shape or ()) or value.shape is None for value in one.plan.function.tensors)
+def _is_static(value: Value) -> bool:
+    return value.shape is not None and None not in (value.tensor.shape or ())
 
 
 @dataclass
@@ -166,9 +170,11 @@ class Fitting(Generic[P]):
         return best if best.target is None else self._polished(best, best.peak)
 
     def _floor(self, free: Fitted[P]) -> int:
+        """The results are live at the end, and only so much of them can lie in the arguments."""
         functions = [one.plan.function for one in free.planning.planned.values()]
-        has_room = any(f.watched or any(a.writable for a in f.arguments.values()) for f in functions)
-        return 0 if has_room else self.ladder.results
+        writable = [value for f in functions for value, argument in f.arguments.items() if argument.writable]
+        is_known = not any(f.watched for f in functions) and all(map(_is_static, writable))
+        return max(0, self.ladder.results - sum(map(size_of, writable))) if is_known else 0
 
     def _refusal(self, limit: int, free: Fitted[P]) -> OverLimit:
         refused, missed = self._refused, self._lowest_missed

@@ -33,9 +33,9 @@ def over_limit(lifetimes: Lifetimes, limit: int, peak: int, floor: int) -> OverL
         for span, user in ((span, span.first[0]) for span in live[:MOST_LISTED])
     ]
     listed += [f"{len(live) - MOST_LISTED} smaller ones"] * (len(live) > MOST_LISTED)
+    bound = f"none has fewer than {floor:,} bytes live" if floor else "no bound is proved"
     error = OverLimit(
-        f"found no plan for '{function.name}' within {limit:,} bytes: the lowest peak found is {peak:,}, "
-        f"and none has fewer than {floor:,} bytes live",
+        f"found no plan for '{function.name}' within {limit:,} bytes: the lowest peak found is {peak:,}, and {bound}",
         function.locate(None),
         f"the summit is at {(op.source or op).name} in line {function.locate(op).line}"
         + (f", with buffers of {', '.join(listed)}" if listed else ""),

@@ -212,6 +212,12 @@ def test_refusal_names_the_summit_its_buffers_and_a_bound():
     )
 
 
+@pytest.mark.parametrize(("donated", "bound"), [([1], "none has fewer than 736 bytes"), ([0], "no bound is proved")])
+def test_a_donated_argument_lowers_the_bound_by_its_size(donated, bound):
+    with pytest.raises(BufferizeError, match=bound):
+        bufferize(convolutions(), Options(memory_limit=10, donate=donated, budget=0))
+
+
 def test_ops_stay_whole_on_request():
     assert lowest_refused(mlp(), 1024, rewrite="none") > 4096
 
