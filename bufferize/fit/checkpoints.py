@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 import numpy as np
-from ortools.graph.python.max_flow import SimpleMaxFlow
 
+from bufferize.extract.cpsat import SOURCE, minimum_cuts
 from bufferize.fit.graph import Graph
 from bufferize.fit.ledger import summed
 from bufferize.fit.liberties import RECOMPUTE
@@ -21,7 +21,7 @@ FEWEST_KEPT = 4  # Tensors, in all and for each segment. Fewer are left to `reco
 SEGMENTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 RATES = [4 * 0.6**n for n in range(24)]  # The bytes that one scalar op must save.
 SPACING = 0.96  # Each graph's peak is at most this share of the one before.
-_NEVER, _SOURCE, _SINK = 2**56, 0, 1
+_NEVER = 2**56
 
 
 def checkpointed(graph: Graph, allowed: float) -> Iterator[Graph]:
@@ -71,7 +71,7 @@ class _Cuts:
     def repeated(self, starts: list[int], end: int) -> Iterator[frozenset[int]]:
         """Ever more of the steps before `end` that run again. What one segment hands to a later one is kept."""
         graph, numbers = self.graph, {value: 2 + self.summit + n for n, value in enumerate(self.values)}
-        arcs = [(_SOURCE, numbers[value], _NEVER // len(self.values)) for value in self.kept]
+        arcs = [(SOURCE, numbers[value], _NEVER // len(self.values)) for value in self.kept]
         arcs += [(numbers[value], 2 + graph.defined[value], graph.sizes[value]) for value in self.values]
         arcs += [(2 + s, numbers[v], _NEVER) for s in range(self.summit) for v in graph.reads[s] if v in numbers]
         captured = {graph.root(value) for node in graph.steps for value in node.captured}
@@ -84,15 +84,9 @@ class _Cuts:
         is_free = np.array([n < end and n not in fixed and (RECOMPUTE,) in s.liberties for n, s in enumerate(steps)])
         # An earlier result waits longer. That also keeps equal layers from all changing at the same rate.
         work = np.array([(1 + node.arithmetic) * (1 + n / self.summit) for n, node in enumerate(steps)])
-        flow = SimpleMaxFlow()
-        flow.add_arcs_with_capacity(*np.array(arcs).T)
-        exits = flow.add_arcs_with_capacity(2 + np.arange(self.summit), [_SINK] * self.summit, [0] * self.summit)
-        for rate in RATES:
-            flow.set_arcs_capacity(
-                exits, np.where(is_free, np.minimum(1 + work * rate, _NEVER), _NEVER).astype(np.int64)
-            )
-            if flow.solve(_SOURCE, _SINK) == flow.OPTIMAL:
-                yield frozenset(node - 2 for node in flow.get_source_side_min_cut() if 0 <= node - 2 < self.summit)
+        prices = (np.where(is_free, np.minimum(1 + work * rate, _NEVER), _NEVER).astype(np.int64) for rate in RATES)
+        for side in minimum_cuts(arcs, range(2, 2 + self.summit), (price.tolist() for price in prices)):
+            yield frozenset(node - 2 for node in side if 0 <= node - 2 < self.summit)
 
     def arithmetic(self, steps: frozenset[int]) -> int:
         """A step that only the copies need has just moved."""

@@ -86,5 +86,7 @@ def test_long_flags_take_one_dash(invoke, tmp_path, monkeypatch):
 
 def test_ctrl_c_during_the_imports_prints_nothing(tmp_path):
     hook = "lambda event, details: event == 'import' and details[0] == 'bufferize' and os.kill(os.getpid(), 2)"
-    (tmp_path / "sitecustomize.py").write_text(f"import os, sys\nsys.addaudithook({hook})\n")
+    # A background job inherits an ignored SIGINT, so the tests may too.
+    foreground = "import os, signal, sys\nsignal.signal(signal.SIGINT, signal.default_int_handler)"
+    (tmp_path / "sitecustomize.py").write_text(f"{foreground}\nsys.addaudithook({hook})\n")
     assert shell('exec "$0" "$1"', tmp_path, PYTHONPATH=str(tmp_path)) == (-signal.SIGINT, "", "")
