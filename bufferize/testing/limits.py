@@ -4,9 +4,10 @@ import random
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from math import inf
 
 from bufferize.options import Options
-from bufferize.pipeline.run import bufferize
+from bufferize.pipeline.run import Result, bufferize
 from bufferize.pipeline.statistics import Statistics
 from bufferize.testing.verification import verify
 from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError
@@ -19,7 +20,8 @@ def under_drawn_limit(
 
     Tiles can get below the bound of the program as written, so the limit may also be as low as a `share` of the peak.
     """
-    free = bufferize(text, options).statistics
+    default = bufferize(text, options)
+    free = default.statistics
     limit = chance.randint(min(free.peak_lower_bound, int(free.peak_bytes * share)), free.peak_bytes)
     try:
         with warnings.catch_warnings(action="ignore", category=BufferizeWarning):
@@ -27,11 +29,10 @@ def under_drawn_limit(
     except BufferizeError as error:
         if isinstance(error, CheckError) or f"within {limit:,} bytes" not in error.message:
             raise
+        if problems := _problems(text, default, inputs):
+            raise RuntimeError(f"without a limit: {problems[0]}") from None
         return None
-    verdict, figures = verify(text, result.output, inputs=inputs, runs=1, engine="monitor"), result.statistics
-    problems = [*map(str, verdict.problems), *(one for one in result.warnings if "assumed size" not in one)]
-    if (peak := max((report.peak_bytes for report in verdict.reports), default=0)) > limit and not result.warnings:
-        problems.append(f"it peaks at {peak:,} bytes")
+    problems, figures = _problems(text, result, inputs, limit), result.statistics
     if figures.arithmetic_emitted > figures.arithmetic_written * (1 + options.max_recompute / 100):
         problems.append(f"its arithmetic grows from {figures.arithmetic_written:,} to {figures.arithmetic_emitted:,}")
     if not figures.assumed and figures.detours and figures.arithmetic_written != free.arithmetic_written:
@@ -39,3 +40,13 @@ def under_drawn_limit(
     if problems:
         raise RuntimeError(f"with --memory-limit {limit}: {problems[0]}")
     return figures
+
+
+def _problems(text: str, result: Result[str], inputs: Mapping[int, str] | None, limit: float = inf) -> list[str]:
+    verdict, figures = verify(text, result.output, inputs=inputs, runs=1, engine="monitor"), result.statistics
+    problems = [*map(str, verdict.problems), *(one for one in result.warnings if "assumed size" not in one)]
+    if (peak := max((report.peak_bytes for report in verdict.reports), default=0)) > limit and not result.warnings:
+        problems.append(f"it peaks at {peak:,} bytes")
+    if peak > figures.peak_bytes and "peak_bytes" not in figures.assumed:
+        problems.append(f"its peak of {peak:,} bytes is given as {figures.peak_bytes:,}")
+    return problems

@@ -57,9 +57,9 @@ def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool
 
     drop_dead(made.body, is_kept)
     if dealloc or asks_to_free(source, function.settings):
-        lent = (op.results for op in plan.ops() if isinstance(op.behaviour, Call) or lends(op))
-        freed = {memref for results in lent for memref in memrefs(results) if function.memory.fate([memref]).is_freed}
-        deallocate(Sites(made.body, buffers.allocated, freed), constant)
+        lent = [one for op in plan.ops() if isinstance(op.behaviour, Call) or lends(op) for one in memrefs(op.results)]
+        freed = {memref for memref in lent if function.memory.fate([memref]).is_freed}
+        deallocate(Sites(made.body, buffers.allocated, lent, freed), constant)
         drop_dead(made.body, is_kept)
     return made
 

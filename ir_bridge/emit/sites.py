@@ -45,19 +45,24 @@ def _givers_first(channel: Channel) -> Iterable[int]:
 
 
 class Sites:
-    def __init__(self, body: Block, allocated: Collection[Value], freed: Collection[Value]) -> None:
-        """`freed` has the memrefs that the program frees itself, here or in a callee."""
+    def __init__(
+        self, body: Block, allocated: Collection[Value], lent: Collection[Value], freed: Collection[Value]
+    ) -> None:
+        """`lent` has the memrefs that the program gets of tensors, and `freed` those that it or a callee frees."""
         self.body, self.allocated = body, allocated
         self.of: dict[Value, frozenset[Value]] = {}
         self.bases: dict[Value, Value] = {}  # Of the values that are certainly views of another.
         self.homes: dict[Value, Block] = {}  # Where each allocation is made.
         self.leaked: set[Value] = set()
         self.freed: set[Value] = set()  # By the program itself, or by whoever bufferizes the tensors that are left.
+        self._used_later: set[Value] = set()
         self._changed = True
         while self._changed:
             self._changed = False
             self._block(body)
         self.freed |= self.reached(freed)
+        # The plan keeps a tensor for just as long as such a region needs it. It knows no such end for a memref.
+        self.leaked |= self._used_later & self.reached(lent)
 
     def reached(self, values: Collection[Value]) -> frozenset[Value]:
         return frozenset().union(*(self.of[value] for value in values if value in self.of))
@@ -70,7 +75,7 @@ class Sites:
     def _block(self, block: Block) -> None:
         for op in block.ops:
             if op.regions and not runs_at_once(op):
-                self.leaked |= self.reached(list(used_values(op)))
+                self._used_later |= self.reached(list(used_values(op)))
             if op.results and op.result in self.allocated:
                 self.of[op.result], self.homes[op.result] = frozenset(op.results), block
             elif op.name in MEMREF_VIEWS or op.name == SAME:

@@ -269,6 +269,32 @@ def test_region_that_runs_later_finds_its_buffer_intact(source, wait):
     assert not re.search(rf"memref.dealloc|memref.store \S+ {read}\[", before)
 
 
+def awaited(*reading):
+    return main(
+        "(%a: !v {bufferization.writable = false}) -> tensor<4xf32>",
+        "%b = arith.addf %a, %a : !v",
+        *reading,
+        "async.yield %y : f32\n}",
+        "%z = async.await %f : !async.value<f32>",
+        "%r = tensor.splat %z : tensor<4xf32>",
+        "return %r : tensor<4xf32>",
+    )
+
+
+EXECUTE = "%token, %f = async.execute -> !async.value<f32> {"
+
+
+def test_tensor_of_a_region_is_freed_at_its_await_as_the_figures_say():
+    outcome = checked(awaited(EXECUTE, "%y = tensor.extract %b[%c0] : !v"), memory_limit=64)
+    assert outcome.peak == outcome.statistics.peak_bytes == 64
+
+
+def test_memref_of_a_tensor_outlives_the_region_that_uses_it():
+    lent = "%m = bufferization.to_buffer %b read_only : !v to memref<16xf32>"
+    outcome = checked(awaited(lent, EXECUTE, "%y = memref.load %m[%c0] : memref<16xf32>"))
+    assert outcome.peak == outcome.statistics.peak_bytes == 80
+
+
 def test_region_that_may_outlive_its_tensors_is_refused_at_the_op():
     source = main(
         "(%a: !v) -> !async.token",
