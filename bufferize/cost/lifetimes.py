@@ -124,10 +124,9 @@ class Lifetimes:
         """What a call or an op of the program allocates, beyond the results that have spans."""
         usage, timeline, block = self.plan.function.usages[op], self.timeline, op.block
         places = (self.plan.places[result] for result in op.results if result.buffered)
-        roots = {
-            self.plan.stored(r) for p in places for r in (p.root, *_sources(p.root)) if r.origin is not Origin.MERGE
-        }
-        returned = sum(self.spans[root].size // self.spans[root].instances for root in roots if root.value.owner is op)
+        roots = {self.plan.stored(root) for place in places for root in (place.root, *_sources(place.root))}
+        made = (self.spans[root] for root in roots if root.origin in OWN and root.value.owner is op)
+        returned = sum(span.size // span.instances for span in made)
         yield timeline.starts[op], timeline.ends[op], max(0, usage.peak - returned - usage.kept)
         if usage.kept and block:
             frees = (o for o in block.ops if o.name == "memref.dealloc" and o.operands == op.results)

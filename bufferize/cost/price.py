@@ -1,11 +1,13 @@
 """The one price: that of a plan as it will be emitted. Every figure that is printed comes from here."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bufferize.cost.lifetimes import OWN, Lifetimes, live_bytes
 from bufferize.cost.repeats import repeated_work
+from bufferize.cost.timeline import Timeline
 from bufferize.cost.work import CostModel
 from bufferize.options import Work
 from ir_bridge.model.behaviour import Access
@@ -53,7 +55,17 @@ def allocations(lifetimes: Lifetimes, suballocations: Suballocations) -> list[Al
 
 def profile_of(lifetimes: Lifetimes, made: list[Allocation]) -> list[int]:
     """The bytes that are allocated at each step, by callees too."""
-    return live_bytes([*((one.start, one.end, one.size) for one in made), *lifetimes.others], lifetimes.timeline.length)
+    return _profile([*((one.start, one.end, one.size) for one in made), *lifetimes.others], lifetimes.timeline)
+
+
+def _profile(intervals: list[tuple[int, int, int]], timeline: Timeline) -> list[int]:
+    """A region that may run later may hold its most at any time until it is done."""
+    ordered = sorted(intervals) if timeline.late else intervals
+    for start, end, done in reversed(timeline.late):  # Inner regions first.
+        begun = ordered[bisect_left(ordered, (start,)) : bisect_left(ordered, (end + 1,))]
+        if inner := [(first - start, last - start, size) for first, last, size in begun if last <= end]:
+            insort(ordered, (end + 1, done, max(live_bytes(inner, end - start))))
+    return live_bytes(ordered, timeline.length)
 
 
 def space_profiles(lifetimes: Lifetimes, made: list[Allocation]) -> dict[str | None, list[int]]:
@@ -65,7 +77,7 @@ def space_profiles(lifetimes: Lifetimes, made: list[Allocation]) -> dict[str | N
         for start, end, size in lifetimes.outside(op) if op in lifetimes.plan.running else ():
             for space, most in usage.spaces:
                 intervals[space].append((start, end, min(size, most)))
-    return {space: live_bytes(some, lifetimes.timeline.length) for space, some in intervals.items()}
+    return {space: _profile(some, lifetimes.timeline) for space, some in intervals.items()}
 
 
 def peak_of(lifetimes: Lifetimes, suballocations: Suballocations) -> int:

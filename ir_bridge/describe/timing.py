@@ -6,7 +6,7 @@ from ir_bridge.describe.describer import Describer
 from ir_bridge.ir.attributes import string
 from ir_bridge.ir.ops import Block, Op, Value, captured, used_values
 from ir_bridge.model.behaviour import Constant
-from ir_bridge.model.effects import has_effect, runs_at_once
+from ir_bridge.model.effects import awaited_by, has_effect, runs_at_once
 
 _HINT = "compute what it needs ahead of it, or pass --allow-unknown-ops to keep it on tensors"
 
@@ -44,7 +44,7 @@ def keep_for_regions(d: Describer, op: Op) -> tuple[str, str] | None:
         return "its region needs a tensor of one iteration, which could not be freed", _HINT
     if runs_at_once(op) or not tensors:
         return None
-    until = _awaited_by(op)
+    until = awaited_by(op, op.block.ops if op.block else ())
     if until is None:
         if any(value.block and value.block.depth > 1 for value in tensors):
             return "its region may run later, when the block that defines one of its tensors has ended", _HINT
@@ -54,16 +54,4 @@ def keep_for_regions(d: Describer, op: Op) -> tuple[str, str] | None:
         if (op.name == "async.execute" or has_handle) and not is_lasting:
             return "its region may still use a tensor when the function has returned", "await it in the same block"
     d.kept.setdefault(until or d.function, []).extend(tensors)
-    return None
-
-
-def _awaited_by(op: Op) -> Op | None:
-    """The op of the same block after which an `async.execute` is done."""
-    handles = set(op.results)
-    for other in op.block.ops if op.block and op.name == "async.execute" else ():
-        if not handles.isdisjoint(other.operands):
-            if other.name in ("async.await", "async.await_all"):
-                return other
-            handles.update(other.results if other.name == "async.execute" else ())
-            handles.update(other.operands[1:] if other.name == "async.add_to_group" else ())
     return None

@@ -1,6 +1,6 @@
 """Which ops may be dropped or moved. The bindings cannot be asked, so an op that is not listed has effects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ir_bridge.ir.ops import Block, Op, Value, used_values, walk
 from ir_bridge.ir.types import MemRefType, TensorType
@@ -65,6 +65,18 @@ def base_of(memref: Value) -> Value:
 def runs_at_once(op: Op) -> bool:
     """Whether its regions are known to be done when the op is."""
     return op.name.startswith(_AT_ONCE) or (op.name == "gpu.launch" and not op.results)
+
+
+def awaited_by(op: Op, neighbours: Iterable[Op]) -> Op | None:
+    """The op of the same block after which an `async.execute` is done."""
+    handles = set(op.results)
+    for other in neighbours if op.name == "async.execute" else ():
+        if not handles.isdisjoint(other.operands):
+            if other.name in ("async.await", "async.await_all"):
+                return other
+            handles.update(other.results if other.name == "async.execute" else ())
+            handles.update(other.operands[1:] if other.name == "async.add_to_group" else ())
+    return None
 
 
 def outlives(memref: Value, block: Block) -> bool:

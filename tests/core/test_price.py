@@ -60,3 +60,34 @@ def test_init_that_a_loop_surely_replaces_is_freed_when_the_plan_says():
         return %r#0, %r#1, %r#3, %late : !v, !v, f32, !m""")
     ran = checked(source, arena=False, without=["reuse"])
     assert ran.statistics.peak_bytes == ran.peak
+
+
+@pytest.mark.parametrize(("early", "rows"), [(False, 2), (True, 1)])
+def test_peak_counts_what_an_async_region_allocates_until_its_await(early, rows):
+    region = """%token, %f = async.execute -> !async.value<f32> {
+          %inner = arith.addf %a, %a : !v
+          %y = tensor.extract %inner[%c0] : !v
+          async.yield %y : f32
+        }"""
+    steps = ["%z = async.await %f : !async.value<f32>", "%r = arith.mulf %a, %a : !v\n%e = tensor.extract %r[%c1] : !v"]
+    source = main(
+        "(%a: !v READ_ONLY) -> (!v, f32, f32)",
+        region,
+        *steps[:: 1 if early else -1],
+        "return %r, %z, %e : !v, f32, f32",
+    )
+    ran = checked(source, without=["order"], rewrite="none")
+    assert ran.statistics.peak_bytes == ran.peak == rows * ROW
+
+
+def test_constant_that_a_callee_returns_takes_nothing_off_its_peak():
+    callee = function(
+        "private @f(%x: !v) -> (!v, f32)",
+        "%k = arith.constant dense<2.0> : !v\n%t = arith.addf %x, %x : !v\n%e = tensor.extract %t[%c0] : !v",
+        "return %k, %e : !v, f32",
+    )
+    caller = main(
+        "(%a: !v READ_ONLY) -> (!v, f32)", "%k, %e = func.call @f(%a) : (!v) -> (!v, f32)\nreturn %k, %e : !v, f32"
+    )
+    ran = checked(callee + caller, rewrite="none")
+    assert ran.statistics.peak_bytes == ran.peak
