@@ -9,6 +9,7 @@ from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.ir.types import Layout, MemRefType
 from ir_bridge.model.behaviour import Call, Outcome, Parameter, Summary
 from ir_bridge.model.effects import base_of
+from ir_bridge.model.layouts import may_overlap_itself
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import BORROWING, Plan, lends
 
@@ -112,6 +113,10 @@ def _outcome(plan: Plan, returned: Sequence[Value], number: int, firsts: dict[ob
         kind = MemRefType.plain(kind.shape, kind.element, kind.space)
     elif function.result_layout == "dynamic":
         kind = replace(kind, layout=Layout.unknown(len(kind.shape or ())))
+    elif isinstance(kind.layout, Layout) and may_overlap_itself(kind) and not place.broadcasts:
+        # A `?` that is at most 1 may have any stride, which would tell a caller that elements share their places.
+        strides = (None if size is None else n for size, n in zip(kind.shape or (), kind.layout.strides, strict=True))
+        kind = replace(kind, layout=Layout(kind.layout.offset, tuple(strides)))
     is_argument = place is place.root and place.root.origin is Origin.ARGUMENT
     outcome = _located(plan, kind, [value], number, firsts)
     sources = upstream(function, [value]) & function.arguments.keys() if function.is_called else set()

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import bufferized, checked, main
+from support import bufferized, checked, function, main
 
 from bufferize import Options, bufferize
 from bufferize.check import check
@@ -331,3 +331,21 @@ def test_shared_storage_does_not_expose_a_loop_result_to_stores_that_restrict_ru
         memref.store %f0, %other[%c0] : memref<4xf32>
         return %last, %x : !v, f32""")
     assert checked(source).statistics.allocations == 1
+
+
+def test_a_result_with_a_dynamic_size_of_one_can_be_written():
+    callee = function(
+        "private @f(%x: tensor<?x7xf32> READ_ONLY) -> tensor<?x7x1xf32>",
+        "%t = arith.negf %x : tensor<?x7xf32>",
+        "%e = tensor.empty(%c1) : tensor<?x7x1xf32>",
+        "%v = linalg.broadcast ins(%t : tensor<?x7xf32>) outs(%e : tensor<?x7x1xf32>) dimensions = [2]",
+        "return %v : tensor<?x7x1xf32>",
+    )
+    caller = main(
+        "(%a: tensor<?x7xf32> READ_ONLY, %n: index) -> f32",
+        "%v = func.call @f(%a) : (tensor<?x7xf32>) -> tensor<?x7x1xf32>",
+        "%u = tensor.insert %f1 into %v[%c0, %c1, %c0] : tensor<?x7x1xf32>",
+        "%y = tensor.extract %u[%c0, %n, %c0] : tensor<?x7x1xf32>",
+        "return %y : f32",
+    )
+    assert checked(callee + caller, inputs={0: "1x7", 1: "1"}, rewrite="none").allocations == 1
