@@ -14,7 +14,7 @@ from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Call, Hold, Insert, Loop, View
 from ir_bridge.model.grid import FEW, Grid
 from ir_bridge.model.indices import Symbol
-from ir_bridge.model.places import Box, Origin, Place, Root, contains, disjoint
+from ir_bridge.model.places import Box, Origin, Place, Root, contains, disjoint, leaves
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Plan, frame, next_window
 
 
@@ -273,7 +273,7 @@ class _Walker:
                 raise rejection(self.plan, op, "does not insert its piece", source)
         keeps_rest = isinstance(op.behaviour, Insert) and op.results and window and not window.takes_all(target.shape)
         inherited = frozenset(self.harm(target, hole=place) if keeps_rest else ())  # A later insertion may mend it.
-        if inherited and target in self.function.watched:
+        if inherited and self.is_visible(target):
             self.read(op, target, hole=place)
         for part in [place.view(box) for box in frame(hole, target)] if hole else [place] * bool(self.plan.written(op)):
             if source and kind in (Kind.COPY, Kind.COPY_AROUND):
@@ -287,6 +287,12 @@ class _Walker:
             self.define(target, arrived | lost if hole else arrived)
         elif op.results:
             self.define(op.result, inherited)
+
+    def is_visible(self, value: Value) -> bool:
+        """Whether the program may look at its memory between two insertions. It cannot at a copy's."""
+        roots, watched = (leaf.root for leaf in leaves(self.places[value])), self.function.watched
+        own = (Origin.BUFFER, Origin.RETURNED)
+        return value in watched and any(root.origin not in own and root.value in watched for root in roots)
 
     def access(self, op: Op, access: Access) -> None:
         reads = [(r.slot, op.operands[r.slot], r.part) for r in access.reads if r.contents]

@@ -349,3 +349,22 @@ def test_a_result_with_a_dynamic_size_of_one_can_be_written():
         "return %y : f32",
     )
     assert checked(callee + caller, inputs={0: "1x7", 1: "1"}, rewrite="none").allocations == 1
+
+
+def test_a_copy_of_a_memrefs_tensor_may_get_a_later_piece_early():
+    outcome = checked(
+        main(
+            "(%m: memref<16xf32>, %x: !h READ_ONLY, %y: !h READ_ONLY) -> !v",
+            "%t = bufferization.to_tensor %m restrict : memref<16xf32> to !v",
+            "%r, %other = scf.for %i = %c0 to %c3 step %c1 iter_args(%p = %t, %q = %t) -> (!v, !v) {",
+            "  scf.yield %q, %p : !v, !v",
+            "}",
+            "%late = arith.negf %x : !h",
+            "%s = tensor.extract_slice %y[0] [4] [1] : !h to tensor<4xf32>",
+            "%one = tensor.insert_slice %s into %r[0] [4] [1] : tensor<4xf32> into !v",
+            "%two = tensor.insert_slice %late into %one[8] [8] [1] : !h into !v",
+            "return %two : !v",
+        ),
+        rewrite="none",
+    )
+    assert outcome.copied <= 64 + 16  # Without the late piece.
