@@ -128,9 +128,7 @@ class _Deallocator:
                 owns: Flag = True
                 for other in others:
                     owns = both(w, owns, negation(w, same_buffer(w, op.results[number], other)))
-                handles.append(
-                    _Handle(op.results[number], owns, frozenset(op.results[n] for n in outcome.buffers), position)
-                )
+                handles.append(_Handle(op.results[number], owns, frozenset([op.results[number]]), position))
         return handles
 
     def regions(self, op: Op, position: int) -> list[_Handle]:

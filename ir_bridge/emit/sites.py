@@ -108,7 +108,9 @@ class Sites:
         for number, result in enumerate(op.results):
             outcome = call.summary.outcome(number)
             arguments = [op.operands[slot] for slot in outcome.arguments] if outcome else given + lent
-            buffers = [op.results[number] for number in outcome.buffers] if outcome else []
+            # Of the results that share an allocation, the first one owns it and stands for it.
+            earlier = enumerate(map(call.summary.outcome, range(number + 1)))
+            buffers = [op.results[n] for n, other in earlier if outcome and other and other.buffers & outcome.buffers]
             self.homes.update(dict.fromkeys(buffers, block))
             self._note(result, self.reached(arguments).union(buffers))
 

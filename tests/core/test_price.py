@@ -91,3 +91,14 @@ def test_constant_that_a_callee_returns_takes_nothing_off_its_peak():
     )
     ran = checked(callee + caller, rewrite="none")
     assert ran.statistics.peak_bytes == ran.peak
+
+
+def test_result_that_may_be_an_earlier_one_is_freed_after_its_own_last_use():
+    caller = main(
+        "(%v: !v) -> (!v, !m)",
+        "%a, %b = func.call @two(%v) : (!v) -> (!v, !v)",
+        "%x = tensor.extract %b[%c0] : !v\n%late = tensor.splat %x : !m\nreturn %a, %late : !v, !m",
+    )
+    ran = checked("func.func private @two(tensor<16xf32>) -> (tensor<16xf32>, tensor<16xf32>)\n" + caller)
+    assert ran.output.index("memref.dealloc") < ran.output.index("memref.alloc")
+    assert ran.statistics.peak_bytes >= ran.peak
