@@ -76,11 +76,13 @@ def _loan(plan: Plan, memref: Value, number: int, firsts: dict[object, int]) -> 
 
 
 def _located(plan: Plan, kind: MemRefType, values: list[Value], number: int, firsts: dict[object, int]) -> Outcome:
-    hosts = [host for value in values for root in _roots(plan, value) if isinstance(host := plan.host(root), Root)]
+    found = [plan.host(root) for value in values for root in _roots(plan, value)]
+    hosts = [host for host in found if isinstance(host, Root)]
+    own = (host for host in found if not isinstance(host, Root) or host.origin in (Origin.BUFFER, Origin.RETURNED))
     return Outcome(
         kind,
         frozenset(plan.function.arguments[host.value].position for host in hosts if host.origin is Origin.ARGUMENT),
-        frozenset(firsts.setdefault(h, number) for h in hosts if h.origin in (Origin.BUFFER, Origin.RETURNED)),
+        frozenset(firsts.setdefault(host, number) for host in own),  # A result may be a whole arena.
         tuple(dict.fromkeys(host.key for host in hosts if host.origin is Origin.CONSTANT)),
         any(host.origin in (Origin.FOREIGN, Origin.GLOBAL) for host in hosts),
     )

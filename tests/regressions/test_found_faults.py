@@ -368,3 +368,15 @@ def test_a_copy_of_a_memrefs_tensor_may_get_a_later_piece_early():
         rewrite="none",
     )
     assert outcome.copied <= 64 + 16  # Without the late piece.
+
+
+def test_two_results_that_are_one_arena_are_marked_as_aliases():
+    outcome = checked(
+        main(
+            "(%a: tensor<16xi32> READ_ONLY) -> (!v, !v)",
+            "%i = arith.muli %a, %a : tensor<16xi32>",
+            "%r = arith.sitofp %i : tensor<16xi32> to !v",
+            "return %r, %r : !v, !v",
+        )
+    )
+    assert outcome.peak == 64 and 'bufferize.may_alias = ["result 0"]' in outcome.output
