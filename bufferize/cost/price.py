@@ -123,7 +123,8 @@ def usage_of(plan: Plan, lifetimes: Lifetimes, costs: CostModel) -> Usage:
     else:
         works = [work for primitive in working(plan) if (work := costs.work(primitive))]
     works += [Work(op.result.space, repeated=count * costs.runs[op.block]) for op, count in repeated_work(plan)]
-    works += detour_work(costs)
+    # Tiles may skip what nothing reads. That earns no credit, since the arithmetic as written has no price either.
+    works += (replace(work, repeated=max(0, work.repeated)) for work in detour_work(costs))
     for host, size in ((one.host, one.size) for one in made if not one.is_passed):
         if isinstance(host, Arena):
             works.append(costs.allocation(host.space, host.block, size))

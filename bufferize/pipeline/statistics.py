@@ -93,7 +93,8 @@ def _arithmetic(planned: Mapping[Op, Planned]) -> dict[Op, tuple[int, int]]:
     for source, one in planned.items():
         runs, plan = one.problem.costs.runs, one.plan
         emitted = sum(runs[op.block] * described_arithmetic(op) for op in plan.running if op.behaviour)
-        written = emitted if one.arithmetic is None else one.arithmetic
+        whole = sum(runs[op.block] * described_arithmetic(op) for op in plan.function.ops if op.behaviour)
+        written = whole if one.arithmetic is None else one.arithmetic
         written -= sum(work.repeated for work in detour_work(one.problem.costs))
         for op, callee in one.calls(planned):
             theirs = found.get(callee, (0, 0))

@@ -47,6 +47,8 @@ def _problems(text: str, result: Result[str], inputs: Mapping[int, str] | None, 
     problems = [*map(str, verdict.problems), *(one for one in result.warnings if "assumed size" not in one)]
     if (peak := max((report.peak_bytes for report in verdict.reports), default=0)) > limit and not result.warnings:
         problems.append(f"it peaks at {peak:,} bytes")
+    if not 0 <= figures.lower_bound <= figures.cost:
+        problems.append(f"its cost is given as {figures.cost:,}, and its bound as {figures.lower_bound:,}")
     if peak > figures.peak_bytes and "peak_bytes" not in figures.assumed:
         problems.append(f"its peak of {peak:,} bytes is given as {figures.peak_bytes:,}")
     return problems

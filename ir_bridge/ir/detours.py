@@ -15,7 +15,7 @@ class Detour(NamedTuple):
     locations: tuple[SourceLocation, ...]  # Of the ops that it touches, in their order.
     rules: tuple[str, ...]
     block: Block | None  # The figures below are for one run of it.
-    repeated: int = 0  # Scalar ops that it adds.
+    repeated: int = 0  # Scalar ops that it adds. Negative if its tiles skip more, which nothing reads.
     tiled: int = 0  # Bytes that are computed tile by tile.
     extra_ops: int = 0  # Runs of ops beyond the first.
 

@@ -41,6 +41,22 @@ def test_chain_runs_in_a_loop_of_named_ops_without_more_arithmetic(rows, hidden)
     assert ran.statistics.arithmetic_emitted == ran.statistics.arithmetic_written == rows * hidden * 17
 
 
+def test_tiles_that_skip_unread_rows_keep_the_figures_true():
+    whole, few = "tensor<64x64xf32>", "tensor<4x4xf32>"
+    source = main(
+        f"(%a: {whole} READ_ONLY) -> ({few}, {few})",
+        f"%b = arith.addf %a, %a : {whole}\n%c = arith.mulf %b, %a : {whole}\n%d = arith.subf %c, %b : {whole}",
+        f"%s = tensor.extract_slice %d[1, 2] [4, 4] [20, 20] : {whole} to {few}",
+        f"%lost = arith.addf %s, %s : {few}\n%r = arith.negf %s : {few}",
+        "%ones = arith.constant dense<1.0> : vector<4x4xf32>",
+        f"%w = vector.transfer_write %ones, %lost[%c0, %c0] {{in_bounds = [true, true]}} : vector<4x4xf32>, {few}",
+        f"return %r, %w : {few}, {few}",
+    )
+    figures = fitted(source, 1024, without=["narrow"]).statistics
+    assert figures.arithmetic_emitted < figures.arithmetic_written == 3 * 64 * 64 + 2 * 16
+    assert 0 <= figures.lower_bound < figures.cost
+
+
 @pytest.mark.parametrize("zeros", ["tensor.splat %f0", "arith.constant dense<0.0>"])
 def test_any_spelling_of_an_init_is_cut(zeros):
     source = re.sub(r"linalg.fill ins.*-> ", f"{zeros} : ", mlp())
