@@ -10,6 +10,7 @@ from bufferize.extract.problem import Problem, Violation, fork, placements
 from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.behaviour import Hold, Insert
+from ir_bridge.model.plan import Kind
 
 VISIT_WORK = 0.1  # Units of the budget for each selection, outside the solver.
 
@@ -19,6 +20,17 @@ def least_work(problem: Problem, for_any_callee: bool, ops: Container[Op] | None
     certain = [decision for decision in problem.decisions if decision.certain and (ops is None or decision.op in ops)]
     counted = (d for d in certain if not (for_any_callee and isinstance(d.op.behaviour, (Hold, Insert))))
     return sum(min(option.price for option in decision.options) for decision in counted)
+
+
+def elidable_work(problem: Problem) -> int:
+    """Of the insertions of a whole tensor that must copy, by their options. One that finds it there does not."""
+    total = 0
+    for op, decision in problem.arrivals.items():
+        if isinstance(op.behaviour, Insert) and Kind.ALREADY_THERE not in (option.kind for option in decision.options):
+            (piece, target), window = op.operands, op.behaviour.window
+            if piece.space == target.space and (window is None or window.takes_all(target.shape)):
+                total += max((option.price for option in decision.options), default=0)
+    return total
 
 
 def least_memory(problem: Problem, ops: Container[Op] | None = None) -> tuple[int, int]:

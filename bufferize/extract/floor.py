@@ -10,6 +10,7 @@ from bufferize.extract.problem import Node, Problem
 from bufferize.options import Weights, Work
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Hold, View
+from ir_bridge.model.indices import is_static
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import lends
 from ir_bridge.model.slabs import cut_axes
@@ -52,17 +53,22 @@ def peak_floor(problem: Problem, with_slabs: bool = True, ops: Container[Op] | N
         access, is_given = op.behaviour, op in problem.runs and problem.runs[op].is_given
         if isinstance(access, Access) and access.loops and op.results and is_given:
             apart = [op.operands[read.slot] for read in access.reads if read.slot not in access.writes[0].pointwise]
-            needed = size_of(op.result) + max((sizes.get(value, 0) for value in apart), default=0)
+            needed = _sure_size(op.result) + max((sizes.get(value, 0) for value in apart), default=0)
             floor = needed if needed > floor and not (slabs and cut_axes(op)) else floor
-            sizes[op.result] = 0 if access.fill else size_of(op.result)
+            sizes[op.result] = 0 if access.fill else _sure_size(op.result)
         elif (
             isinstance(access, (Hold, View))
             and op.operands
             and op.operands[0] in sizes
             and (isinstance(access, Hold) or len(problem.forms[op.result].options) == 1)
         ):
-            sizes[op.result] = min(sizes[op.operands[0]], size_of(op.result))
+            sizes[op.result] = min(sizes[op.operands[0]], _sure_size(op.result))
     return floor
+
+
+def _sure_size(value: Value) -> int:
+    """A tensor of dynamic size may lie in a buffer that is smaller than its estimate."""
+    return size_of(value) if value.shape is not None and is_static(value.shape) else 0
 
 
 def selection_floor(problem: Problem, solution: Solution) -> tuple[Floor, list[Node]]:

@@ -16,7 +16,7 @@ from bufferize.egraph.saturate import Engine
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.egraph.terms import saturate_terms
 from bufferize.extract import Extraction
-from bufferize.extract.bound import least_work
+from bufferize.extract.bound import elidable_work, least_work
 from bufferize.extract.decode import decode
 from bufferize.extract.floor import peak_floor
 from bufferize.extract.offers import read_offers
@@ -128,5 +128,6 @@ class FunctionPlanner:
             search = Search(problem, options, self.stages.tick)
             search.run(extraction, self.is_brief)
         summary, is_recursive = summarize(search.best.plan, problem.unread), function.name in environment.recursive
-        bounds = Bounds(search.bound, peak_floor(problem), 0 if search.moves_work else least_work(problem, True))
+        least = max(0, search.bound - elidable_work(problem))
+        bounds = Bounds(least, peak_floor(problem), 0 if search.moves_work else least_work(problem, True))
         return Planned(problem, search.best, bounds, summary, saturated.fired, is_recursive), extraction.failure

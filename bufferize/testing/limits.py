@@ -49,6 +49,8 @@ def _problems(text: str, result: Result[str], inputs: Mapping[int, str] | None, 
         problems.append(f"it peaks at {peak:,} bytes")
     if not 0 <= figures.lower_bound <= figures.cost:
         problems.append(f"its cost is given as {figures.cost:,}, and its bound as {figures.lower_bound:,}")
+    if figures.peak_lower_bound > figures.peak_bytes:
+        problems.append(f"its peak is given as {figures.peak_bytes:,}, and its bound as {figures.peak_lower_bound:,}")
     if peak > figures.peak_bytes and "peak_bytes" not in figures.assumed:
         problems.append(f"its peak of {peak:,} bytes is given as {figures.peak_bytes:,}")
     return problems

@@ -102,3 +102,27 @@ def test_result_that_may_be_an_earlier_one_is_freed_after_its_own_last_use():
     ran = checked("func.func private @two(tensor<16xf32>) -> (tensor<16xf32>, tensor<16xf32>)\n" + caller)
     assert ran.output.index("memref.dealloc") < ran.output.index("memref.alloc")
     assert ran.statistics.peak_bytes >= ran.peak
+
+
+def test_bound_allows_for_a_requested_copy_that_finds_its_tensor_there():
+    source = main("""(%a: !v READ_ONLY) -> !v
+        %own = bufferization.alloc_tensor() copy(%a) : !v
+        %sum = linalg.map ins(%a : !v) outs(%own : !v) (%x: f32, %y: f32) {
+          %z = arith.addf %x, %y : f32
+          linalg.yield %z : f32
+        }
+        %r = bufferization.materialize_in_destination %sum in %own : (!v, !v) -> !v
+        return %r : !v""")
+    figures = checked(source, budget=0).statistics
+    assert figures.copied_bytes == ROW and figures.lower_bound <= figures.cost
+
+
+def test_bound_does_not_rest_on_the_assumed_size_of_a_slice():
+    source = main("""(%x: f32, %n: index) -> tensor<4xf32>
+        %b = tensor.from_elements %x, %f0, %f1, %x : tensor<4xf32>
+        %s = tensor.extract_slice %b[0] [%n] [1] : tensor<4xf32> to tensor<?xf32>
+        %e = linalg.exp ins(%s : tensor<?xf32>) outs(%s : tensor<?xf32>) -> tensor<?xf32>
+        %r = tensor.insert_slice %e into %b[0] [%n] [1] : tensor<?xf32> into tensor<4xf32>
+        return %r : tensor<4xf32>""")
+    figures = checked(source, budget=0).statistics
+    assert figures.peak_lower_bound <= figures.peak_bytes == 16 and figures.lower_bound <= figures.cost
