@@ -103,6 +103,24 @@ def test_ops_are_merged_only_on_request():
     assert fused.output.count("arith.addf") == plain.output.count("arith.addf") == 2
 
 
+@pytest.mark.parametrize("rows", [1, 16])
+@pytest.mark.parametrize("producer", ["scalars", "broadcast"])
+def test_merging_never_takes_the_only_operand_that_sizes_a_loop(producer, rows):
+    kind = f"tensor<{rows}x16xf32>"
+    made = {
+        "scalars": f"%same = tensor.splat %s : {kind}\n%x = arith.mulf %same, %same : {kind}",
+        "broadcast": f"""%empty = tensor.empty() : {kind}
+            %x = linalg.elementwise kind=#linalg.elementwise_kind<negf>
+                indexing_maps = [affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i, j)>]
+                ins(%a : !v) outs(%empty : {kind}) -> {kind}""",
+    }
+    source = main(f"""(%a: !v, %s: f32, %start: !v) -> !v
+        {made[producer]}
+        %r = linalg.reduce {{ arith.addf }} ins(%x : {kind}) outs(%start : !v) dimensions = [0]
+        return %r : !v""")
+    assert checked(source, rewrite="fuse", strict=True).peak <= checked(source).peak
+
+
 def test_value_is_computed_again_only_on_request_and_at_a_price():
     assert (checked(KEPT).peak, checked(KEPT, rewrite="recompute", strict=True).peak) == (3 * MATRIX, 2 * MATRIX)
     dear = Options(rewrite="recompute", cost=lambda work: 16 * work.peak + 10_000 * work.repeated)
