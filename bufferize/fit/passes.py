@@ -1,6 +1,6 @@
 """One run of a chain's ops on windows, such as its loop's body: what it reads, and an estimate of what it takes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from math import prod
 
@@ -48,7 +48,7 @@ class Pass:
         self.needs: dict[Value, Windows] = {}  # What it reads of each tensor.
         self.copied = Counter[Value]()  # If that tensor is not computed in the chain.
         self.peak = self.arithmetic = self.tiled = 0
-        self._ledger, self._live = Ledger(), Counter[int]()
+        self._ledger, self._live = Ledger(), defaultdict[int, int](int)
 
     def need(self, step: int, loops: Windows) -> int:
         """By how many the steps' results grow of which it reads only tiles."""
@@ -68,16 +68,20 @@ class Pass:
         for number, result in enumerate(node.op.results):
             windows = result_windows(node, loops, number)
             self.copied.pop(result, None)
-            size = bytes_of(result, node.padded(loops) if node.form is Form.PADS else windows)
+            tile = bytes_of(result, windows)
+            size = bytes_of(result, node.padded(loops)) if node.form is Form.PADS else tile
             sizes.append(size * bool(windows) + halo)
-            self.tiled += bytes_of(result, windows) * self.runs
-        share = self.runs * prod(window.length for window in loops.values())
-        self.arithmetic += node.arithmetic * share // prod(node.extents[loop] for loop in loops)
+            self.tiled += tile * self.runs
+        if node.arithmetic:
+            share = self.runs * prod([window.length for window in loops.values()])
+            self.arithmetic += node.arithmetic * share // prod([node.extents[loop] for loop in loops])
         graph.record(self._ledger, step, sizes)
+        live = self._live
         for start, end, size in self._ledger.changes:
-            for live in range(start, end):
-                self._live[live] += size
-                self.peak = max(self.peak, self._live[live])
+            for moment in range(start, end):
+                live[moment] = total = live[moment] + size
+                if total > self.peak:
+                    self.peak = total
         self._ledger.changes.clear()
         if node.is_all_border(loops):
             return 0

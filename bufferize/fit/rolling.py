@@ -56,6 +56,7 @@ class RollingGrowth(Growth):
         self.passes += [self.head, self.tail]
         self.halos: dict[Value, Halo] = {}
         self.needs_longer_tail = False
+        self._kept_bytes = 0  # Of the halos.
 
     def grow(self) -> bool:
         is_useful = self._tile_bytes() < self.graph.peak
@@ -74,7 +75,7 @@ class RollingGrowth(Growth):
             return None
         window, extent, result = loops[loop], node.extents[loop], node.op.result
         kept = max(0, window.length - window.step)
-        fresh = window.scaled(1, kept, 1)._replace(length=window.length - kept)
+        fresh = window.scaled(1, kept, 1)._replace(length=window.length - kept) if kept else window
         end = fresh.high + fresh.length
         if (kept and (KEEP, loop) not in node.liberties) or not node.follows(loop, fresh):
             return None
@@ -109,6 +110,7 @@ class RollingGrowth(Growth):
         assert parts is not None
         if parts.halo:
             self.halos[node.op.result], halo = parts.halo, bytes_of(node.op.result, parts.halo.at(0))
+            self._kept_bytes += halo
         super()._inside(step, node, parts.body, halo)
         if parts.head:
             self.head.run(step, parts.head)
@@ -127,12 +129,8 @@ class RollingGrowth(Growth):
                 return False
         return read.keys() == written.keys()
 
-    @property
-    def _kept_bytes(self) -> int:
-        return sum(bytes_of(value, halo.at(0)) for value, halo in self.halos.items())
-
     def _tile_bytes(self) -> int:
-        return super()._tile_bytes() + self._kept_bytes
+        return max(self.body.peak, self.head.peak, self.tail.peak) + self._kept_bytes
 
     def _work(self) -> Work:
         """A halo is copied out of one tile, and in beside the next."""

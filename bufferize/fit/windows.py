@@ -42,7 +42,7 @@ class Window(NamedTuple):
 
     def scaled(self, scale: int, shift: int, reach: int) -> "Window":
         """What is read if element `i` reads `reach` elements from `scale * i + shift` on."""
-        first, low, high = (scale * number + shift for number in (self.first, self.low, self.high))
+        first, low, high = scale * self.first + shift, scale * self.low + shift, scale * self.high + shift
         return Window(self.digit, scale * self.step, first, low, high, scale * (self.length - 1) + reach)
 
     def within(self, extent: int) -> "Window":
@@ -50,9 +50,9 @@ class Window(NamedTuple):
         if self.is_fixed:
             start = min(max(0, self.low), extent - 1)
             length = max(1, min(extent, self.low + self.length) - start)
-            return self._replace(first=start, low=start, high=start, length=length)
+            return Window(self.digit, self.step, start, start, start, length)
         high = max(0, min(self.high, extent - self.length))
-        return self._replace(low=min(max(0, self.low), high), high=high)
+        return Window(self.digit, self.step, self.first, min(max(0, self.low), high), high, self.length)
 
 
 Windows = Mapping[int, Window]  # By axis or by loop. The others are whole.
