@@ -205,7 +205,7 @@ class Growth:
         return sum(one.arithmetic for one in self.passes) - self._written
 
     def _tile_bytes(self) -> int:
-        return self.body.peak
+        return max([one.peak for one in self.passes])
 
     def _work(self) -> Work:
         return Work(

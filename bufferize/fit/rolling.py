@@ -130,7 +130,7 @@ class RollingGrowth(Growth):
         return read.keys() == written.keys()
 
     def _tile_bytes(self) -> int:
-        return max(self.body.peak, self.head.peak, self.tail.peak) + self._kept_bytes
+        return super()._tile_bytes() + self._kept_bytes
 
     def _work(self) -> Work:
         """A halo is copied out of one tile, and in beside the next."""

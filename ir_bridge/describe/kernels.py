@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ir_bridge.describe.linalg import as_generic, reductions
+from ir_bridge.describe.linalg import as_generic, loops_missing_from, reductions
 from ir_bridge.ir.attributes import AffineMap, projection
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import TensorType
@@ -36,8 +36,7 @@ class Kernel:
         body = Block([operand.argument for operand in self.operands], self.ops)
         if not self.is_generic:
             return Op(self.op.name, operands, [], self.op.attributes, [[body]])
-        sized = {e.number for mapping in maps for e in mapping.results if e.kind == "variable"}
-        if len(sized) < len(loops.sizes):  # MLIR takes a loop's size from an operand, and merging drops operands.
+        if loops_missing_from(maps, loops):  # MLIR takes a loop's size from an operand, and merging drops operands.
             raise Unbuildable("no operand would give one of its loops a size")
         attributes = as_generic(self.op, maps, reductions(self.op, loops), len(operands) - 1) | {MAPS: maps}
         return Op("linalg.generic", operands, [], attributes, [[body]])

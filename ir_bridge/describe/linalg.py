@@ -69,8 +69,13 @@ def reductions(op: Op, loops: Loops) -> frozenset[int]:
     """As the op declares them. A named op reduces along the loops that its outputs lack."""
     if op.name == "linalg.generic":
         return frozenset(loop for loop, kind in enumerate(op.attributes["iterator_types"]) if "reduction" in str(kind))
-    written = {e.number for mapping in loops.maps[loops.inputs :] for e in mapping.results if e.kind == "variable"}
-    return frozenset(range(len(loops.sizes))) - written
+    return loops_missing_from(loops.maps[loops.inputs :], loops)
+
+
+def loops_missing_from(maps: list[AffineMap], loops: Loops) -> frozenset[int]:
+    """Those that are not by themselves an axis of any of these maps."""
+    present = {e.number for mapping in maps for e in mapping.results if e.kind == "variable"}
+    return frozenset(range(len(loops.sizes))) - present
 
 
 def as_generic(op: Op, maps: list[AffineMap], reduced: frozenset[int], inputs: int) -> dict[str, Any]:
