@@ -34,7 +34,7 @@ def _model(contents: bytes, name: str, folder: Path) -> Any:
         import onnx
         import onnx.inliner
 
-        from ir_bridge.frontends.onnx_shapes import with_shapes, without_rank
+        from ir_bridge.frontends.onnx.shapes import with_shapes, without_rank
     except ImportError:
         hint = "in bufferize's folder, run `pip install '.[onnx]'` or `uv sync --extra onnx`"
         raise BufferizeError("reading an ONNX model needs the extra 'onnx'", name, hint) from None
