@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.model.settings import C_NAME, Bound, BoundaryLayout, Settings, UnknownLayout, parse_bound
+from ir_bridge.model.settings import ALL_THREADS, C_NAME, Bound, BoundaryLayout, Settings, UnknownLayout, parse_bound
 
 Strategy = Literal["optimal", "greedy", "copy-before-write"]
 Objective = Literal["balanced", "copies", "peak"]
@@ -21,6 +21,7 @@ _CHOICES = {
     "boundary_layout": BoundaryLayout,
     "unknown_layout": UnknownLayout,
 }
+_LISTS = ("rules", "without", "trust", "pin", "forbid", "dialects", "ops", "copy_before_write_in", "max_dim")
 
 
 class UsageError(BufferizeError):
@@ -86,7 +87,6 @@ class Options(Settings):
     arena: bool = True
     alignment: int = 64
     donate: Literal["all"] | Collection[int | str] = ()  # Positions of arguments, or "function:position".
-    dealloc: bool = True
     emit: Emit = "memref"
     print_conflicts: bool = False
     normalize_memrefs: bool = False
@@ -97,7 +97,7 @@ class Options(Settings):
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in get_args(choices) and (name, value) != ("boundary_layout", None):
                 raise UsageError(f"the {name} must be one of {', '.join(get_args(choices))}, not '{value}'")
-        for name in ("rules", "without", "pin", "forbid", "dialects", "ops", "copy_before_write_in", "max_dim"):
+        for name in _LISTS:
             if isinstance(getattr(self, name), (str, Path)):
                 raise UsageError(f"{name} takes a list of strings")
         if unknown := set(self.rewrites) - {"fuse", "recompute", "none"}:
@@ -126,6 +126,8 @@ class Options(Settings):
         limits = self.space_limits.items() if isinstance(self.space_limits, Mapping) else [(None, None)]
         if not all(isinstance(space, str) and isinstance(size, int) and size >= 0 for space, size in limits):
             raise UsageError("space_limits takes the bytes of each memory space by its name, such as {'1': 32768}")
+        if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
+            raise UsageError(f"the number of threads must be a whole number from 1 up, not {self.threads!r}")
         if self.entry_name is not None and not C_NAME.fullmatch(self.entry_name):
             raise UsageError(f"the entry name must be a C identifier, not {self.entry_name!r}")
         if self.freestanding and self.entry_name == "main":
@@ -170,6 +172,10 @@ class Options(Settings):
     @property
     def has_limit(self) -> bool:
         return self.memory_limit is not None or bool(self.space_limits)
+
+    def with_threads(self) -> "Options":
+        """With their number fixed, so that a search which drops or adds a limit still counts alike."""
+        return self if self.threads else replace(self, threads=ALL_THREADS if self.has_limit else 1)
 
     @property
     def wants_bounds(self) -> bool:

@@ -18,7 +18,7 @@ __all__ = ["check", "check_module", "check_output"]
 
 
 def check_module(plans: Iterable[Plan]) -> list[Rejection]:
-    """Raises `Rejection` unless the plans compute what the input does. Returns the equalities that are undecided."""
+    """Raises `Rejection` unless the plans compute what the input does. Returns the equalities left unproved."""
     plans = list(plans)
     undecided = [doubt for plan in plans for doubt in check_values(plan)]
     for plan in plans:

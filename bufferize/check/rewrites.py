@@ -54,7 +54,7 @@ class _Differs(Undecided):
 
 
 def check_rewrites(function: Function) -> dict[Rewrite, Rejection]:
-    """Raises `Rejection` for a rewrite that is refuted, and returns those that are undecided."""
+    """Returns those that are not proved. One that is refuted is raised, unless a trusted rule has a part in it."""
     undecided: dict[Rewrite, Rejection] = {}
     formulas, assumed = Formulas(function), dict[Rewrite, list[Op]]()
     for replacement in function.replacements:
@@ -63,8 +63,11 @@ def check_rewrites(function: Function) -> dict[Rewrite, Rejection]:
             prover.prove_replacement()
         except Undecided:
             if difference := _Prover(formulas, replacement).difference():
-                raise _rejection(function, rewrite, f"would be rewritten to another tensor: {difference}") from None
-            undecided[rewrite] = _rejection(function, rewrite, "is rewritten to another tensor")
+                fault = _rejection(function, rewrite, f"would be rewritten to another tensor: {difference}")
+                if set(function.settings.trust).isdisjoint(rewrite.rules):
+                    raise fault from None
+                undecided[rewrite], fault.is_refuted = fault, True
+            undecided.setdefault(rewrite, _rejection(function, rewrite, "is rewritten to another tensor"))
         assumed.setdefault(rewrite, []).extend(prover.visited)
     for op, rewrite in function.added.items():
         if rewrite not in undecided and not _is_defined(formulas, op, assumed.get(rewrite, [])):

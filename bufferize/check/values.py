@@ -12,7 +12,7 @@ from ir_bridge.model.plan import FILLING, STAND_INS, Kind, Plan, Primitive, next
 
 
 def check_values(plan: Plan) -> list[Rejection]:
-    """Raises `Rejection` for an equality that is refuted, and returns those that are undecided.
+    """Returns the equalities that are not proved. One that is refuted is raised, unless some rule is trusted.
 
     Contents that a plan takes as undefined are left to the check of buffers, which lets no op read them.
     """
@@ -26,8 +26,12 @@ def check_values(plan: Plan) -> list[Rejection]:
         verdict = compare(plan.function, claim)
         replacement = "a fill with " * (not claim.source.buffered) + called(plan.function, claim.source)
         if isinstance(verdict, str):
-            raise rejection(plan, choice.op, f"would get {replacement} in place of another tensor: {verdict}", choice)
-        if not verdict:
+            fault = rejection(plan, choice.op, f"would get {replacement} in place of another tensor: {verdict}", choice)
+            if not function.settings.trust:
+                raise fault
+            fault.is_refuted = True
+            undecided.append(fault)
+        elif not verdict:
             undecided.append(rejection(plan, choice.op, f"gets {replacement} in place of another tensor", choice))
     return undecided
 

@@ -59,6 +59,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add("--forbid", action="append", metavar="DECISION=OPTION", help="the plan must lack this option")
     add("--replay", type=Path, metavar="PLAN.json", help="take the plan that --save-plan wrote")
     add("--rules", type=Path, action="append", metavar="FILE", help="add a rule file")
+    add("--trust", action="extend", type=_names, metavar="RULE", help="take a rule of yours on your word")
     add("--without", action="append", metavar="NAME", help="drop a rule file or a rule")
     add("--rewrite", type=_names, metavar="fuse,recompute|none", help="allow further rewrites, or none at all")
     add("--strict", action="store_true", help="make each warning an error")
@@ -77,6 +78,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
         help=f"arithmetic that it may add (default: {defaults.max_recompute})",
     )
     add("--max-dim", action="extend", type=_names, metavar="[FUNCTION:]ARG:DIM=N", help="bound a dynamic dimension")
+    add("--threads", type=int, metavar="N", help="iterations of a parallel loop that run at once")
     add("--stack-limit", type=size, metavar="BYTES", help="put small buffers on the stack, up to so many bytes")
     add("--donate", type=_donated, metavar="all|N,…", help="arguments that may be overwritten")
     add("--no-arena", dest="arena", action="store_false", help="keep allocations separate")
@@ -91,6 +93,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     add("--state-in-place", action="store_true", help="leave results in the donated arguments that they update")
     add("--freestanding", action="store_true", help="for C: a C interface, and no need of a runtime library")
     add("--fusion-safe", action="store_true", help="for a pipeline with --affine-loop-fusion")
+    add("--no-fusion-safe", dest="fusion_safe", action="store_false", help=f"undo that default of {ONE_SHOT}")
     add("--entry-name", metavar="NAME", help="rename main")
     add("--normalize-memrefs", action="store_true", help="replace affine layout maps by the identity")
     add(
@@ -142,4 +145,5 @@ def options_from(arguments: argparse.Namespace) -> Options:
     implied, notes = one_shot_options(arguments.one_shot_bufferize)
     for note in notes:
         print(f"bufferize: note: {note}", file=sys.stderr)
-    return Options(**implied | given)
+    chosen = implied | given
+    return Options(**{"fusion_safe": chosen["emit"] == "memref"} | chosen)  # We do not know the passes that follow.

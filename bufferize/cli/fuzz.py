@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from bufferize import BufferizeError, Options, bufferize
+from bufferize import BufferizeError, Options
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import positive
 from bufferize.cli.verify import add_target_flags, donated_arguments, seconds
@@ -18,6 +18,7 @@ from bufferize.egraph.rulebook import Rule, load, rule_files
 from bufferize.testing import CannotRun, Finding, Summary, fuzz
 from bufferize.testing.generator import KINDS, MAX_STEPS
 from bufferize.testing.targets import Target
+from bufferize.testing.trusting import bufferize_on_trial
 
 _DEFAULT_EXAMPLES = 1000
 _TRIVIAL_PROGRAM = "func.func @main() { return }"
@@ -61,8 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _fuzz(arguments: argparse.Namespace, options: Options, own_rules: list[str]) -> Summary:
     target: Target = arguments.target
     if arguments.target is None:
-        bufferize(_TRIVIAL_PROGRAM, options)  # A mistake in a rule file is an error, not a finding.
-        target = functools.partial(bufferize, options=options)
+        bufferize_on_trial(_TRIVIAL_PROGRAM, options)  # A mistake in a rule file is an error, not a finding.
+        target = functools.partial(bufferize_on_trial, options=options)
     examples = arguments.examples or (None if arguments.time else _DEFAULT_EXAMPLES)
     saved = 0
     with tqdm(total=examples, unit=" programs", leave=False, disable=None) as bar:

@@ -5,12 +5,13 @@ import math
 import sys
 from pathlib import Path
 
-from bufferize import BufferizeError, Options, bufferize
+from bufferize import BufferizeError, Options
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import numbered_value, positive
 from bufferize.testing import CannotRun, Problem, Verdict, verify
 from bufferize.testing.permissions import Donated
 from bufferize.testing.targets import Refusal, run_command
+from bufferize.testing.trusting import bufferize_on_trial
 from ir_bridge.execute.reader import parse
 
 
@@ -91,7 +92,7 @@ def _verdict(arguments: argparse.Namespace) -> Verdict:
     if arguments.output is not None:
         output = _read(arguments.output)
     elif arguments.target is None:
-        output = bufferize(source, options).output
+        output = bufferize_on_trial(source, options).output
     else:
         answer = run_command(arguments.target, source, arguments.timeout)
         if isinstance(answer, Refusal):

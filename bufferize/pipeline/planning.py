@@ -20,9 +20,11 @@ from bufferize.pipeline.exports import lower_exports
 from bufferize.pipeline.functions import Chooser, FunctionPlanner
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.promises import broken_promises
+from bufferize.pipeline.promises import check_promises
 from bufferize.pipeline.recursion import plan_recursive
 from bufferize.pipeline.rewriting import Attempt
+from bufferize.pipeline.statistics import Statistics, gather
+from bufferize.pipeline.trust import check_trust, settle_doubts
 from bufferize.pipeline.variants import Variant, cheapest_variant, passed_results
 from bufferize.steering.rewrites import Wishes
 from bufferize.steering.selections import RUNG, PlanEntry, plan_entries
@@ -50,9 +52,11 @@ class Planner:
         variant: Variant = frozenset(),
         wishes: Wishes | None = None,
     ) -> None:
+        options = options.with_threads()
         self.wishes = wishes or Wishes(is_closed=choose is not None)
         self.options, self.stages, self.variant = options, stages or Stages(), variant
         self.choose = choose or (lambda problem: extract(problem, options, self.stages.tick))
+        self.module: Module
         self.planned: Plans = {}
         self.declared: dict[Op, Summary] = {}
         self.warnings: list[str] = []
@@ -73,9 +77,14 @@ class Planner:
         found = (plan_entries(one.problem, one.best.solution.chosen) for one in self.planned.values())
         return Decisions(entry for entries in (self._rung, *found) for entry in entries.items())
 
+    @property
+    def statistics(self) -> Statistics:
+        return gather(self.planned, self.stages.seconds, self.module, self.options)
+
     def plan_module(self, module: Module) -> None:
         """If it has to be restructured for a lower peak, `module` becomes the restructured one."""
-        options = self.options
+        options, self.module = self.options, module
+        check_trust(options.trust, self._rules[0])
         with self.stages.timed("read"):
             lower_exports(module, options)
         prepare(module, partial(self._tables, module), options)
@@ -139,17 +148,14 @@ class Planner:
 
     def check(self) -> None:
         with self._blaming(), self.stages.timed("check"):
-            undecided = check_module(one.plan for one in self.planned.values())
-        culprits, self.warnings = Culprits(*self._rules), []
-        doubts = [(culprits.doubt(one, list(self._described.values())), one.location) for one in undecided]
-        for doubt, location in (*self._undecided, *doubts):
+            doubts = check_module(one.plan for one in self.planned.values())
+        settle_doubts(doubts, Culprits(*self._rules), list(self._described.values()), self.options.trust)
+        check_promises(self.module, self.planned, self.options)
+        self.warnings = []
+        for doubt, location in self._undecided:
             if self.options.strict:
                 raise CheckError(doubt, location, "without --strict, this is a warning")
             self._warn(f"{location}: warning: {doubt}")
-        for location, message, remedy in broken_promises(self.planned, self.options):
-            if self.options.strict:
-                raise BufferizeError(message, location, remedy)
-            self._warn(f"{location}: warning: {message}\n  hint: {remedy}")
 
     def _warn(self, text: str) -> None:
         self.warnings.append(text)
@@ -227,7 +233,7 @@ class Planner:
                     summary = self.declared[sources[0]] = external_summary(sources[0], self.options)
                     environment.summaries[names[0]] = summary
                     continue
-                callees = [callee for name in names for callee in table.calls[name] if callee not in names]
+                callees = [callee for name in names for callee in table.reached[name] if callee not in names]
                 given = [(environment.summaries.get(callee), usages.get(table.symbols[callee])) for callee in callees]
                 key = *((source, frozenset(changed[source])) for source in sources), *given
 

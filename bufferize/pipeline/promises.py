@@ -8,12 +8,13 @@ from bufferize.layout.storage import thread_scope
 from bufferize.options import Options
 from bufferize.pipeline.assumptions import own_allocations, unknown_sizes, unknowns_of
 from bufferize.pipeline.planned import Planned
-from ir_bridge.ir.errors import SourceLocation
+from ir_bridge.ir.errors import BufferizeError, SourceLocation
 from ir_bridge.ir.ops import Op
+from ir_bridge.mlir.read import Module
 from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import Arena
 
-MOST_NAMED = 20  # Warnings of one kind. The last one counts the rest.
+MOST_NAMED = 20
 
 
 class Doubt(NamedTuple):
@@ -22,24 +23,25 @@ class Doubt(NamedTuple):
     remedy: str
 
 
-def broken_promises(planned: Mapping[Op, Planned], options: Options) -> list[Doubt]:
+def check_promises(module: Module, planned: Mapping[Op, Planned], options: Options) -> None:
     limits = [
-        Doubt(location, f"the memory limit holds only for an assumed size: {fact}", remedy)
+        Doubt(location, f"cannot keep to the memory limit: {fact}", remedy)
         for location, fact, remedy in (unknown_sizes(planned) if options.has_limit else ())
     ]
     for one in (one for one in planned.values() if one.is_recursive and options.space_limits):
         if any(peak and (space or "0") in options.space_limits for space, peak in one.best.usage.spaces):
             message = f"a memory space's limit holds only for one level of the recursion in '{one.plan.function.name}'"
             limits.append(Doubt(one.plan.function.locate(None), message, "write it as a loop"))
-    left = list(_allocations_left(planned)) if options.workspace_arg else []
-    return _shortened(limits) + _shortened(list(dict.fromkeys(left)))
+    _refuse(limits + (list(_allocations_left(planned)) if options.workspace_arg else []))
 
 
-def _shortened(doubts: list[Doubt]) -> list[Doubt]:
-    if len(doubts) <= MOST_NAMED:
-        return doubts
-    last = doubts[MOST_NAMED - 1]
-    return [*doubts[: MOST_NAMED - 1], last._replace(message=f"{last.message} (and {len(doubts) - MOST_NAMED} more)")]
+def _refuse(doubts: list[Doubt]) -> None:
+    """One error names them all, so that one more run is enough."""
+    if doubts := list(dict.fromkeys(doubts)):
+        first, *others = doubts[:MOST_NAMED]
+        lines = [first.remedy, *(str(BufferizeError(one.message, one.location, one.remedy)) for one in others)]
+        lines += [f"and {len(doubts) - MOST_NAMED} more"] * (len(doubts) > MOST_NAMED)
+        raise BufferizeError(first.message, first.location, "\n".join(lines))
 
 
 def _allocations_left(planned: Mapping[Op, Planned]) -> Iterator[Doubt]:

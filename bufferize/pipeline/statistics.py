@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from bufferize.cost.arithmetic import described_arithmetic
 from bufferize.cost.lifetimes import live_bytes
 from bufferize.cost.price import detour_work
+from bufferize.options import Options
 from bufferize.pipeline.assumptions import assumed_figures
 from bufferize.pipeline.planned import Planned, entry_points
 from ir_bridge.ir.ops import Op, Value
+from ir_bridge.mlir.read import Module
 from ir_bridge.model.behaviour import Access, Insert
 from ir_bridge.model.plan import Arena, Kind
 
@@ -45,6 +47,7 @@ class Statistics:
     arithmetic_emitted: int = 0
     detours: tuple[str, ...] = ()  # What runs in tiles, again or in another order, for a lower peak.
     assumed: tuple[str, ...] = ()  # The figures above that rest on an assumed size or trip count.
+    trusted: tuple[str, ...] = ()  # The rules that were taken on the user's word.
 
     def headline(self) -> dict[str, object]:
         names = ("cost", "copied_bytes", "peak_bytes", "allocations", "allocated_bytes", "lower_bound", "proved")
@@ -55,7 +58,12 @@ class Statistics:
         return f"cost {self.cost:,}, {self.copied_bytes:,} bytes copied, peak {self.peak_bytes:,}{mark}"
 
 
-def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Statistics:
+def gather(
+    planned: Mapping[Op, Planned],
+    seconds: Mapping[str, float],
+    module: Module | None = None,
+    options: Options | None = None,
+) -> Statistics:
     everyone, entries = list(planned.values()), [planned[source] for source in entry_points(planned)]
     usages = [one.best.usage for one in entries]
     forms = [one.plan.forms[value].kind for one in everyone for value in _destinations(one)]
@@ -84,6 +92,7 @@ def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float]) -> Stati
         arithmetic_emitted=sum(arithmetic[source][1] for source in entry_points(planned)),
         detours=tuple(str(detour) for one in everyone for detour in one.plan.function.detours),
         assumed=tuple(sorted(assumed_figures(planned))),
+        trusted=tuple(sorted(set(options.trust if options else ()))),
     )
 
 

@@ -17,12 +17,12 @@ from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import emit
 from bufferize.pipeline.search import priced
-from bufferize.pipeline.statistics import Statistics, gather
+from bufferize.pipeline.statistics import Statistics
 from bufferize.pipeline.tensor_output import tensor_options
 from bufferize.steering.rewrites import Wishes
 from bufferize.steering.selections import restore
 from ir_bridge.emit import summarize
-from ir_bridge.ir.errors import BufferizeError, CheckError
+from ir_bridge.ir.errors import BufferizeError, CheckError, Undecidable
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module
@@ -58,7 +58,7 @@ class Bench:
     def statistics(self) -> Statistics:
         for one in self.planned.values():  # Another planning of this module may have taken them since.
             one.plan.function.reclaim_scalars()
-        return gather(self.planned, self.planner.stages.seconds)
+        return self.planner.statistics
 
     @cached_property
     def size(self) -> int:
@@ -99,7 +99,12 @@ class Bench:
         varied = Bench(self.module, planner, self._search)
         if one.plan.function.is_called and (summary, best.usage) != (one.summary, one.best.usage):
             return varied._replan_after(source)
-        planner.check()
+        try:
+            planner.check()
+        except BufferizeError as error:
+            if _is_fault(error):
+                raise
+            return None
         return varied
 
     def _replan_after(self, last: Op) -> Bench | None:
@@ -117,10 +122,15 @@ class Bench:
             planner = Planner(options, self.planner.stages, choose, variant, Wishes.of_plan(chosen))
             planner.plan_module(self.module)
             return Bench(self.module, planner, self._search)
-        except CheckError:
-            raise
-        except BufferizeError:
+        except BufferizeError as error:
+            if _is_fault(error):
+                raise
             return None
+
+
+def _is_fault(error: BufferizeError) -> bool:
+    """Any other error only rules one plan out."""
+    return isinstance(error, CheckError) and not isinstance(error, Undecidable)
 
 
 def _only_fills(plan: Plan, op: Op) -> bool:

@@ -1,7 +1,6 @@
 """Bufferize a program under a memory limit, and measure whether the output keeps to it."""
 
 import random
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from math import inf
@@ -10,7 +9,9 @@ from bufferize.options import Options
 from bufferize.pipeline.run import Result, bufferize
 from bufferize.pipeline.statistics import Statistics
 from bufferize.testing.verification import verify
-from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError
+from ir_bridge.ir.errors import BufferizeError, CheckError
+
+REFUSALS = ("found no plan for", "cannot keep ")
 
 
 def under_drawn_limit(
@@ -24,10 +25,9 @@ def under_drawn_limit(
     free = default.statistics
     limit = chance.randint(min(free.peak_lower_bound, int(free.peak_bytes * share)), free.peak_bytes)
     try:
-        with warnings.catch_warnings(action="ignore", category=BufferizeWarning):
-            result = bufferize(text, replace(options, memory_limit=limit))
+        result = bufferize(text, replace(options, memory_limit=limit))
     except BufferizeError as error:
-        if isinstance(error, CheckError) or f"within {limit:,} bytes" not in error.message:
+        if isinstance(error, CheckError) or not error.message.startswith(REFUSALS):
             raise
         if problems := _problems(text, default, inputs):
             raise RuntimeError(f"without a limit: {problems[0]}") from None
@@ -44,8 +44,8 @@ def under_drawn_limit(
 
 def _problems(text: str, result: Result[str], inputs: Mapping[int, str] | None, limit: float = inf) -> list[str]:
     verdict, figures = verify(text, result.output, inputs=inputs, runs=1, engine="monitor"), result.statistics
-    problems = [*map(str, verdict.problems), *(one for one in result.warnings if "assumed size" not in one)]
-    if (peak := max((report.peak_bytes for report in verdict.reports), default=0)) > limit and not result.warnings:
+    problems = [*map(str, verdict.problems), *result.warnings]
+    if (peak := max((report.peak_bytes for report in verdict.reports), default=0)) > limit:
         problems.append(f"it peaks at {peak:,} bytes")
     if not 0 <= figures.lower_bound <= figures.cost:
         problems.append(f"its cost is given as {figures.cost:,}, and its bound as {figures.lower_bound:,}")

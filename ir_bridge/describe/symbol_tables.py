@@ -7,10 +7,11 @@ from itertools import count
 
 from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.ir.graphs import components
+from ir_bridge.ir.graphs import components, post_order
 from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.ir.types import MemRefType, TensorType
 from ir_bridge.mlir.read import Module
+from ir_bridge.model.calls import CallGraph
 
 LAYOUT = "bufferization.buffer_layout"
 
@@ -30,9 +31,21 @@ class SymbolTable:
         return {callee for callees in self.calls.values() for callee in callees}
 
     @cached_property
+    def reached(self) -> dict[str, list[str]]:
+        """The functions with tensors that each one calls: also by value, or through functions without tensors."""
+        graph = CallGraph(self.symbols)
+
+        def between(function: Op) -> list[Op]:
+            return [] if function.has_tensors else graph.called_in(function)
+
+        found = {name: post_order(graph.called_in(self.symbols[name]), between) for name in self.calls}
+        named = {name: [string(callee, "sym_name") for callee in callees] for name, callees in found.items()}
+        return {name: [callee for callee in callees if callee in self.calls] for name, callees in named.items()}
+
+    @cached_property
     def components(self) -> list[list[str]]:
         """The functions with tensors, callees first. Those that call each other in a circle stand together."""
-        return components(self.calls, lambda name: filter(self.calls.__contains__, self.calls[name]))
+        return components(self.calls, self.reached.__getitem__)
 
     @cached_property
     def has_vector_transfers(self) -> bool:

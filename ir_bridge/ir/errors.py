@@ -42,6 +42,13 @@ class Rejection(CheckError):
     ) -> None:
         super().__init__(message, location)
         self.function, self.terms, self.rules = function, set(terms), list(dict.fromkeys(rules))
+        self.is_refuted = False  # Of an equality: it is false, and not just undecided.
+
+
+class Undecidable(CheckError):
+    """The checker can neither prove nor refute what these rules of the user's state."""
+
+    rules: tuple[str, ...] = ()
 
 
 class BufferizeWarning(UserWarning):

@@ -12,6 +12,7 @@ BoundaryLayout = Literal["identity", "dynamic", "inferred"]
 UnknownLayout = Literal["dynamic", "identity"]
 C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 LARGEST_BOUND = 2**40
+ALL_THREADS = 2**63  # As many as a loop has iterations.
 
 
 class Bound(NamedTuple):
@@ -48,6 +49,9 @@ class Settings:
     fusion_safe: bool = False
     entry_name: str | None = None
     stack_limit: int = 0  # Bytes, for each function.
+    dealloc: bool = True
+    threads: int | None = None  # Iterations of a parallel loop that run at once. By default all under a limit, else 1.
+    trust: Sequence[str] = ()  # The user's rules whose equalities hold on the user's word.
 
     def bufferizes(self, op_name: str) -> bool:
         dialect = op_name.partition(".")[0]

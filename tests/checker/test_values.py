@@ -3,7 +3,7 @@
 import pytest
 from support import checked, function, main
 
-from bufferize import BufferizeWarning, CheckError, Options, bufferize
+from bufferize import CheckError, Options, bufferize
 from bufferize.cli import main as command
 
 CUBE = "tensor<2x2x2xf32>"
@@ -108,15 +108,14 @@ def test_equality_of_static_tensors_is_decided_element_by_element(rules):
         bufferize(beside_an_insertion(9), Options(rules=rules(past=PAST_INSERTION)))
 
 
-def test_undecided_equality_is_a_warning_and_an_error_if_strict(rules, tmp_path, capsys):
+def test_undecided_equality_is_an_error_unless_its_rule_is_trusted(rules, tmp_path, capsys):
     source, (path,) = beside_an_insertion("%i"), rules(past=PAST_INSERTION)
-    with pytest.warns(BufferizeWarning, match="cannot decide .*rule 'past'"):
-        assert len(bufferize(source, Options(rules=[path])).warnings) == 1
     (file := tmp_path / "in.mlir").write_text(source)
-    assert command([str(file), "--rules", str(path)]) == 0
-    assert capsys.readouterr().err.startswith(f"{file}:4:8: warning: 'tensor.extract_slice' gets")
-    assert command([str(file), "--rules", str(path), "--strict"]) == 1
-    assert "error" in capsys.readouterr().err
+    assert command([str(file), "--rules", str(path)]) == 1
+    printed = capsys.readouterr()
+    assert printed.err.startswith(f"{file}:4:8: error: 'tensor.extract_slice' gets") and "--trust past" in printed.err
+    assert not printed.out
+    assert bufferize(source, Options(rules=[path], trust=["past"], strict=True)).warnings == ()
 
 
 def test_callee_whose_argument_a_rule_takes_as_unread_is_stopped(rules):

@@ -9,7 +9,7 @@ import pytest
 from device_support import attention, call_with_memory, numbers, product, workspaces
 from support import bufferized, checked, example, executed, function, main
 
-from bufferize import BufferizeError, BufferizeWarning, CheckError, Options, UsageError, bufferize
+from bufferize import BufferizeError, CheckError, Options, UsageError, bufferize
 from bufferize.check import check
 from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
@@ -184,10 +184,8 @@ def test_the_checker_rejects_computed_offsets_that_overlap():
 @pytest.mark.parametrize("promise", [{"memory_limit": 10**6}, {"space_limits": {"0": 10**6}}, PASSED])
 def test_a_promise_without_a_bound_names_the_dimension_and_the_flag(promise):
     expected = r"(?s)dimension 0 of argument 0 of 'main' has no bound.*--max-dim main:0:0=N"
-    with pytest.warns(BufferizeWarning, match=expected):
-        assert len(bufferize(attention(), Options(**promise | {"strict": False, "budget": 0})).warnings) == 1
     with pytest.raises(BufferizeError, match=expected):
-        bufferize(attention(), Options(**promise | {"strict": True, "budget": 0}))
+        bufferize(attention(), Options(**promise | {"strict": False, "budget": 0}))
 
 
 def test_the_programs_own_dynamic_allocation_voids_a_limit():

@@ -5,7 +5,7 @@ import re
 import pytest
 from support import MATRIX, ROOT, ROW, checked, main
 
-from bufferize import BufferizeError, BufferizeWarning, CheckError, Options, bufferize
+from bufferize import BufferizeError, CheckError, Options, bufferize
 from bufferize.cli import main as command
 from bufferize.research import explain
 
@@ -129,15 +129,14 @@ def test_wrong_rewrite_is_refuted_and_named(source, premises, action, difference
         bufferize(source, Options(rules=[rule(premises, action)]))
 
 
-def test_rewrite_that_cannot_be_decided_is_a_warning():
+def test_rewrite_that_cannot_be_decided_needs_trust():
     source = main("""(%x: !d, %y: !d) -> !d
         %r = arith.addf %x, %y : !d
         return %r : !d""")
     options = {"rules": [rule("(operand t 0 x)", "(becomes t x)")]}
-    with pytest.warns(BufferizeWarning, match="cannot decide.*'mine'"):
+    with pytest.raises(CheckError, match=r"(?s)cannot decide.*'mine'.*--trust mine"):
         bufferize(source, Options(**options))
-    with pytest.raises(CheckError, match="cannot decide"):
-        bufferize(source, Options(**options, strict=True))
+    assert "addf" not in bufferize(source, Options(**options, trust=["mine"])).output
 
 
 def test_rewrite_that_never_saturates_is_stopped():

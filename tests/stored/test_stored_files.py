@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import checked
 
-from bufferize import Options, bufferize
+from bufferize import BufferizeError, Options, bufferize
 from bufferize.research import load_weights
 from bufferize.sweep import read_results
 
@@ -37,10 +37,12 @@ def test_sweep_results_are_read_whole():
     ]
 
 
-@pytest.mark.filterwarnings("ignore:.*allocated outside the workspace")
-def test_plan_and_pins_that_name_a_helper_keep_it_under_a_workspace():
+def test_plan_and_pins_that_name_a_helper_keep_it_which_a_workspace_forbids():
     source, path = (STORED / "helper.mlir").read_text(), STORED / "helper.json"
     flags, decisions = {"results_to_out_params": True, "workspace_arg": True}, json.loads(path.read_text())["decisions"]
+    with pytest.raises(BufferizeError, match="outside the workspace"):
+        bufferize(source, Options(replay=path, **flags))
+    del flags["workspace_arg"]
     plan = bufferize(source, Options(replay=path, **flags)).plan
     assert decisions.items() <= {key: decided.option for key, decided in plan.items()}.items()
     for identifier, option in decisions.items():
