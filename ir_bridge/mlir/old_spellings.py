@@ -26,6 +26,14 @@ def successor(op_name: str) -> str:
     return f"since LLVM 22 it is spelled {spelling}" if spelling else ""
 
 
+def spelling_hint(message: str) -> str:
+    """For a parse error that an op in the spelling of LLVM 19 to 21 causes. Otherwise it is empty."""
+    if re.match(r"custom op 'bufferization\.to_(tensor|buffer)' (expected 'to'|invalid kind of type)", message):
+        return "since LLVM 20, 'bufferization.to_tensor' and 'to_buffer' name both types: `: FROM to TO`"
+    unknown = re.match(r"custom op '(\S+)' is unknown|unregistered operation '(\S+)'", message)
+    return successor(unknown[1] or unknown[2]) if unknown else ""
+
+
 def respelled(text: str) -> str:
     text = _NAME.sub(lambda found: found[1] + _RENAMED[found[2]], text)
     text = _TRANSPOSED.sub(_with_maps, text)

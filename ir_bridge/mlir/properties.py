@@ -1,4 +1,8 @@
-"""The properties, `<{…}>`, of an unregistered op. The bindings reach them only through the op's text."""
+"""The properties, `<{…}>`, that the bindings do not list among an op's attributes.
+
+Those are all properties of an unregistered op, and those of a registered one that are stored as plain C++ values, such
+as the `nsw` of `llvm.add`. Only the op's text shows them.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,17 +18,31 @@ _BEFORE_THEM = re.compile(rf"[^\"]*{_STRING}\([^)]*\)(?:\[[^\]]*\])? (?=<)")
 _TOKEN = re.compile(rf"{_STRING}|->|[<>]= |[<>]")
 
 
+def hides_properties(name: str, context: Any) -> bool:
+    """A property that is no attribute always has a value, so even a blank op shows it."""
+    if not context.is_registered_operation(name):
+        return True
+    blank = ir.Operation.create(name, loc=ir.Location.unknown(context), ip=False).operation
+    text = _properties_text(blank)
+    return bool(text) and any(entry.name not in blank.attributes for entry in ir.Attribute.parse(text[1:-1], context))
+
+
 def read_properties(op: Any) -> dict[str, str]:
     """As an entry for the op's attributes, if it has any."""
     alone = op.clone(ip=False)  # In its place, it would number all the values of its function to print.
-    text = alone.get_asm(print_generic_op_form=True, use_local_scope=True, skip_regions=True, assume_verified=True)
+    text = _properties_text(alone)
     alone.erase()
+    return {PROPERTIES: text} if text else {}
+
+
+def _properties_text(op: Any) -> str:
+    text: str = op.get_asm(print_generic_op_form=True, use_local_scope=True, skip_regions=True, assume_verified=True)
     depth = 0
     if before := _BEFORE_THEM.match(text):
         for token in _TOKEN.finditer(text, before.end()):
             if not (depth := depth + (token[0] == "<") - (token[0] == ">")):
-                return {PROPERTIES: text[before.end() : token.end()]}
-    return {}
+                return text[before.end() : token.end()]
+    return ""
 
 
 def create_with_properties(
@@ -45,8 +63,11 @@ def create_with_properties(
     bodies = f"({', '.join(['{}'] * regions)})" if regions else ""
     signature = ir.FunctionType.get([operand.type for operand in operands], list(types))
     text = f"{quoted(name)}({uses}){targets} {properties} {bodies} : {signature}"
+    inputs = ir.FunctionType.get(signature.inputs, [])
+    end = "llvm.unreachable"  # The context may allow no unregistered op.
+    blocks = f"^entry({arguments}): {text} {f'^exit: {end}' if successors else end}"
     holder = ir.Operation.parse(
-        f'"x.holder"() ({{ ^entry({arguments}): {text} ^exit: "x.end"() : () -> () }}) : () -> ()'
+        f'"func.func"() <{{sym_name = "f", function_type = {inputs}}}> ({{ {blocks} }}) : () -> ()'
     )
     op = holder.regions[0].blocks[0].operations[0].operation
     for number, operand in enumerate(operands):

@@ -15,7 +15,7 @@ from ir_bridge.mlir.data_layout import INDEX_BITS, index_bits
 from ir_bridge.mlir.decode import affine_map, file_location
 from ir_bridge.mlir.limits import DEEPEST_NESTING, MOST_OPS, past_limit
 from ir_bridge.mlir.parse import first_diagnostic
-from ir_bridge.mlir.properties import read_properties
+from ir_bridge.mlir.properties import hides_properties, read_properties
 
 MAPS = "linalg.memoized_indexing_maps"  # We keep the decoded maps of every structured op under MLIR's own key.
 SIGNATURE = "function_type"
@@ -63,7 +63,7 @@ class _Reader:
         self.maps: dict[Any, list[AffineMap]] = {}
         self.count = 0
         self.index_bits = INDEX_BITS
-        self.is_registered: dict[str, bool] = {}
+        self.hides_properties: dict[str, bool] = {}
 
     def value(self, value: Any) -> Value:
         if (known := self.values.get(value)) is None:
@@ -82,9 +82,9 @@ class _Reader:
         op.has_tensors |= op.name.startswith("torch.")  # Its tensors are of its own types.
         for result in results:
             result.owner = op
-        if op.name not in self.is_registered:
-            self.is_registered[op.name] = original.context.is_registered_operation(op.name)
-        if not self.is_registered[op.name]:
+        if op.name not in self.hides_properties:
+            self.hides_properties[op.name] = hides_properties(op.name, original.context)
+        if self.hides_properties[op.name]:
             op.attributes |= read_properties(original)
         outer = self.index_bits, self.types
         if op.name.endswith(".module"):

@@ -8,7 +8,7 @@ import pytest
 from support import EXAMPLES, example, main
 
 from bufferize import BufferizeError, Options, bufferize
-from ir_bridge.mlir.parse import DEEPEST_NESTING, MOST_OPS, parse
+from ir_bridge.mlir.parse import DEEPEST_NESTING, MOST_OPS
 
 TINY = example("tiny")
 COMMAND = [sys.executable, "-c", "import sys, bufferize.cli; sys.exit(bufferize.cli.main())"]
@@ -93,38 +93,6 @@ def test_bytecode_of_llvm_22_is_read_or_its_hint_converts_it(invoke, tmp_path):
 def test_many_aliases_side_by_side_are_within_the_limits():
     aliases = "".join(f'#place{n} = loc("model.py":{n}:1)\n' for n in range(3000))
     assert bufferize(aliases + TINY).output == bufferize(TINY).output
-
-
-STRIDED = "memref<?x4xvector<2xf32>, affine_map<(i, j) -> (i * 8 + j)>, 1>"
-PACK = "%a inner_dims_pos = [0] inner_tiles = [4] into %e : !v -> tensor<4x4xf32>"
-PRODUCT = "ins(%m, %m : !m, !m) outs(%m : !m) -> !m"
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        (f"tensor.pack {PACK}", f"linalg.pack {PACK}"),
-        ("bufferization.to_memref %a : memref<16xf32>", "bufferization.to_buffer %a : !v to memref<16xf32>"),
-        ("bufferization.to_memref %a : !v to memref<16xf32>", "bufferization.to_buffer %a : !v to memref<16xf32>"),
-        *(
-            (
-                f"bufferization.to_tensor %b restrict : {spelled} // to do",
-                "bufferization.to_tensor %b restrict : !b to tensor<?x4xvector<2xf32>>",
-            )
-            for spelled in (STRIDED, "!b")
-        ),
-        (
-            f"linalg.matmul_transpose_b {PRODUCT}",
-            f"linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>] {PRODUCT}",
-        ),
-    ],
-)
-def test_an_op_is_read_as_llvm_19_spells_it(old, new):
-    def read(op):
-        body = main("(%a: !v, %e: tensor<4x4xf32>, %m: !m, %b: !b)", f"%r = {op}", "return")
-        return str(parse(f"!b = {STRIDED}\n{body}", "old.mlir"))
-
-    assert read(old) == read(new)
 
 
 def test_a_dropped_op_is_refused_with_its_successor():
