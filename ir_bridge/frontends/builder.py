@@ -9,6 +9,23 @@ Values = list[Any]
 Lowering = Callable[[Any], Values]  # From an op to what stands for its results.
 
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_FLOAT_PREDICATES = (
+    "false",
+    "oeq",
+    "ogt",
+    "oge",
+    "olt",
+    "ole",
+    "one",
+    "ord",
+    "ueq",
+    "ugt",
+    "uge",
+    "ult",
+    "ule",
+    "une",
+    "uno",
+)
 
 
 def named(root: Any, *names: str) -> list[Any]:
@@ -35,6 +52,13 @@ def create(name: str, operands: Iterable[Any], types: Iterable[Any] = (), region
 
 def body(op: Any, region: int = 0) -> Any:
     return op.regions[region].blocks[0]
+
+
+def sole_operator(block: Any) -> str:
+    """The name of its one op, if the block only applies that to its two arguments. Otherwise it is empty."""
+    *ops, terminator = block.operations
+    is_sole = len(ops) == 1 and len(block.arguments) == 2 and set(ops[0].operands) == set(block.arguments)
+    return str(ops[0].name) if is_sole and list(terminator.operands) == list(ops[0].results) else ""
 
 
 def producer(value: Any, name: str) -> Any:
@@ -83,6 +107,11 @@ def arith(name: str, *operands: Any) -> Any:
 def compare(predicate: str, left: Any, right: Any) -> Any:
     number = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), _PREDICATES.index(predicate))
     return create("arith.cmpi", [left, right], [ir.IntegerType.get_signless(1)], predicate=number).result
+
+
+def compare_floats(predicate: str, left: Any, right: Any) -> Any:
+    number = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), _FLOAT_PREDICATES.index(predicate))
+    return create("arith.cmpf", [left, right], [ir.IntegerType.get_signless(1)], predicate=number).result
 
 
 def negation(condition: Any) -> Any:
@@ -173,11 +202,14 @@ def branch(condition: Any, types: Sequence[Any], then: Callable[[], Values], oth
     return list(op.results)
 
 
-def generic(operands: Sequence[tuple[Any, Sequence[int | None]]], compute: Callable[..., Any]) -> Any:
-    """Each operand comes with the loop along each of its axes, or None to stay at 0. The last one is the init."""
-    count = 1 + max(axis for _, axes in operands for axis in axes if axis is not None)
+def generic(operands: Sequence[tuple[Any, Sequence[int | str | None]]], compute: Callable[..., Any]) -> Any:
+    """Each operand comes with, for each of its axes, a loop, an affine expression, or None to stay at 0.
+
+    The last one is the init.
+    """
+    count = 1 + max((axis for _, axes in operands for axis in axes if isinstance(axis, int)), default=-1)
     values, (init, written) = [value for value, _ in operands], operands[-1]
-    results = (", ".join("0" if axis is None else f"d{axis}" for axis in axes) for _, axes in operands)
+    results = (", ".join(f"d{axis}" if isinstance(axis, int) else axis or "0" for axis in axes) for _, axes in operands)
     domain = ", ".join(f"d{axis}" for axis in range(count))
     kinds = ("parallel" if axis in written else "reduction" for axis in range(count))
     op = create(

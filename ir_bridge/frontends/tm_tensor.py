@@ -1,10 +1,12 @@
 """torch-mlir's own ops, as loops and structured ops on tensors. Upstream lowers them only once they are on memrefs."""
 
-from math import inf
 from typing import Any
 
 from ir_bridge.frontends import builder as b
+from ir_bridge.frontends.attention import attention
 from ir_bridge.frontends.builder import Values
+from ir_bridge.frontends.numbers import as_float, is_nan, is_narrow_float, summed_in
+from ir_bridge.frontends.refusals import refuse_unread_attributes
 from ir_bridge.frontends.sorting import sort
 from ir_bridge.mlir.bindings import ir
 
@@ -12,7 +14,9 @@ from ir_bridge.mlir.bindings import ir
 def lower_tm_tensor(module: Any) -> None:
     for op in b.named(module, *_LOWERINGS):
         if all(isinstance(operand.type, ir.RankedTensorType) for operand in op.operands):
-            b.replace(op, _LOWERINGS[op.name])
+            lowering, known = _LOWERINGS[op.name]
+            refuse_unread_attributes(op, (*known, "operandSegmentSizes"))
+            b.replace(op, lowering)
 
 
 def _scatter(op: Any) -> Values:
@@ -32,18 +36,25 @@ def _scatter(op: Any) -> Values:
 def _scan(op: Any) -> Values:
     source, output, totals = op.operands
     axis, is_inclusive = op.attributes["dimension"].value, op.attributes["inclusive"].value
-    length = b.size(source, axis)
+    length, element, operator = b.size(source, axis), output.type.element_type, b.sole_operator(b.body(op))
+    is_widened = is_narrow_float(element) and operator in ("arith.addf", "arith.mulf")
+
+    def held(scalar: Any) -> Any:
+        return as_float(scalar, summed_in(element)) if is_widened else scalar
+
+    def stored(total: Any) -> Any:
+        return as_float(total, element) if is_widened else total
 
     def scan_row(row: Values, carried: Values) -> Values:
         def step(at: Any, inner: Values) -> Values:
             term = b.extract(source, b.placed(row, axis, at if is_inclusive else b.arith("subi", at, b.index(1))))
-            (total,) = b.inline(b.body(op), [inner[1], term])
-            return [b.insert(total, inner[0], b.placed(row, axis, at)), total]
+            total = b.arith(operator, inner[1], held(term)) if is_widened else b.inline(b.body(op), [inner[1], term])[0]
+            return [b.insert(stored(total), inner[0], b.placed(row, axis, at)), total]
 
         start = b.placed(row, axis, b.index(0))
         first = b.extract(source, start) if is_inclusive else b.extract(carried[1], row)
-        scanned, total = b.loop(b.index(1), length, [b.insert(first, carried[0], start), first], step)
-        return [scanned, b.insert(total, carried[1], row) if list(op.results[1].uses) else carried[1]]
+        scanned, total = b.loop(b.index(1), length, [b.insert(first, carried[0], start), held(first)], step)
+        return [scanned, b.insert(stored(total), carried[1], row) if list(op.results[1].uses) else carried[1]]
 
     def scan_rows() -> Values:
         return b.loops(b.sizes(totals), [output, totals], scan_row)
@@ -56,8 +67,7 @@ def _scan(op: Any) -> Values:
 
 def _sort(op: Any) -> Values:
     def overtakes(earlier: Values, later: Values) -> Any:
-        (is_in_order,) = b.inline(b.body(op), [scalar for both in zip(earlier, later, strict=True) for scalar in both])
-        return b.negation(is_in_order)
+        return b.arith("andi", b.negation(_in_order(op, earlier, later)), _in_order(op, later, earlier))
 
     return sort(list(op.operands), op.attributes["dimension"].value, overtakes)
 
@@ -72,7 +82,7 @@ def _topk(op: Any) -> Values:
             values, indices, value, number = inner
             slot = [*position[:axis], rank, *position[axis + 1 :]]
             held, held_number = b.extract(values, slot), b.extract(indices, slot)
-            (wins,), (loses,) = b.inline(b.body(op), [value, held]), b.inline(b.body(op), [held, value])
+            wins, loses = _in_order(op, [value], [held]), _in_order(op, [held], [value])
             wins_tie = b.arith("andi", b.compare("eq", wins, loses), b.compare("slt", number, held_number))
             takes_index = b.arith("ori", wins, wins_tie)
             return [
@@ -89,61 +99,23 @@ def _topk(op: Any) -> Values:
     return b.loops(b.sizes(source), [best, best_numbers], offer)
 
 
-def _attention(op: Any) -> Values:
-    """softmax(query · keyᵀ / √depth + mask) · value. A row that is masked out altogether gives zeros, as in PyTorch."""
-    query, key, value, *masks, output = op.operands
-    element, rank = output.type.element_type, query.type.rank
-    *batch, row, column, depth = range(rank + 1)
-    rows, cells = [*batch, row], [*batch, row, column]
-
-    def filled(tensor: Any, number: float) -> Any:
-        return b.fill(b.constant(number, element), tensor)
-
-    def add_product(left: Any, right: Any, total: Any) -> Any:
-        return b.arith("addf", total, b.arith("mulf", left, right))
-
-    def masked(entry: Any, score: Any) -> Any:
-        if isinstance(entry.type, ir.FloatType):
-            return b.arith("addf", score, entry)
-        return b.arith("select", entry, score, b.constant(-inf, element))
-
-    def weight(top: Any, score: Any) -> Any:
-        finite = b.arith("maximumf", top, b.arith("negf", _largest(element)))
-        return b.arith("math.exp", b.arith("subf", score, finite))
-
-    def share(total: Any, part: Any) -> Any:  # The top score's weight is 1, so only a sum of 0 is less.
-        return b.arith("divf", part, b.arith("maximumf", total, b.constant(1, element)))
-
-    count = b.convert("arith.index_cast", b.size(query, rank - 1), ir.IntegerType.get_signless(64))
-    scale = b.arith("math.sqrt", b.convert("arith.sitofp", count, element))
-    per_row = [(query, axis) for axis in rows]
-    scores = filled(b.empty([*per_row, (key, row)], element), 0)
-    scores = b.generic([(query, [*rows, depth]), (key, [*batch, column, depth]), (scores, cells)], add_product)
-    scores = b.generic([(scores, cells)], lambda score: b.arith("divf", score, scale))
-    for mask in masks:
-        axes = [None if n == 1 else axis for n, axis in zip(mask.type.shape, cells[-mask.type.rank :], strict=True)]
-        scores = b.generic([(mask, axes), (scores, cells)], masked)
-    tops = filled(b.empty(per_row, element), -inf)
-    tops = b.generic([(scores, cells), (tops, rows)], lambda *both: b.arith("maximumf", *both))
-    weights = b.generic([(tops, rows), (scores, cells)], weight)
-    sums = filled(b.empty(per_row, element), 0)
-    sums = b.generic([(weights, cells), (sums, rows)], lambda *both: b.arith("addf", *both))
-    shares = b.generic([(sums, rows), (weights, cells)], share)
-    operands = [(shares, cells), (value, [*batch, column, depth]), (filled(output, 0), [*rows, depth])]
-    return [b.generic(operands, add_product)]
+def _in_order(op: Any, first: Values, second: Values) -> Any:
+    """What the op's comparator says. For a plain `cmpf`, NaN is the greatest number, as in PyTorch."""
+    arguments, (test, *rest) = list(b.body(op).arguments), b.body(op).operations
+    scalars = [scalar for both in zip(first, second, strict=True) for scalar in both]
+    if test.name == "arith.cmpf" and len(rest) == 1 and list(test.operands) == arguments[:2]:
+        marks = [is_nan(key) for key in scalars[:2]]
+        has_nan = b.arith("ori", *marks)
+        for slot, mark in enumerate(marks):
+            rank = b.convert("arith.uitofp", mark, scalars[slot].type)
+            scalars[slot] = b.arith("select", has_nan, rank, scalars[slot])
+    return b.inline(b.body(op), scalars)[0]
 
 
-def _largest(element: Any) -> Any:
-    """The greatest finite number: its bits come just before those of infinity."""
-    bits = ir.IntegerType.get_signless(element.width)
-    infinity = b.convert("arith.bitcast", b.constant(inf, element), bits)
-    return b.convert("arith.bitcast", b.arith("subi", infinity, b.constant(1, bits)), element)
-
-
-_LOWERINGS = {
-    "tm_tensor.scatter": _scatter,
-    "tm_tensor.scan": _scan,
-    "tm_tensor.sort": _sort,
-    "tm_tensor.topk": _topk,
-    "tm_tensor.attention": _attention,
+_LOWERINGS = {  # With the attributes that each one reads, or that only promise something.
+    "tm_tensor.scatter": (_scatter, ("dimension_map", "unique_indices")),
+    "tm_tensor.scan": (_scan, ("dimension", "inclusive")),
+    "tm_tensor.sort": (_sort, ("dimension",)),
+    "tm_tensor.topk": (_topk, ("dimension",)),
+    "tm_tensor.attention": (attention, ("scale",)),
 }

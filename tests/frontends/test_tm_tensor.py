@@ -5,7 +5,8 @@ import pytest
 from lowered import RANDOM, floats, observed, tensor
 from support import main
 
-from bufferize import bufferize
+from bufferize import BufferizeError, bufferize
+from ir_bridge.execute import run
 from ir_bridge.mlir.parse import parse
 
 
@@ -107,3 +108,60 @@ def test_a_module_stays_as_it_is_and_reads_the_same_in_every_form(tmp_path):
     with (path := tmp_path / "sort.mlirbc").open("wb") as file:
         module.operation.write_bytecode(file)
     assert bufferize(path).output == expected
+
+
+def attention(query, value, attributes=""):
+    q, v = tensor(query), tensor(value)
+    result = tensor(np.zeros((*query.shape[:-1], value.shape[-1]), value.dtype))
+    k = tensor(np.zeros((*value.shape[:-1], query.shape[-1]), value.dtype))
+    return main(
+        f"(%q: {q}, %k: {k}, %v: {v}) -> {result}",
+        f"%e = tensor.empty() : {result}",
+        f"%r = tm_tensor.attention {attributes} ins(%q, %k, %v : {q}, {k}, {v}) outs(%e : {result}) -> {result}",
+        f"return %r : {result}",
+    )
+
+
+def test_attention_takes_its_scale():
+    query, key, value = floats(1, 3, 4), floats(1, 5, 4), floats(1, 5, 2)
+    weights = np.exp(query @ key.swapaxes(1, 2) * -0.75)
+    (result,) = observed(attention(query, value, "{scale = -0.75 : f64}"), query, key, value).results
+    np.testing.assert_allclose(result, weights / weights.sum(2, keepdims=True) @ value, atol=1e-5)
+
+
+def test_attention_in_f16_with_large_scores_and_many_keys():
+    query, key, value = (np.full(shape, 200, np.float16) for shape in [(1, 1, 4), (1, 5000, 4), (1, 5000, 1)])
+    assert run(bufferize(attention(query, value)).output, [query, key, value])[0].item() == 200
+
+
+def test_an_attribute_that_is_not_read_is_refused():
+    with pytest.raises(BufferizeError, match=r"'tm_tensor.attention'.* attribute 'is_causal'"):
+        bufferize(attention(floats(1, 3, 4), floats(1, 5, 2), "{is_causal = true}"))
+
+
+def test_a_running_sum_in_f16_keeps_growing():
+    row, total = "tensor<3000xf16>", "tensor<f16>"
+    source = main(
+        f"(%x: {row}) -> {row}",
+        f"%e = tensor.empty() : {row}\n%t = tensor.empty() : {total}",
+        f"%r:2 = tm_tensor.scan dimension(0) inclusive(true) ins(%x : {row}) outs(%e, %t : {row}, {total}) {{",
+        f"^bb0(%a: f16, %b: f16): %s = arith.addf %a, %b : f16\n tm_tensor.yield %s : f16 }} -> {row}, {total}",
+        f"return %r#0 : {row}",
+    )
+    (result,) = run(bufferize(source).output, [np.ones(3000, np.float16)])
+    np.testing.assert_array_equal(result, np.arange(1, 3001).astype(np.float16))
+
+
+@pytest.mark.parametrize(
+    ("predicate", "order"), [("ole", [4, 2, 0, 5, 1, 3]), ("olt", [4, 2, 0, 5, 1, 3]), ("oge", [1, 3, 0, 5, 2, 4])]
+)
+def test_nan_sorts_as_the_greatest_number(predicate, order):
+    both = "tensor<6xf32>, tensor<6xi64>"
+    source = main(
+        "(%x: tensor<6xf32>, %i: tensor<6xi64>) -> tensor<6xi64>",
+        f"%r:2 = tm_tensor.sort dimension(0) outs(%x, %i : {both}) {{ ^bb0(%a: f32, %b: f32, %j: i64, %k: i64):",
+        f"%t = arith.cmpf {predicate}, %a, %b : f32\n tm_tensor.yield %t : i1 }} -> {both}",
+        "return %r#1 : tensor<6xi64>",
+    )
+    keys = np.array([3, np.nan, 2, np.nan, 1, 3], np.float32)
+    assert observed(source, keys, np.arange(6)).results[0].tolist() == order
