@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.own_functions import call_own, name_of
 from ir_bridge.model.settings import ALL_THREADS, C_NAME, Bound, BoundaryLayout, Settings, UnknownLayout, parse_bound
 
 Strategy = Literal["optimal", "greedy", "copy-before-write"]
 Objective = Literal["balanced", "copies", "peak"]
 Emit = Literal["memref", "tensor", "analysis"]
 _CHOICES = {
-    "strategy": Strategy,
     "objective": Objective,
     "emit": Emit,
     "boundary_layout": BoundaryLayout,
@@ -68,7 +68,7 @@ class Weights:
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Settings):
-    strategy: Strategy = "optimal"
+    strategy: Strategy | Callable[[Any], Any] = "optimal"  # Or an extractor, from `Choices` to a selection.
     copy_before_write_in: Sequence[str] = ()  # Functions that take that strategy in any case.
     budget: float = 100  # Units of solver work per function; never seconds.
     rules: Sequence[Path | str] = ()  # Further rule files. A string that starts with ( or ; is the text of one.
@@ -76,6 +76,7 @@ class Options(Settings):
     without: Sequence[str] = ()  # Rule files or rules to drop.
     objective: Objective = "balanced"
     cost: Callable[[Work], int] | None = None  # In place of the objective's weights.
+    plan_cost: Callable[[Any], int] | None = None  # Of a `WholePlan`. It ranks the plans, and `cost` only steers.
     pin: Sequence[str] | Mapping[str, Any] = ()  # Each as "decision=option"; or a result's plan, or a part of it.
     forbid: Sequence[str] = ()  # Options that it must lack.
     replay: Path | Mapping[str, Any] | None = None  # A saved plan or a result's, in place of a search.
@@ -94,6 +95,12 @@ class Options(Settings):
     print_debuginfo: bool = False
 
     def __post_init__(self) -> None:
+        if not (callable(self.strategy) or self.strategy in get_args(Strategy)):
+            names = ", ".join(get_args(Strategy))
+            raise UsageError(f"the strategy must be one of {names}, or a function, not '{self.strategy}'")
+        for name in ("cost", "plan_cost"):
+            if not ((value := getattr(self, name)) is None or callable(value)):
+                raise UsageError(f"{name} takes a function, not {value!r}")
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in get_args(choices) and (name, value) != ("boundary_layout", None):
                 raise UsageError(f"the {name} must be one of {', '.join(get_args(choices))}, not '{value}'")
@@ -215,7 +222,8 @@ class Options(Settings):
 
 
 def _checked_price(cost: Callable[[Work], int], work: Work) -> int:
-    price: object = cost(work)
+    price: object = call_own("cost", cost, work)
     if not isinstance(price, Integral) or int(price) < 0:
-        raise UsageError(f"the cost function must return a whole number from 0 up, but gave {price!r} for {work}")
+        given = f"'{name_of(cost)}' gave {price!r} for {work}"
+        raise UsageError(f"the cost function must return a whole number from 0 up, but {given}")
     return int(price)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from bufferize.options import Emit, Objective, Options, Strategy
+from ir_bridge.ir.own_functions import load_function, names_function
 from ir_bridge.model.settings import BoundaryLayout, UnknownLayout, memory_space
 
 ONE_SHOT = "--one-shot-bufferize"
@@ -51,10 +52,12 @@ def _group(parser: argparse.ArgumentParser, title: str) -> Callable[..., argpars
 def add_option_flags(parser: argparse.ArgumentParser) -> None:
     defaults = Options()
     add = _group(parser, "search")
-    add("--strategy", choices=get_args(Strategy), help=f"default: {defaults.strategy}")
+    strategies = "|".join([*get_args(Strategy), "FILE.py:NAME"])
+    add("--strategy", metavar=strategies, help=f"ours, or an extractor of your own (default: {defaults.strategy})")
     add("--budget", type=float, metavar="UNITS", help=f"solver work per function (default: {defaults.budget})")
     add("--objective", choices=get_args(Objective), help=f"default: {defaults.objective}")
     add("--cost", type=Path, metavar="FILE.toml", help="weights, in place of the objective's")
+    add("--plan-cost", metavar="FILE.py:NAME", help="rank whole plans by a function of your own")
     add("--pin", action="append", metavar="DECISION=OPTION", help="the plan must have this option")
     add("--forbid", action="append", metavar="DECISION=OPTION", help="the plan must lack this option")
     add("--replay", type=Path, metavar="PLAN.json", help="take the plan that --save-plan wrote")
@@ -134,6 +137,10 @@ def options_from(arguments: argparse.Namespace) -> Options:
     limits = {space: int(most) for space, _, most in (text.rpartition(":") for text in given.pop("memory_limit", ()))}
     given |= {"memory_limit": limits.pop("")} if "" in limits else {}
     given |= {"space_limits": limits} if limits else {}
+    if names_function(given.get("strategy", "")):
+        given["strategy"] = load_function(given["strategy"])
+    if "plan_cost" in given:
+        given["plan_cost"] = load_function(given["plan_cost"])
     if "cost" in given:
         from bufferize.cost.files import load_weights  # Most runs need no TOML parser.
 

@@ -43,12 +43,12 @@ def plan_recursive(
             raise failure
         one.summary = summaries[name] if is_recursive else one.summary
     planned = {table.symbols[name]: found[name][0] for name in names}
-    return _with_depth(planned, options.memory_limit) if is_recursive else planned
+    return _with_depth(planned, options) if is_recursive else planned
 
 
-def _with_depth(planned: dict[Op, Planned], limit: int | None) -> dict[Op, Planned]:
+def _with_depth(planned: dict[Op, Planned], options: Options) -> dict[Op, Planned]:
     """Each level keeps its buffers while the next one runs. Their number counts as a loop's unknown trips do."""
-    held = 0
+    held, limit = 0, options.memory_limit
     for one in planned.values():
         lifetimes = one.best.lifetimes
         profile = profile_of(lifetimes, allocations(lifetimes, one.plan.suballocations))
@@ -63,7 +63,7 @@ def _with_depth(planned: dict[Op, Planned], limit: int | None) -> dict[Op, Plann
     for one in planned.values():
         usage, extra = one.best.usage, one.problem.costs.peak_price * (peak - one.best.usage.peak)
         usage = usage._replace(peak=peak, returned=tuple(size and largest for size in usage.returned))
-        one.best = replace(one.best, usage=usage, price=one.best.price + extra)
+        one.best = replace(one.best, usage=usage, price=one.best.price + extra * (options.plan_cost is None))
     return planned
 
 

@@ -69,7 +69,8 @@ def gather(
     forms = [one.plan.forms[value].kind for one in everyone for value in _destinations(one)]
     fresh = sum(kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) for kind in forms)
     arenas = [sizes for one in everyone for sizes in _arenas(one)]
-    cost, bound = sum(one.best.price for one in entries), _bound(planned)
+    is_bounded = not (options and options.plan_cost)  # Nothing is known of the plans that such a cost has not seen.
+    cost, bound = sum(one.best.price for one in entries), _bound(planned) * is_bounded
     arithmetic = _arithmetic(planned)
     return Statistics(
         allocations=sum(usage.allocations for usage in usages),
@@ -83,7 +84,7 @@ def gather(
         out_of_place=fresh,
         cost=cost,
         lower_bound=bound,
-        proved=cost <= bound,
+        proved=is_bounded and cost <= bound,
         seconds=dict(seconds),
         rules_fired=dict(sorted(sum((one.fired for one in everyone), Counter[str]()).items())),
         rules_chosen=dict(sorted(Counter(rule for one in everyone for rule in _chosen_rules(one)).items())),
