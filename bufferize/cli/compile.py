@@ -11,7 +11,8 @@ from dataclasses import asdict
 from time import perf_counter
 from typing import Any
 
-from bufferize import BufferizeError, Options, Result, Statistics, UsageError
+from bufferize import BufferizeError, Options, Result, UsageError
+from bufferize.cli.figures import table
 from bufferize.cli.files import STANDARD, display_name, overwrites, read_input, write_output
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.pipeline.progress import Stages
@@ -148,37 +149,3 @@ def progress() -> Iterator[Stages]:
         yield Stages(show)
     finally:
         print("\r\x1b[K" * bool(shown), end="", file=sys.stderr, flush=True)
-
-
-def table(figures: Statistics) -> str:
-    verdict = "optimal for this cost, over these rules" if figures.proved else "not proved optimal"
-    floor = "one whole op's result and its largest input, if no argument is writable"
-    floor = "the results, if no argument is writable" if figures.detours else floor
-
-    def shown(name: str) -> str:
-        return f"{'~' * (name in figures.assumed)}{getattr(figures, name):,}"
-
-    rows = [
-        ("allocations", shown("allocations"), ""),
-        ("bytes allocated", shown("allocated_bytes"), ""),
-        ("bytes copied", shown("copied_bytes"), ""),
-        ("peak bytes", shown("peak_bytes"), f"lower bound {shown('peak_lower_bound')}: {floor}"),
-        *_space_rows(figures),
-        ("arena bytes", shown("arena_bytes"), f"at most {shown('arena_live_bytes')} live at one time"),
-        ("arithmetic", shown("arithmetic_emitted"), f"scalar ops; {shown('arithmetic_written')} as written"),
-        ("writes in place", shown("in_place"), ""),
-        ("writes out of place", shown("out_of_place"), ""),
-        ("cost", shown("cost"), f"lower bound {shown('lower_bound')}: {verdict}"),
-        *((f"seconds to {stage}", f"{seconds:.3f}", "") for stage, seconds in figures.seconds.items()),
-    ]
-    width = max(len(value) for _, value, _ in rows)
-    lines = [f"{label:20} {value:>{width}}  {note}".rstrip() for label, value, note in rows]
-    legend = "~ rests on an assumed size or trip count, and is no bound; --max-dim bounds a dimension"
-    return "\n".join([*lines, *figures.detours] + [legend] * bool(figures.assumed))
-
-
-def _space_rows(figures: Statistics) -> Iterator[tuple[str, str, str]]:
-    peak, arena = ("~" * (name in figures.assumed) for name in ("peak_bytes", "arena_bytes"))
-    for space, own in figures.spaces.items() if figures.spaces.keys() - {"0"} else ():
-        note = f"arenas {arena}{own.arena_bytes:,}, workspace {own.workspace_bytes:,}"
-        yield f"  in space {space}", f"{peak}{own.peak_bytes:,}", note

@@ -12,12 +12,12 @@ from bufferize.pipeline.display import html_listing, html_table
 from bufferize.pipeline.functions import Chooser
 from bufferize.pipeline.planning import Planner
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.statistics import Statistics, gather
+from bufferize.pipeline.statistics import Statistics
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.emit import Globals, assemble, emit_declaration, emit_function
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.build import build
-from ir_bridge.mlir.parse import is_onnx, parse, read_file
+from ir_bridge.mlir.parse import is_onnx, is_tflite, parse, read_file
 from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module, is_module, read
 
@@ -62,6 +62,10 @@ def load(source: Any, name: str, stages: Stages) -> Module:
         if isinstance(source, PathLike):
             name = fspath(source) if name == "<input>" else name
             source = read_file(Path(source))
+        if isinstance(source, bytes) and is_tflite(source, name):
+            from ir_bridge.frontends.tflite import read_tflite
+
+            return read_tflite(source, name)
         if isinstance(source, bytes) and is_onnx(source, name):
             from ir_bridge.frontends.onnx import read_onnx
 
@@ -79,8 +83,7 @@ def run(module: Module, options: Options, stages: Stages, choose: Chooser | None
     planner.plan_module(module)
     with stages.timed("emit"):
         output, remarks = _output(module, planner)
-    statistics = gather(planner.planned, stages.seconds)
-    return Result(output, planner.entries, statistics, tuple(remarks), tuple(planner.warnings))
+    return Result(output, planner.entries, planner.statistics, tuple(remarks), tuple(planner.warnings))
 
 
 def _output(module: Module, planner: Planner) -> tuple[Any, list[str]]:

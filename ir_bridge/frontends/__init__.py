@@ -8,7 +8,12 @@ from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.read import Module, read
 
 
-def lower_exported(module: Module, keeps: Callable[[str], bool], donates: Callable[[str, int], bool]) -> None:
+def lower_exported(
+    module: Module,
+    keeps: Callable[[str], bool],
+    donates: Callable[[str, int], bool],
+    is_bounded: Callable[[str], bool] = lambda _: False,
+) -> None:
     """`keeps` tells by its name whether an op is to stay. The MLIR that was read is left as it is."""
     if module.written is not None:
         return
@@ -20,7 +25,7 @@ def lower_exported(module: Module, keeps: Callable[[str], bool], donates: Callab
     if (exported := set(filter(is_exported, names))) or wraps_scalars or IMPORTED in module.op.attributes:
         from ir_bridge.frontends.lowering import lower  # Most inputs need none of it.
 
-        lowered = read(lower(module, exported, set(filter(keeps, exported)), donates), module.name)
+        lowered = read(lower(module, exported, set(filter(keeps, exported)), donates, is_bounded), module.name)
         module.written, module.op, module.context = module.op.original, lowered.op, lowered.context
 
 

@@ -8,6 +8,7 @@ from ir_bridge.frontends.builder import named
 from ir_bridge.frontends.scalars import scalarize_bodies
 from ir_bridge.frontends.stablehlo import lower_stablehlo
 from ir_bridge.frontends.tm_tensor import lower_tm_tensor
+from ir_bridge.frontends.tosa import lower_tosa
 from ir_bridge.ir.attributes import is_donor
 from ir_bridge.ir.dialects import IMPORTED, NOT_LOWERED
 from ir_bridge.ir.errors import BufferizeError
@@ -20,7 +21,13 @@ _HIDDEN = "bufferize_kept."  # No pass touches an op of an unknown dialect.
 _WRITABLE = "bufferization.writable"
 
 
-def lower(module: Module, exported: set[str], kept: set[str], donates: Callable[[str, int], bool]) -> Any:
+def lower(
+    module: Module,
+    exported: set[str],
+    kept: set[str],
+    donates: Callable[[str, int], bool],
+    is_bounded: Callable[[str], bool],
+) -> Any:
     # A terminator goes with its op.
     dialects = {name.partition(".")[0] for name in exported - kept if not name.endswith((".yield", ".return"))}
     hidden = {name: _HIDDEN + name for name in kept if dialects}
@@ -32,7 +39,9 @@ def lower(module: Module, exported: set[str], kept: set[str], donates: Callable[
         with copy.context:
             if "tm_tensor" in dialects:
                 lower_tm_tensor(copy)
-            if dialects - {"tm_tensor"}:
+            if "tosa" in dialects:
+                lower_tosa(copy, is_bounded)
+            if dialects - {"tm_tensor", "tosa"}:
                 lower_stablehlo(copy)
             scalarize_bodies(copy)
             if is_imported := IMPORTED in module.op.attributes:

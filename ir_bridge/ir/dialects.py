@@ -1,6 +1,6 @@
 """The dialects that come before linalg."""
 
-EXPORTED = ("tm_tensor", "stablehlo", "chlo")  # Those that `ir_bridge.frontends` lowers.
+EXPORTED = ("tm_tensor", "stablehlo", "chlo", "tosa")  # Those that `ir_bridge.frontends` lowers.
 IMPORTED = "bufferize.imported"  # Marks a module that we have made from a model, until its arguments are protected.
 NOT_LOWERED = (  # The reason and the hint for an op of theirs that is left.
     "it has no lowering to linalg",
@@ -11,7 +11,6 @@ SPARSE = "sparse tensors are not supported", "bufferize them with `mlir-opt-22 -
 _LOWERINGS = {
     "torch": "torch-mlir-opt --torchdynamo-export-to-torch-backend-pipeline "
     "--torch-backend-to-linalg-on-tensors-backend-pipeline",
-    "tosa": "mlir-opt-22 --tosa-to-linalg-pipeline --tosa-to-arith --tosa-to-tensor",
 }
 
 

@@ -22,10 +22,17 @@ def is_onnx(contents: bytes, name: str) -> bool:
     return contents.startswith(b"\x08") or name.lower().endswith(".onnx")
 
 
+def is_tflite(contents: bytes, name: str) -> bool:
+    """The file's identifier follows the offset of its root table."""
+    return contents[4:8] == b"TFL3" or name.lower().endswith(".tflite")
+
+
 def decode(contents: bytes, name: str) -> str | bytes:
-    """Bytecode and ONNX models stay as they are."""
+    """Bytecode and models stay as they are."""
+    if contents.startswith(BYTECODE) or is_onnx(contents, name) or is_tflite(contents, name):
+        return contents
     try:
-        return contents if contents.startswith(BYTECODE) or is_onnx(contents, name) else contents.decode("utf-8-sig")
+        return contents.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         where = SourceLocation(name, contents.count(b"\n", 0, error.start) + 1, 1)
         raise BufferizeError("the input is neither UTF-8 text nor MLIR bytecode", where) from None
@@ -62,7 +69,8 @@ def _parse(source: str | bytes, with_exporters: bool = False) -> Any:
 
 def _parse_bytecode(source: bytes, name: str) -> Any:
     if not source.startswith(BYTECODE):
-        raise BufferizeError("this is an ONNX model, where MLIR is needed", name)
+        model = "a TFLite" if is_tflite(source, name) else "an ONNX"
+        raise BufferizeError(f"this is {model} model, where MLIR is needed", name)
     producer = source[len(BYTECODE) + 1 : 64].partition(b"\0")[0].decode(errors="replace")
     problem = f"this bytecode from {producer!r} is damaged, or of a version that the bundled MLIR cannot read"
     hint = "convert it to text with the tool that wrote it"

@@ -131,7 +131,10 @@ def test_dense_resource_passes_through():
     ("op", "name"),
     [
         ('"acme.shuffle"(%a) : (!v) -> !v', "acme.shuffle"),
-        ("tosa.abs %a : (!v) -> !v", "tosa.abs"),
+        (
+            'tosa.custom %a {operator_name = "a", domain_name = "b", implementation_attrs = ""} : (!v) -> !v',
+            "tosa.custom",
+        ),
     ],
 )
 def test_op_of_unknown_behaviour_is_refused_with_its_name_and_location(op, name):

@@ -15,10 +15,8 @@ from bufferize import BufferizeError, bufferize
 TORCH = "!torch.vtensor<[8],f32>"
 
 
-@pytest.mark.parametrize(
-    ("kind", "op"), [("!h", "tosa.abs %x : (!h) -> !h"), (TORCH, f"torch.aten.abs %x : {TORCH} -> {TORCH}")]
-)
-def test_a_hint_helps(kind, op):
+def test_a_hint_helps():
+    kind, op = TORCH, f"torch.aten.abs %x : {TORCH} -> {TORCH}"
     source = main(f"(%x: {kind}) -> {kind}", f"%r = {op}", f"return %r : {kind}")
     with pytest.raises(BufferizeError) as raised:
         bufferize(source)

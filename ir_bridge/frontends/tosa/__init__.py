@@ -1,0 +1,27 @@
+"""TOSA. We lower the convolutions and rescales, which decide a quantized model's cost, and upstream passes the rest."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ir_bridge.frontends import builder as b
+from ir_bridge.frontends.tosa.batch import infer_shapes
+from ir_bridge.frontends.tosa.convolutions import lower_convolutions
+from ir_bridge.frontends.tosa.fusion import fuse_elementwise
+from ir_bridge.frontends.tosa.rescale import lower_rescales
+from ir_bridge.mlir.bindings import run_passes
+
+_TO_LINALG = """
+    func.func(tosa-to-scf, tosa-to-linalg-named, tosa-to-linalg),
+    tosa-to-arith{include-apply-rescale=true}, tosa-to-tensor, resolve-shaped-type-result-dims, canonicalize"""
+
+
+def lower_tosa(module: Any, is_bounded: Callable[[str], bool]) -> None:
+    infer_shapes(module, is_bounded)
+    run_passes(module, "func.func(tosa-layerwise-constant-fold, canonicalize)")
+    lower_convolutions(module)
+    lower_rescales(module)
+    run_passes(module, _TO_LINALG)
+    fuse_elementwise(module)
+    run_passes(module, "canonicalize")
+    for op in b.named(module, "builtin.unrealized_conversion_cast"):
+        b.replace(op, lambda op: [b.convert("tensor.bitcast", op.operands[0], op.result.type)])

@@ -1,0 +1,90 @@
+"""A convolution as a pad, a sum of products that starts from zero, and an elementwise op that adds the bias.
+
+Upstream starts from the bias, which rounds floats differently from TOSA's definition, and subtracts the input's zero
+point in each product. With constant weights, that is a constant for each channel, which joins the bias.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ir_bridge.frontends import builder as b
+from ir_bridge.frontends.tosa.tensors import array, empty, integer, known, mapped
+from ir_bridge.mlir.bindings import ir
+
+
+def lower_convolutions(module: Any) -> None:
+    for op in b.named(module, "tosa.conv2d", "tosa.depthwise_conv2d"):
+        if _is_plain(op):
+            b.replace(op, _lowered)
+
+
+def _is_plain(op: Any) -> bool:
+    image, *constants = op.operands
+    weights, bias, image_zero, weights_zero = map(known, constants)
+    if weights is None or bias is None or image_zero is None or weights_zero is None or weights_zero.any():
+        return False
+    kinds = image.type, op.result.type
+    is_sized = all(kind.has_rank and min(kind.shape[1:]) > 0 for kind in kinds)
+    return is_sized and str(op.attributes["acc_type"].value) == str(kinds[1].element_type) in ("i32", "f32")
+
+
+def _lowered(op: Any) -> b.Values:
+    image, kind = op.operands[0], op.result.type
+    weights, bias, image_zero = (np.asarray(known(operand)) for operand in list(op.operands)[1:4])
+    element, is_depthwise = kind.element_type, op.name == "tosa.depthwise_conv2d"
+    image = _padded(image, list(op.attributes["pad"]), image_zero.item())
+    if image_zero.any():
+        totals = weights.sum(axis=(0, 1) if is_depthwise else (1, 2, 3), dtype=np.int64).ravel()
+        bias = (bias - image_zero.item() * totals).astype(np.int32)
+    name, shape = "conv_2d_nhwc_fhwc", list(kind.shape)
+    if is_depthwise and weights.shape[2] == 1:
+        weights = weights.transpose(3, 0, 1, 2)
+    elif is_depthwise and weights.shape[3] == 1:
+        name, weights = "depthwise_conv_2d_nhwc_hwc", weights[..., 0]
+    elif is_depthwise:
+        name, shape = "depthwise_conv_2d_nhwc_hwcm", [*shape[:3], *weights.shape[2:]]
+    zeros = b.fill(b.constant(0, element), empty(shape, element, image))
+    sums = _convolution(name, [image, array(weights), zeros], op)
+    if len(shape) > kind.rank:
+        groups = ir.Attribute.parse("[[0], [1], [2], [3, 4]]")
+        sums = b.create("tensor.collapse_shape", [sums], [kind], reassociation=groups).result
+    add = "addi" if element == integer(32) else "addf"
+    return [mapped(sums, [array(np.broadcast_to(bias, kind.shape[-1]))], element, lambda *xs: b.arith(add, *xs))]
+
+
+def _padded(image: Any, pad: list[int], border: float) -> Any:
+    if not any(pad):
+        return image
+    low, high = [0, pad[0], pad[2], 0], [0, pad[1], pad[3], 0]
+    shape = [size + before + after for size, before, after in zip(image.type.shape, low, high, strict=True)]
+    value = b.constant(border, image.type.element_type)
+    op = b.create(
+        "tensor.pad",
+        [image],
+        [ir.RankedTensorType.get(shape, value.type)],
+        1,
+        static_low=ir.DenseI64ArrayAttr.get(low),
+        static_high=ir.DenseI64ArrayAttr.get(high),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 0]),
+    )
+    b.fill_region(op.regions[0], [ir.IndexType.get()] * len(shape), "tensor.yield", lambda _: [value])
+    return op.result
+
+
+def _convolution(name: str, operands: b.Values, source: Any) -> Any:
+    steps = {
+        f"{step}s": ir.DenseElementsAttr.get(np.array(list(source.attributes[step]), np.int64))
+        for step in ("stride", "dilation")
+    }
+    segments = ir.DenseI32ArrayAttr.get([2, 1])
+    op = b.create(f"linalg.{name}", operands, [operands[-1].type], 1, operandSegmentSizes=segments, **steps)
+
+    def accumulate(scalars: b.Values) -> b.Values:
+        *factors, total = scalars
+        widen, multiply, add = ("extsi", "muli", "addi") if total.type == integer(32) else ("extf", "mulf", "addf")
+        product = b.arith(multiply, *(b.convert(f"arith.{widen}", factor, total.type) for factor in factors))
+        return [b.arith(add, total, product)]
+
+    b.fill_region(op.regions[0], [value.type.element_type for value in operands], "linalg.yield", accumulate)
+    return op.result
