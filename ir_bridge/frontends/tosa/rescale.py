@@ -1,4 +1,4 @@
-"""`tosa.rescale` with constant scales, in the few 32-bit ops that those allow. Upstream's shifts 64 bits at run time."""
+"""`tosa.rescale` with constant scales, in the few 32-bit ops that those allow. Upstream shifts 64 bits."""
 
 from collections.abc import Callable
 from typing import Any
