@@ -25,6 +25,8 @@ class Extraction:
 def extract(problem: Problem, options: Options, tick: Callable[[], object] = lambda: None) -> Extraction:
     if options.copies_before_write(problem.function.name):
         return Extraction(list(filter(None, [_copy_before_write(problem, inf)])), is_final=True)
+    if callable(options.strategy):  # It may ask for prices, so it is called where plans are laid out.
+        return Extraction([])
     starts = _first_plans(problem, options)
     if options.strategy == "optimal":
         starts += optimize(problem, starts.pop(), options.budget, options.objective == "peak", tick=tick).valid

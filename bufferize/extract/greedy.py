@@ -6,7 +6,8 @@ from heapq import heappop, heappush
 from itertools import count
 from math import inf
 
-from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.extract.choices import Choices
+from bufferize.extract.evaluate import Solution
 from bufferize.extract.lineage import Lineage
 from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, cost_of
 from ir_bridge.ir.errors import BufferizeError
@@ -20,18 +21,36 @@ STEP_PRICE = 2.0**-20  # It only breaks ties between routes.
 AGE_PRICE = 2.0**-30  # And this one between inputs to overwrite.
 
 
+def greedy(choices: Choices) -> Selection:
+    """As an extractor."""
+    selection = _Greedy(choices, (), ()).select(inf)
+    assert selection is not None
+    return selection
+
+
 class Greedy:
+    """For the searches that start from it."""
+
     def __init__(self, problem: Problem, forbidden: Iterable[Node] = (), preferred: Collection[Node] = ()) -> None:
-        self.problem, self.preferred = problem, set(preferred)
+        self._greedy = _Greedy(Choices(problem), forbidden, preferred)
+
+    def solve(self, below: float = inf) -> Solution | None:
+        selection = self._greedy.select(below)
+        return None if selection is None else self._greedy.choices.solution(selection)
+
+
+class _Greedy:
+    def __init__(self, choices: Choices, forbidden: Iterable[Node], preferred: Collection[Node]) -> None:
+        self.choices, self.preferred = choices, set(preferred)
         self.banned: dict[Node, Violation | None] = dict.fromkeys(forbidden)
         self._moves: dict[Node, list[Violation]] = {}  # With the conflicts that each resolves.
         self._paid: dict[Node, float] = defaultdict(float)  # What has been given up so that each could stay.
         self._victims: dict[Node, list[Node]] = defaultdict(list)
         self._pardoned: set[Node] = set()
-        self.lineage = Lineage(problem)
+        self.lineage = Lineage(choices)
         self._estimates: dict[tuple[Decision, int], int] = {}
 
-    def solve(self, below: float = inf) -> Solution | None:
+    def select(self, below: float) -> Selection | None:
         """None as soon as the plan can no longer cost less than `below`."""
         while True:
             round_ = _Round(self)
@@ -45,10 +64,9 @@ class Greedy:
                 needed = any(all(r in options or r.kind is Kind.BEFORE for r in c.reasons) for c in conflicts)
                 if needed and move not in self.banned:
                     chosen[move.decision] = move
-            outcome = self.problem.violated(chosen) or evaluate(self.problem, chosen)
-            if isinstance(outcome, Solution):
-                return outcome if outcome.cost < below else None
-            for clash in outcome:
+            if not (conflicts := self.choices.conflicts(chosen)):
+                return chosen if self.choices.estimate(chosen) < below else None
+            for clash in conflicts:
                 if self.banned.keys().isdisjoint(clash.reasons):
                     self._resolve(clash, round_.regrets, chosen)
 
@@ -66,7 +84,7 @@ class Greedy:
         escapes = [move for move in clash.escapes if move not in self.banned and move.decision not in chosen]
         if victim and not victim.safe and clash.read and isinstance(clash.read.behaviour, Insert):
             # A piece that lies in its window is just as exposed after the insertion.
-            arrival = chosen.get(self.problem.arrivals[clash.read])
+            arrival = chosen.get(self.choices.arrivals[clash.read])
             escapes = [] if arrival and arrival.kind is Kind.ALREADY_THERE else escapes
         escapes.sort(key=lambda move: (move not in self.preferred, move.cost))
         if escapes and (victim is None or victim.safe or escapes[0].cost < regrets.get(victim, 0)):
@@ -81,7 +99,7 @@ class Greedy:
                 self._paid[survivor] += loss
                 self._victims[survivor] += [victim] * (survivor is not victim)
         else:
-            raise refusal(self.problem, clash)
+            raise _refusal(self.choices, clash)
 
     def estimate(self, decision: Decision, depth: int = LOOKAHEAD) -> int:
         """What it adds to the cost to need this decision."""
@@ -93,9 +111,9 @@ class Greedy:
         return self._estimates[key]
 
 
-def refusal(problem: Problem, clash: Violation) -> BufferizeError:
-    op, locate = clash.op, problem.function.locate
-    name = (op.source or op).name if op else problem.function.name
+def _refusal(choices: Choices, clash: Violation) -> BufferizeError:
+    op, locate = clash.op, choices.function.locate
+    name = (op.source or op).name if op else choices.function.name
     hint = (
         f"that tensor is defined at {locate(clash.definition)} and read at {locate(clash.read)}" if clash.read else ""
     )
@@ -105,8 +123,8 @@ def refusal(problem: Problem, clash: Violation) -> BufferizeError:
 class _Round:
     """One selection. It respects the bans, and knows nothing of conflicts."""
 
-    def __init__(self, greedy: Greedy) -> None:
-        self.greedy, self.problem, self.banned = greedy, greedy.problem, greedy.banned
+    def __init__(self, greedy: _Greedy) -> None:
+        self.greedy, self.choices, self.banned = greedy, greedy.choices, greedy.banned
         self.chosen: Selection = {}
         self.settled: Selection = {}  # Chosen, or required by what is.
         self.regrets: dict[Node, float] = {}  # What the next best option would cost more.
@@ -117,7 +135,7 @@ class _Round:
         self._routes: dict[Decision, tuple[float, Node | None]] = {}
 
     def select(self) -> Selection:
-        for decision in self.problem.roots:
+        for decision in self.choices.roots:
             self._want(decision)
         while self._heap:
             decision = heappop(self._heap)[2]
@@ -127,12 +145,12 @@ class _Round:
 
     def _want(self, decision: Decision) -> None:
         if decision.kind == "arrival" and decision.value:
-            decision = self.problem.forms[decision.value]
+            decision = self.choices.placing[decision.value]
         if decision not in self._wanted:
             self._wanted.add(decision)
-            join = decision.value and self.problem.function.joins.get(decision.value)
+            join = decision.value and self.choices.function.joins.get(decision.value)
             # How a loop carries a tensor must be known before its body is placed.
-            position = self.problem.function.ends[join.op.blocks[-1]] if join and join.carried else decision.position
+            position = self.choices.function.ends[join.op.blocks[-1]] if join and join.carried else decision.position
             heappush(self._heap, (-position, next(self._tickets), decision))
 
     def _decide(self, decision: Decision) -> None:
@@ -154,14 +172,14 @@ class _Round:
         return None
 
     def _give_up(self, decision: Decision) -> None:
-        related = [decision, *([self.problem.arrivals[decision.op]] if decision.kind == "destination" else [])]
+        related = [decision, *([self.choices.arrivals[decision.op]] if decision.kind == "destination" else [])]
         counted_on = [self.settled[d] for d in related if d in self.settled and self.settled[d] not in self.banned]
         if not counted_on:
             clashes = [self.banned.get(option) for d in related for option in d.options if option.safe]
             clash = next(filter(None, clashes), Violation((), (), "all its options are ruled out", decision.op))
             needing = [option for option in self.chosen.values() if any(need in related for need in option.needs)]
             if decision.certain or not needing:
-                raise refusal(self.problem, clash)
+                raise _refusal(self.choices, clash)
             self.banned.update({option: clash for option in needing if option not in self.banned})
         self.banned.update(dict.fromkeys(counted_on[:1]))
         self.stuck = True
@@ -171,7 +189,7 @@ class _Round:
         singles = [(price, o) for o in decision.options if self._is_open(o) and (price := self._price(o)) < inf]
         if decision.kind != "destination":
             return [(price, (option,)) for price, option in singles]
-        arrivals = [(self._price(option), option) for option in self.problem.arrivals[decision.op].options]
+        arrivals = [(self._price(option), option) for option in self.choices.arrivals[decision.op].options]
         return [
             (price + extra - self._shared_need(option, arrival), (option, arrival))
             for price, option in singles
@@ -181,7 +199,7 @@ class _Round:
 
     def _shared_need(self, destination: Node, arrival: Node) -> int:
         source = destination.source
-        if source and source is arrival.source and (need := self.problem.forms[source]) not in self._wanted:
+        if source and source is arrival.source and (need := self.choices.placing[source]) not in self._wanted:
             return self.greedy.estimate(need)
         return 0
 
@@ -193,7 +211,7 @@ class _Round:
             or option in self.greedy.preferred
         ):
             return True
-        join = isinstance(option.target, Value) and self.problem.function.joins.get(option.target)
+        join = isinstance(option.target, Value) and self.choices.function.joins.get(option.target)
         return bool(join and join.spare_for) and all(self.settled.get(r.decision) is r for r in option.requires)
 
     def _price(self, option: Node) -> float:
@@ -253,7 +271,7 @@ class _Round:
             return 0
         if option.decision.kind != "destination":
             return self._route_price(option)
-        arrivals = self.problem.arrivals[option.op].options
+        arrivals = self.choices.arrivals[option.op].options
         arrival = min((a.cost for a in arrivals if a not in self.banned and _go_together(option, a)), default=inf)
         step = option.cost + 4 if option.kind is Kind.INTO else STEP_PRICE
         return self._route_price(option) + arrival + step + self._hidden_price(option)

@@ -1,17 +1,18 @@
 """What the written order tells of an input that an op could overwrite, before any option is chosen."""
 
-from bufferize.extract.problem import Node, Problem
+from bufferize.extract.choices import Choices
+from bufferize.extract.problem import Node
 from ir_bridge.ir.ops import Value
 from ir_bridge.model.behaviour import Access, Hold, Spelled
 from ir_bridge.model.plan import Kind
 
 
 class Lineage:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, choices: Choices) -> None:
+        self.choices = choices
         self.births: dict[Value, int] = {}  # When its buffer came into use, if each op takes its oldest dying input.
-        for value in problem.function.tensors:
-            if argument := problem.function.arguments.get(value):
+        for value in choices.function.tensors:
+            if argument := choices.function.arguments.get(value):
                 self.births.update({value: 0} if argument.writable else {})
             elif value.owner and isinstance(access := value.owner.behaviour, Access):
                 holds = (value.owner.operands[write.slot] for write in access.writes if write.result is value)
@@ -24,9 +25,9 @@ class Lineage:
     def is_last_use(self, overwrite: Node) -> bool:
         hold = overwrite.op.behaviour
         assert overwrite.source is not None and isinstance(hold, Hold)
-        return self.problem.function.uses[overwrite.source][-1][0] is hold.user
+        return self.choices.function.uses[overwrite.source][-1][0] is hold.user
 
     def heirs(self, hold: Value) -> list[Node]:
         """The options that give a hold the buffer of a computed input which its op uses last."""
-        options = self.problem.forms[hold].options
+        options = self.choices.placing[hold].options
         return [o for o in options if o.kind is Kind.OVERWRITE and o.source in self.births and self.is_last_use(o)]

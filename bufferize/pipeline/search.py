@@ -1,58 +1,35 @@
 """Settle on one function's plan: lay out what the searches find, and keep the one with the lowest price."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 
-from bufferize.cost.lifetimes import Lifetimes, live_bytes
-from bufferize.cost.price import allocations, usage_of
+from bufferize.cost.lifetimes import live_bytes
+from bufferize.cost.price import allocations
 from bufferize.extract import Extraction
 from bufferize.extract.ablation import without_each_file
 from bufferize.extract.bound import VISIT_WORK, ByBound, every_order, least_memory, least_work
+from bufferize.extract.choices import Choices
+from bufferize.extract.climbing import step, steps_from
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.floor import memory_price, peak_floor
 from bufferize.extract.optimal import optimize
 from bufferize.extract.postpone import postpone_windows
 from bufferize.extract.problem import Problem
 from bufferize.extract.reorder import lower_peak
-from bufferize.layout.storage import lay_out
 from bufferize.options import Options
 from bufferize.pipeline.limits import assumption_hint, over_limit
+from bufferize.pipeline.own_strategy import own_solution
+from bufferize.pipeline.priced import Priced as Priced
+from bufferize.pipeline.priced import priced as priced
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.model.function import Usage
-from ir_bridge.model.plan import Plan
 
 MOST_PROVED = 200  # Decisions. A larger function is not listed selection by selection.
 MOST_PROVED_IN_TRIAL = 80  # Likewise, with rewrites.
 PROOF_SHARE = 0.06  # Of the budget.
 MOST_ORDERS, MOST_LIMITS = 6, 8
+CLIMB_DECISIONS = 500  # For each unit of the budget. Each step of a climb visits all of a function's decisions.
 MOST_NAMED = 10  # Buffers, in a refusal.
-
-
-@dataclass(frozen=True, eq=False)
-class Priced:
-    solution: Solution
-    plan: Plan  # Laid out.
-    lifetimes: Lifetimes
-    usage: Usage
-    price: int
-    penalty: int  # For updates that do not land in the program's own memory. It ranks ahead of the price.
-
-    def excess(self, options: Options) -> int:
-        """The bytes by which it misses the limits."""
-        limit = options.memory_limit
-        return sum(self.overfull(options).values()) + (0 if limit is None else max(0, self.usage.peak - limit))
-
-    def overfull(self, options: Options) -> dict[str | None, int]:
-        """By how many bytes each memory space is."""
-        limits = ((space, peak, options.space_limits.get(space or "0", peak)) for space, peak in self.usage.spaces)
-        return {space: peak - limit for space, peak, limit in limits if peak > limit}
-
-
-def priced(problem: Problem, solution: Solution, options: Options) -> Priced:
-    plan, lifetimes = lay_out(solution.lifetimes, problem.permissions, problem.costs, options)
-    usage, penalty = usage_of(plan, lifetimes, problem.costs), sum(map(problem.costs.penalty, plan.forms.values()))
-    return Priced(solution, plan, lifetimes, usage, usage.price + problem.costs.peak_price * usage.peak, penalty)
 
 
 def is_alone(problem: Problem) -> bool:
@@ -71,11 +48,13 @@ class Search:
 
     def run(self, extraction: Extraction, is_brief: bool = False) -> None:
         """A brief search only gives up windows for a lower peak, and may end above the limit."""
+        if callable(extractor := self.options.strategy) and not extraction.is_final:
+            extraction = Extraction([own_solution(self.problem, extractor, self.options, self.tick)], is_final=True)
         first, *others = sorted(extraction.candidates, key=lambda solution: solution.cost)
         self.best, self._seen = priced(self.problem, first, self.options), {first}
         self.offer(others)
         if is_brief:
-            if self.excess(self.best):
+            if self.excess(self.best) and not extraction.is_final:
                 self.offer([postpone_windows(self.problem, first, self.options.memory_limit or 0)])
             if self.best.overfull(self.options):
                 raise self.refusal()
@@ -87,7 +66,7 @@ class Search:
             and self.best.price > self.bound
             and self.is_small
             and is_alone(self.problem)
-            and not self.moves_work
+            and not (self.moves_work or options.plan_cost)
         ):
             self.prove()
         is_pressed = bool(self.excess(self.best)) or (options.objective == "peak" and self.best.price > self.bound)
@@ -97,6 +76,8 @@ class Search:
             self.offer(without_each_file(self.problem, self.best.solution, options, self.tick))
         if self.excess(self.best) and searches:
             self.fit()
+        if searches and options.plan_cost:
+            self.climb()
         if self.excess(self.best):
             raise self.refusal()
 
@@ -116,7 +97,19 @@ class Search:
         """Laying out a large function takes long, and seldom gets it under the bytes that are live."""
         work, live = sum(option.price for option in solution.chosen.values()), solution.lifetimes.peak
         is_in_doubt = self.is_small or self.excess(self.best) or live < self.best.solution.lifetimes.peak
+        is_in_doubt = is_in_doubt or self.options.plan_cost is not None
         return bool(is_in_doubt) or work + memory_price(self.problem, live, live, 1) < self.best.price
+
+    def climb(self) -> None:
+        """Change one option at a time, for as long as that lowers the price."""
+        choices, start = Choices(self.problem), None
+        trials = self.options.budget * CLIMB_DECISIONS // (1 + len(self.problem.decisions))
+        while self.best is not start:
+            for option in steps_from(self.problem, (start := self.best).solution):
+                if (trials := trials - 1) < 0:
+                    return
+                self.tick()
+                self.offer(filter(None, [step(choices, self.best.solution.chosen, option)]))
 
     def prove(self) -> None:
         listing = ByBound(self.problem, self.options.budget * PROOF_SHARE, self.options.memory_limit)

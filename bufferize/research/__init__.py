@@ -1,6 +1,9 @@
 """Ask what else was possible, and why a copy is there. docs/research.md is the manual."""
 
 from bufferize.cost.files import load_weights
+from bufferize.cost.whole import Buffer, Step, Touch, WholePlan
+from bufferize.extract.greedy import greedy
+from bufferize.pipeline.own_strategy import Choices
 from bufferize.research.changes import Change
 from bufferize.research.comparison import Comparison, Contender, Counts, compare
 from bufferize.research.detours import UsedDetour
@@ -15,8 +18,10 @@ from bufferize.research.summit import LiveBuffer, Summit
 
 __all__ = [
     "Alternative",
+    "Buffer",
     "Candidate",
     "Change",
+    "Choices",
     "Comparison",
     "Conflict",
     "Contender",
@@ -29,13 +34,17 @@ __all__ = [
     "IdleRule",
     "LiveBuffer",
     "Site",
+    "Step",
     "Suggestion",
     "Summit",
+    "Touch",
     "UsedDetour",
     "UsedRewrite",
+    "WholePlan",
     "compare",
     "explain",
     "explore",
+    "greedy",
     "load_weights",
     "save_plan",
 ]

@@ -10,6 +10,7 @@ from bufferize.options import Options, Strategy
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load, run
 from ir_bridge.ir.errors import BufferizeError, CheckError
+from ir_bridge.ir.own_functions import name_of
 from ir_bridge.mlir.one_shot import SETTINGS, one_shot
 from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module
@@ -32,7 +33,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Contender:
-    tool: str  # "bufferize" or "one-shot".
+    tool: str  # "bufferize", "yours" for the extractor in the options, or "one-shot".
     strategy: str
     output: str | None  # None if it refused the program, or crashed.
     counts: Counts | None  # None too if the output could not be run to its end.
@@ -84,15 +85,18 @@ def compare_module(
 
 
 def _ours(module: Module, options: Options, stages: Stages) -> Iterator[Contender]:
-    for strategy in get_args(Strategy):
+    for strategy in (*get_args(Strategy), *filter(callable, [options.strategy])):
+        name = strategy if isinstance(strategy, str) else name_of(strategy)
         try:
             output = to_text(run(module, replace(options, strategy=strategy), stages).output)
         except BufferizeError as error:
             if strategy == "optimal" or isinstance(error, CheckError):
                 raise
-            yield Contender("bufferize", strategy, None, None, (f"refused: {error.message}",))
+            yield Contender(
+                "bufferize" if name is strategy else "yours", name, None, None, (f"refused: {error.message}",)
+            )
         else:
-            yield Contender("bufferize", strategy, output, None)
+            yield Contender("bufferize" if name is strategy else "yours", name, output, None)
 
 
 def _theirs(module: Module, tick: Callable[[], object]) -> Iterator[Contender]:

@@ -69,7 +69,7 @@ def front(start: Bench, runs: int | None = None) -> Front:
     """`start` is only read, so it makes no difference what it is asked before or after."""
     search, runs = _Search(start), default_runs(start) if runs is None else runs
     search.descend(runs)
-    is_complete = bool(runs) and not start.module.detours and search.complete()
+    is_complete = bool(runs) and not (start.module.detours or start.options.plan_cost) and search.complete()
     proved = is_complete and not any(point.statistics.detours for point in search.points)  # Only a search finds those.
     return Front(_undominated(search.points), search.points[0], proved, search.runs)
 
@@ -82,12 +82,13 @@ class _Search:
     def descend(self, runs: int) -> None:
         """The two ends, then limits that fall by equal ratios from the one to the other."""
         given, options = self.points[0].statistics, self.start.options
+        is_weighed = options.cost is None and options.plan_cost is None  # So that an objective has a say.
         ends = ["peak"] * bool(given.peak_bytes) + ["copies"] * (given.copied_bytes > 0 and runs > FEW_RUNS)
-        for objective in [end for end in ends if end != options.objective and options.cost is None][:runs]:
+        for objective in [end for end in ends if end != options.objective and is_weighed][:runs]:
             self.run(objective=objective)
         cheapest = {} if options.objective == "balanced" else {"objective": "balanced"}
         peaks = [point.statistics.peak_bytes for point in self.points]
-        above, lowest = max(peaks), min(peaks) if options.cost is None else given.peak_lower_bound
+        above, lowest = max(peaks), min(peaks) if is_weighed else given.peak_lower_bound
         while self.runs < runs and above > lowest:
             limit = max(lowest, min(above - 1, int(above * (lowest / above) ** (1 / (runs - self.runs + 1)))))
             if (point := self.run(memory_limit=limit, **cheapest)) is None:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.extract.neighbours import Neighbours
 from bufferize.extract.problem import Node, Selection, Violation
 from bufferize.options import Options
 from bufferize.pipeline.planned import Planned
-from bufferize.pipeline.search import priced
+from bufferize.pipeline.priced import priced
 from bufferize.research.expenses import Expense
-from bufferize.research.neighbours import Neighbours
 from ir_bridge.model.behaviour import Access, Hold, Insert
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import COPYING, Kind

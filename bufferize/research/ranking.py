@@ -7,13 +7,13 @@ from math import inf
 
 from bufferize.extract.bound import ByBound, every_order
 from bufferize.extract.evaluate import Solution, evaluate
+from bufferize.extract.neighbours import Neighbours
 from bufferize.extract.problem import Node, Selection, placements
 from bufferize.extract.reorder import lower_peak
 from bufferize.options import Options
 from bufferize.pipeline.planned import Planned
-from bufferize.pipeline.search import Priced, priced
+from bufferize.pipeline.priced import Priced, priced
 from bufferize.research.bench import is_tiny
-from bufferize.research.neighbours import Neighbours
 from ir_bridge.model.behaviour import Hold, Insert, View
 from ir_bridge.model.places import Place, Root
 
@@ -45,7 +45,8 @@ class Ranking:
     def __init__(self, one: Planned, options: Options, tick: Callable[[], object]) -> None:
         self.problem, self.options, self.tick = one.problem, options, tick
         self.found, self._first_price = [one.best.solution], one.best.price
-        self.proved = options.strategy == "optimal" and is_tiny(self.problem)  # No cheaper plan was skipped.
+        is_listed = options.strategy == "optimal" and options.plan_cost is None
+        self.proved = is_listed and is_tiny(self.problem)  # No cheaper plan was skipped.
         self._listing = ByBound(self.problem, options.budget if self.proved else 0, options.memory_limit)
         self._visits = iter(self._listing)
         self._lowest = inf  # The least bound of a selection that may be cheaper in an order that was not found.

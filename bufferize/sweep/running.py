@@ -29,13 +29,15 @@ def sweep(
     *,
     executor: Executor | None = None,
     redo: bool = False,
+    ablate: bool = False,
     progress: Callable[[Progress], object] = lambda _progress: None,
 ) -> list[Row]:
     """Gives a row for each cell, in the experiment's order. The default executor is one process per core.
 
     With `redo`, cells that failed or whose inputs changed run again. Without it, a changed input is an error.
+    With `ablate`, each rule set is also run without each of its files.
     """
-    cells, output = read_experiment(Path(experiment)), Path(output)
+    cells, output = read_experiment(Path(experiment), ablate), Path(output)
     try:
         with closing(ResultFile(output)) as file:
             rows = _reusable(file, cells, redo)

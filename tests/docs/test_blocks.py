@@ -10,6 +10,7 @@ import time
 import tomllib
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,13 @@ SHORTER = {
     "python benchmarks/mutate_rules.py": "--rule fresh-buffer --pool 2 --programs 1 --swaps 0",
     "python benchmarks/plant_faults.py": "--help",  # tests/core/test_benchmarks.py hunts a fault, which takes long.
 }
-ONE_PROGRAM = 'version = 1\nprograms = ["../examples/tiny.mlir"]\nstrategies = ["optimal", "greedy"]\n'
+ONE_PROGRAM = 'version = 1\nprograms = ["../examples/two_layers.mlir"]\nstrategies = ["greedy"]\n'
+
+
+@cache
+def few_files():
+    """All but two, since each file that an ablation drops costs a compilation of the rules."""
+    return sorted({Path(rule.file).stem for rule in list_rules() if not rule.required} - {"in-place", "overwrite"})
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +57,7 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     Path("examples").symlink_to(EXAMPLES)
     Path("benchmarks").mkdir()
-    Path("benchmarks/ablation.toml").write_text(ONE_PROGRAM)
+    Path("benchmarks/ablation.toml").write_text(f"{ONE_PROGRAM}[rule_sets]\nall = {{ without = {few_files()} }}")
     Path("mine.egg").write_text(block("rules.md", '"my-fill"'))
     Path("device.toml").write_text(block("research.md", "[weights]"))
 
