@@ -42,6 +42,11 @@ class Work:
     peak: int = 0  # The most bytes live at one time. It is priced per byte, on its own.
     repeated: int = 0  # Scalar ops that a rewrite runs once more.
     tiled: int = 0  # Bytes that are computed in a tile loop, which has short inner loops and reads its operands again.
+    transposed: int = 0  # Of the written bytes, those that an op only moves to other positions.
+
+    @property
+    def moved(self) -> int:
+        return self.copied + self.transposed
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,12 @@ class Weights:
     spaces: Mapping[str, "Weights"] = field(default_factory=dict)
     repeated: int = 8
     tiled: int = 32
+    transposed: int = 0  # They are priced as written. A view in their place would slow its readers down.
 
     def __call__(self, work: Work) -> int:
         own = self.spaces.get(work.space or "0", self)
         moved = own.copied * work.copied + own.written * work.written + own.strided * work.strided
+        moved += own.transposed * work.transposed
         held = own.allocated * work.allocated + own.allocations * work.allocations + own.peak * work.peak
         return moved + held + own.extra_ops * work.extra_ops + own.repeated * work.repeated + own.tiled * work.tiled
 
@@ -213,7 +220,7 @@ class Options(Settings):
     def price(self) -> Callable[[Work], int]:
         changes: dict[str, dict[str, int]] = {
             "balanced": {},
-            "copies": {"copied": 2**20, "peak": 0},
+            "copies": {"copied": 2**20, "transposed": 2**20, "peak": 0},
             "peak": {"peak": 2**20},
         }
         if self.cost is not None:

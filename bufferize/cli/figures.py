@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from bufferize import Statistics
 
+MOST_REASONS = 5
+
 
 def table(figures: Statistics) -> str:
     verdict = "optimal for this cost, over these rules" if figures.proved else "not proved optimal"
@@ -13,11 +15,14 @@ def table(figures: Statistics) -> str:
     def shown(name: str) -> str:
         return f"{'~' * (name in figures.assumed)}{getattr(figures, name):,}"
 
+    bound = f"lower bound {shown('peak_lower_bound')}: {floor}"
+    threads = "so many iterations of a parallel loop count at once; --threads sets that"
     rows = [
         ("allocations", shown("allocations"), ""),
         ("bytes allocated", shown("allocated_bytes"), ""),
         ("bytes copied", shown("copied_bytes"), ""),
-        ("peak bytes", shown("peak_bytes"), f"lower bound {shown('peak_lower_bound')}: {floor}"),
+        ("peak bytes", shown("peak_bytes"), "has no bound" if figures.unbounded else bound),
+        *([("  threads", f"{figures.threads:,}", threads)] if figures.threads else []),
         *_space_rows(figures),
         ("arena bytes", shown("arena_bytes"), f"at most {shown('arena_live_bytes')} live at one time"),
         ("arithmetic", shown("arithmetic_emitted"), f"scalar ops; {shown('arithmetic_written')} as written"),
@@ -29,8 +34,9 @@ def table(figures: Statistics) -> str:
     width = max(len(value) for _, value, _ in rows)
     lines = [f"{label:20} {value:>{width}}  {note}".rstrip() for label, value, note in rows]
     legend = "~ rests on an assumed size or trip count, and is no bound; --max-dim bounds a dimension"
+    reasons = [f"the peak has no bound: {reason}" for reason in figures.unbounded[:MOST_REASONS]]
     trusted = [f"rule '{rule}' is trusted: the checker does not vouch for what it changes" for rule in figures.trusted]
-    return "\n".join([*lines, *figures.detours, *trusted] + [legend] * bool(figures.assumed))
+    return "\n".join([*lines, *figures.detours, *reasons, *trusted] + [legend] * bool(figures.assumed))
 
 
 def _space_rows(figures: Statistics) -> Iterator[tuple[str, str, str]]:

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
+from bufferize.cost.holding import Holding, Stay
 from bufferize.cost.timeline import Timeline
 from bufferize.cost.work import buffer_size, size_of
 from bufferize.egraph.facts import repeats
@@ -33,11 +35,20 @@ class Span:
     instances: int = 1  # A loop allocates it anew while it still carries those from before. `size` counts them all.
 
 
+class Held(NamedTuple):
+    """Bytes that a call or an op of the program holds."""
+
+    op: Op
+    size: int  # Of one of them.
+    stay: Stay
+
+
 class Lifetimes:
     def __init__(self, plan: Plan, timeline: Timeline) -> None:
         self.plan, self.timeline = plan, timeline
         self.spans: dict[Root, Span] = {}
         self._carried: dict[Block | None, int] = defaultdict(int)  # The bits of each loop's tensors.
+        self.holding = Holding(plan, timeline, [])
         for value in plan.function.arguments:
             entry = (timeline.ops[0], value)
             self.spans[plan.places[value].root] = Span(0, 0, size_of(value), entry, entry, plan.function.body)
@@ -56,7 +67,8 @@ class Lifetimes:
             self._cover_loops(span)
             if span.carriers:
                 self._count_instances(root, span)
-        self.others = [interval for op in plan.function.usages if op in plan.running for interval in self.outside(op)]
+        self.held = [held for op in plan.function.usages if op in plan.running for held in self._outside(op)]
+        self.others = [(stay.start, stay.end, size * stay.count) for _, size, stay in self.held]
 
     def used_by(self, op: Op) -> list[Value]:
         """The tensors whose memory a running op needs."""
@@ -69,6 +81,8 @@ class Lifetimes:
 
     def _use(self, op: Op) -> None:
         is_return, lent = isinstance(op.behaviour, Return), lends(op)
+        if lent:
+            self.holding.lending.append(op)
         for value in self.used_by(op):
             span = self._touch(op, value)
             span.is_returned |= is_return
@@ -120,17 +134,22 @@ class Lifetimes:
             block = block.parent
         span.size *= span.instances
 
-    def outside(self, op: Op) -> Iterator[tuple[int, int, int]]:
+    def _outside(self, op: Op) -> Iterator[Held]:
         """What a call or an op of the program allocates, beyond the results that have spans."""
-        usage, timeline, block = self.plan.function.usages[op], self.timeline, op.block
+        usage, timeline, holding = self.plan.function.usages[op], self.timeline, self.holding
         places = (self.plan.places[result] for result in op.results if result.buffered)
         roots = {self.plan.stored(root) for place in places for root in (place.root, *_sources(place.root))}
         made = (self.spans[root] for root in roots if root.origin in OWN and root.value.owner is op)
         returned = sum(span.size // span.instances for span in made)
-        yield timeline.starts[op], timeline.ends[op], max(0, usage.peak - returned - usage.kept)
-        if usage.kept and block:
-            frees = (o for o in block.ops if o.name == "memref.dealloc" and o.operands == op.results)
-            yield timeline.starts[op], next((timeline.ends[free] for free in frees), timeline.length), usage.kept
+        sizes = zip(op.results, usage.returned, strict=False)
+        given = [(number, size) for number, (result, size) in enumerate(sizes) if size and not result.buffered]
+        passing = usage.peak - returned - usage.kept - usage.stack - sum(size for _, size in given)
+        yield Held(op, max(0, passing), Stay(timeline.starts[op], timeline.ends[op]))
+        yield from (Held(op, size, holding.of_result(op, number)) for number, size in given)
+        if usage.kept:
+            yield Held(op, usage.kept, holding.piled(timeline.starts[op], op.block))
+        if usage.stack:
+            yield Held(op, usage.stack, holding.on_stack(op))
 
     def _touch(self, op: Op, value: Value) -> Span:
         root, use = self.plan.stored(self.plan.places[value].root), (op, value)
@@ -152,7 +171,10 @@ class Lifetimes:
         """A callee's result may be a part of a larger allocation."""
         call = root.value.owner
         usage = self.plan.function.usages.get(call) if call and root.origin is Origin.RETURNED else None
-        return usage.returned[call.results.index(root.value)] if usage and call else buffer_size(root.value)
+        is_planned = usage and call and call.behaviour and self.plan.function.memory.calls.targets(call)[0].blocks
+        return (
+            usage.returned[call.results.index(root.value)] if is_planned and usage and call else buffer_size(root.value)
+        )
 
     def _cover_loops(self, span: Span) -> None:
         """A buffer that is used inside a loop and outside it is live throughout the loop."""

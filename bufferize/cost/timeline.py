@@ -1,10 +1,8 @@
 """When each op of a plan runs."""
 
-from functools import cached_property
 from itertools import count
 
 from ir_bridge.ir.ops import Block, Op, Value
-from ir_bridge.model.effects import awaited_by, runs_at_once
 from ir_bridge.model.plan import Plan
 
 
@@ -19,17 +17,6 @@ class Timeline:
         self._ticks = count()
         self._enter(plan, plan.function.body)
         self.length = next(self._ticks)
-        self._order = plan.order
-
-    @cached_property
-    def late(self) -> list[tuple[int, int, int]]:
-        """For each op whose regions may run after it: its start, its end, and when they are surely done."""
-        found = []
-        for op in self.ops:
-            if op.regions and op.block and not runs_at_once(op):
-                until = awaited_by(op, self._order[op.block])
-                found.append((self.starts[op], self.ends[op], self.ends[until] if until else self.length))
-        return found
 
     def _enter(self, plan: Plan, block: Block) -> None:
         self.openings[block] = next(self._ticks)

@@ -107,7 +107,8 @@ class CostModel:
             and (kind is Kind.RUNS or len(op.results) == 1)
         ):
             size = times * sum(map(size_of, op.results))
-            return Work(op.results[0].space, copied=size * op.behaviour.copies, written=size)
+            copied, transposed = size * op.behaviour.copies, size * _transposes(op, op.behaviour)
+            return Work(op.results[0].space, copied=copied, written=size, transposed=transposed)
         if kind is Kind.INTO and choice.steps and isinstance(box := choice.steps[0], Box) and not _is_unit_stride(box):
             return Work(op.result.space, strided=times * size_of(op.result))
         if kind is Kind.VIEW_OF and isinstance(op.behaviour, Access) and isinstance(box := choice.steps[0], Box):
@@ -179,6 +180,18 @@ class CostModel:
                         pending.append((op.result, _viewed_axes(axes, current, step)))
                     case _ if op.results and op.result.buffered:
                         pending.append((op.result, axes))
+
+
+def _transposes(op: Op, access: Access) -> bool:
+    """Whether it only moves each element of an input to another position."""
+    loops = access.loops
+    if access.copies or not (loops and loops.axes and op.regions) or len(op.body.ops) > 1 or len(op.results) > 1:
+        return False
+    inputs, yielded = op.body.arguments[: loops.inputs], op.body.terminator.operands[0]
+    if yielded not in inputs or not op.operands[slot := inputs.index(yielded)].buffered:
+        return False
+    source, target = (sorted(n for n in loops.axes[one] if n is not None and loops.sizes[n] != 1) for one in (slot, -1))
+    return source == target
 
 
 def _viewed_axes(axes: list[int | None], source: Value, step: Step) -> list[int | None]:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -57,7 +58,9 @@ def lay_out(
     if planner.successors and options.arena and options.emit == "memref" and not function.is_called:
         other = _Planner(permissions, planner.lifetimes, costs, options, shares_results=True)
         planner = other if other.least_peak < planner.least_peak else planner
-    return planner.with_workspace() if function.takes_workspace else _with_arenas(planner), planner.lifetimes
+    laid_out = copy(planner.lifetimes)
+    laid_out.plan = planner.with_workspace() if function.takes_workspace else _with_arenas(planner)
+    return laid_out.plan, laid_out
 
 
 def _with_arenas(planner: "_Planner") -> Plan:

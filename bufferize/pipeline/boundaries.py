@@ -6,7 +6,8 @@ from bufferize.options import Options
 from ir_bridge.describe.bounds import set_bounds
 from ir_bridge.describe.inlining import has_dynamic_signature, inline_helpers
 from ir_bridge.describe.out_params import add_out_params, split_off_body
-from ir_bridge.describe.state import STATE, keep_in_place, state_pairs
+from ir_bridge.describe.state import keep_in_place, state_pairs
+from ir_bridge.describe.state_sizes import STATE
 from ir_bridge.describe.symbol_tables import SymbolTable, is_public
 from ir_bridge.emit.entry import check_entry_name
 from ir_bridge.ir.attributes import dictionaries
@@ -27,7 +28,8 @@ def prepare(module: Module, tables: Callable[[], Iterator[SymbolTable]], options
     if options.emit != "memref" or not options.bufferizes("func.func"):
         return
     takes_all = options.workspace_arg or bool(options.space_limits)
-    if takes_all or any(map(declared_bounds, functions)):  # A callee is planned first, so it would not know the bounds.
+    # A callee is planned first, so it would not know the sizes that it gets.
+    if takes_all or options.has_limit or options.state_in_place or any(map(declared_bounds, functions)):
         for table in tables():
             _inline(module, table, options, takes_all)
 

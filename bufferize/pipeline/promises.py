@@ -1,20 +1,26 @@
-"""Where a limit or a workspace cannot be shown to do what it was asked for."""
+"""Refuse a limit or a workspace that cannot be shown to do what it was asked for."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from bufferize.cost.outside import ON_HEAP
 from bufferize.cost.price import allocations
 from bufferize.layout.storage import thread_scope
 from bufferize.options import Options
-from bufferize.pipeline.assumptions import own_allocations, unknown_sizes, unknowns_of
+from bufferize.pipeline.assumptions import unbounded, unknowns_of
+from bufferize.pipeline.footprints import footprints
 from bufferize.pipeline.planned import Planned
+from ir_bridge.ir.attributes import string
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
-from ir_bridge.ir.ops import Op
+from ir_bridge.ir.ops import Op, walk
 from ir_bridge.mlir.read import Module
+from ir_bridge.model.calls import CALLS_ONCE
+from ir_bridge.model.memory import FREES
 from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import Arena
 
 MOST_NAMED = 20
+_HEAP_FUNCTIONS = ("malloc", "calloc", "realloc", "aligned_alloc", "free")
 
 
 class Doubt(NamedTuple):
@@ -24,15 +30,29 @@ class Doubt(NamedTuple):
 
 
 def check_promises(module: Module, planned: Mapping[Op, Planned], options: Options) -> None:
-    limits = [
-        Doubt(location, f"cannot keep to the memory limit: {fact}", remedy)
-        for location, fact, remedy in (unknown_sizes(planned) if options.has_limit else ())
-    ]
-    for one in (one for one in planned.values() if one.is_recursive and options.space_limits):
-        if any(peak and (space or "0") in options.space_limits for space, peak in one.best.usage.spaces):
-            message = f"a memory space's limit holds only for one level of the recursion in '{one.plan.function.name}'"
-            limits.append(Doubt(one.plan.function.locate(None), message, "write it as a loop"))
-    _refuse(limits + (list(_allocations_left(planned)) if options.workspace_arg else []))
+    """Raises `BufferizeError` unless the limits hold in every run, and a workspace is all the memory that is needed."""
+    if options.has_limit:
+        _refuse(list(_limits_missed(module, planned, options)))
+    if options.workspace_arg:
+        _refuse([*_allocations_left(planned), *_heap_ops_left(module)])
+
+
+def _limits_missed(module: Module, planned: Mapping[Op, Planned], options: Options) -> Iterator[Doubt]:
+    usages, limit = footprints(module, planned, options), options.memory_limit
+    for location, fact, remedy, spaces in unbounded(planned, usages.values()):
+        limits = [f"{limit:,} bytes"] if limit is not None else []
+        named = sorted({space or "0" for space in spaces} & options.space_limits.keys())
+        limits += [f"{options.space_limits[space]:,} bytes of memory space {space}" for space in named]
+        if limits:
+            yield Doubt(location, f"cannot keep within {limits[0]}: {fact}", remedy)
+    for function, usage in usages.items():
+        peaks = [("", limit, usage.peak)]
+        peaks += [(f" of memory space {s or 0}", options.space_limits.get(s or "0"), peak) for s, peak in usage.spaces]
+        for where, most, peak in peaks:
+            if most is not None and peak > most and not usage.unbounded:
+                message = f"cannot keep within {most:,} bytes{where}: a call of '{string(function, 'sym_name')}' "
+                remedy = "that is what its own allocations and its callees take, which no plan of it can change"
+                yield Doubt(module.locate(function), f"{message}holds up to {peak:,}", remedy)
 
 
 def _refuse(doubts: list[Doubt]) -> None:
@@ -60,10 +80,21 @@ def _allocations_left(planned: Mapping[Op, Planned]) -> Iterator[Doubt]:
         for (fact, remedy), root in firsts.items():
             location = plan.function.locate(plan.function.definer(root.value))
             yield Doubt(location, f"{root.value.tensor.text} is allocated outside the workspace: {fact}", remedy)
-    for function, op in own_allocations(planned):
-        if op.name != "memref.alloca":
-            message = f"the program's own '{op.name}' stays outside the workspace"
-            yield Doubt(function.locate(op), message, "make it a tensor, or pass it as an argument")
+        for root in (root for root in lifetimes.own if root.origin is Origin.RETURNED):
+            call = plan.function.definer(root.value)
+            if not plan.function.memory.symbols[name := string(call, "callee")].blocks:
+                message = (
+                    f"{root.value.tensor.text} is allocated outside the workspace: the external '{name}' returns it"
+                )
+                yield Doubt(plan.function.locate(call), message, "pass that function a destination to write instead")
+
+
+def _heap_ops_left(module: Module) -> Iterator[Doubt]:
+    for op in walk(module.op.blocks):
+        is_libc = op.name in CALLS_ONCE and string(op, "callee") in _HEAP_FUNCTIONS
+        if op.name in (*ON_HEAP, *FREES, "bufferization.dealloc") or is_libc:
+            message = f"the program's own '{string(op, 'callee') if is_libc else op.name}' stays outside the workspace"
+            yield Doubt(module.locate(op), message, "make that buffer a tensor, or pass it as an argument")
 
 
 def _reasons(one: Planned, root: Root) -> list[tuple[str, str]]:
@@ -76,7 +107,7 @@ def _reasons(one: Planned, root: Root) -> list[tuple[str, str]]:
     if span.is_returned:
         return [("it is a result", "let the caller pass it, with --results-to-out-params")]
     if unknowns := unknowns_of(function, root):
-        return [(fact, remedy) for _, fact, remedy in unknowns]
+        return [(fact, remedy) for _, fact, remedy, _ in unknowns]
     if span.escapes:
         return [("the program gets it as a memref", "keep it a tensor, without bufferization.to_buffer")]
     if span.instances > 1:

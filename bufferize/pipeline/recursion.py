@@ -1,18 +1,20 @@
 """Plan functions that call each other: assume that they do nothing, and assume more until their plans keep to it."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from bufferize.cost.price import allocations, profile_of
-from bufferize.cost.work import UNKNOWN_TRIPS
+from bufferize.cost.outside import with_depth
+from bufferize.cost.price import allocations, profile_of, space_profiles
 from bufferize.options import Options
 from bufferize.pipeline.planned import Planned
 from ir_bridge.describe import Environment
 from ir_bridge.describe.calls import external_summary
 from ir_bridge.describe.symbol_tables import SymbolTable
-from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.errors import BufferizeError, SourceLocation
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.behaviour import Outcome, Parameter, Summary
+from ir_bridge.model.function import Usage
 
 
 def plan_recursive(
@@ -43,28 +45,45 @@ def plan_recursive(
             raise failure
         one.summary = summaries[name] if is_recursive else one.summary
     planned = {table.symbols[name]: found[name][0] for name in names}
-    return _with_depth(planned, options) if is_recursive else planned
+    has_cycle = any(callee in names for callee in table.reached[names[0]])
+    return _with_depth(planned, options) if has_cycle else planned
 
 
 def _with_depth(planned: dict[Op, Planned], options: Options) -> dict[Op, Planned]:
-    """Each level keeps its buffers while the next one runs. Their number counts as a loop's unknown trips do."""
-    held, limit = 0, options.memory_limit
-    for one in planned.values():
-        lifetimes = one.best.lifetimes
-        profile = profile_of(lifetimes, allocations(lifetimes, one.plan.suballocations))
-        for op, _ in one.calls(planned):
-            returned = sum(span.size for root, span in lifetimes.own.items() if root.value.owner is op)
-            held = max(held, profile[lifetimes.timeline.starts[op]] - returned)
-            if held and limit is not None:
-                message = f"cannot keep within {limit:,} bytes: each level of this recursion holds {held:,} more"
-                raise BufferizeError(message, one.plan.function.locate(op))
-    peak = max(one.best.usage.peak for one in planned.values()) + UNKNOWN_TRIPS * held
-    largest = max(size for one in planned.values() for size in (0, *one.best.usage.returned))
-    for one in planned.values():
-        usage, extra = one.best.usage, one.problem.costs.peak_price * (peak - one.best.usage.peak)
-        usage = usage._replace(peak=peak, returned=tuple(size and largest for size in usage.returned))
+    """Each level keeps its buffers while the next one runs, and what it never frees."""
+    levels = [level for one in planned.values() for level in _levels(one, planned)]
+    held, where, _ = max(levels, key=lambda level: level[0], default=(0, None, ()))
+    where = where or next(iter(planned.values())).plan.function.locate(None)
+    if held and (limit := options.memory_limit) is not None:
+        message = f"cannot keep within {limit:,} bytes: each level of this recursion holds {held:,} more"
+        raise BufferizeError(message, where, "write it as a loop")
+    spaces = {space for _, _, some in levels for space in some}
+    usages = with_depth([one.best.usage for one in planned.values()], list(planned), held, spaces, where)
+    largest = max(size for usage in usages for size in (0, *usage.returned))
+    for one, usage in zip(planned.values(), usages, strict=True):
+        extra = one.problem.costs.peak_price * (usage.peak - one.best.usage.peak)
+        usage = usage._replace(returned=tuple(size and largest for size in usage.returned))
         one.best = replace(one.best, usage=usage, price=one.best.price + extra * (options.plan_cost is None))
     return planned
+
+
+def _levels(one: Planned, planned: dict[Op, Planned]) -> Iterator[tuple[int, SourceLocation, list[str | None]]]:
+    """For each call that recurs: the bytes that this level holds, and the memory spaces that they may lie in."""
+    lifetimes, function, usage = one.best.lifetimes, one.plan.function, one.best.usage
+    made = allocations(lifetimes, one.plan.suballocations)
+    profile, profiles = profile_of(lifetimes, made), space_profiles(lifetimes, made)
+    results = zip(function.body.terminator.operands, usage.returned, strict=True)
+    left = usage.kept + sum(size for value, size in results if not value.buffered)
+    calls = {op: Usage() for op, _ in one.calls(planned)}
+    calls |= {op: inner for op, inner in function.usages.items() if inner.recurs and op in one.plan.running}
+    for op, inner in calls.items():
+        step, results_of = lifetimes.timeline.starts[op], [root for root in lifetimes.own if root.value.owner is op]
+        returned = Counter[str | None]()
+        for root in results_of:
+            returned[root.value.space] += lifetimes.spans[root].size
+        held = max(0, profile[step] - returned.total() - inner.peak + inner.held)
+        spaces = [space for space, live in profiles.items() if live[step] > returned[space] or (left and any(live))]
+        yield max(held, left), function.locate(op), spaces
 
 
 def _idle(source: Op, options: Options) -> Summary:

@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 from bufferize.cost.arithmetic import described_arithmetic
 from bufferize.cost.lifetimes import live_bytes
 from bufferize.cost.price import detour_work
+from bufferize.cost.trips import PARALLEL
 from bufferize.options import Options
-from bufferize.pipeline.assumptions import assumed_figures
+from bufferize.pipeline.assumptions import assumed_figures, unbounded
+from bufferize.pipeline.footprints import footprints
 from bufferize.pipeline.planned import Planned, entry_points
-from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.mlir.read import Module
 from ir_bridge.model.behaviour import Access, Insert
+from ir_bridge.model.function import Usage
 from ir_bridge.model.plan import Arena, Kind
+from ir_bridge.model.settings import ALL_THREADS
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Statistics:
     arithmetic_emitted: int = 0
     detours: tuple[str, ...] = ()  # What runs in tiles, again or in another order, for a lower peak.
     assumed: tuple[str, ...] = ()  # The figures above that rest on an assumed size or trip count.
+    unbounded: tuple[str, ...] = ()  # If any, the peak has no bound, for these reasons.
+    threads: int | None = None  # The peak counts so many iterations of a parallel loop. None for all, or without one.
     trusted: tuple[str, ...] = ()  # The rules that were taken on the user's word.
 
     def headline(self) -> dict[str, object]:
@@ -58,18 +64,13 @@ class Statistics:
         return f"cost {self.cost:,}, {self.copied_bytes:,} bytes copied, peak {self.peak_bytes:,}{mark}"
 
 
-def gather(
-    planned: Mapping[Op, Planned],
-    seconds: Mapping[str, float],
-    module: Module | None = None,
-    options: Options | None = None,
-) -> Statistics:
+def gather(planned: Mapping[Op, Planned], seconds: Mapping[str, float], module: Module, options: Options) -> Statistics:
     everyone, entries = list(planned.values()), [planned[source] for source in entry_points(planned)]
-    usages = [one.best.usage for one in entries]
+    usages = list(footprints(module, planned, options).values())
     forms = [one.plan.forms[value].kind for one in everyone for value in _destinations(one)]
     fresh = sum(kind in (Kind.NEW_BUFFER, Kind.HOISTED_BUFFER) for kind in forms)
     arenas = [sizes for one in everyone for sizes in _arenas(one)]
-    is_bounded = not (options and options.plan_cost)  # Nothing is known of the plans that such a cost has not seen.
+    is_bounded = not options.plan_cost  # Nothing is known of the plans that such a cost has not seen.
     cost, bound = sum(one.best.price for one in entries), _bound(planned) * is_bounded
     arithmetic = _arithmetic(planned)
     return Statistics(
@@ -88,13 +89,20 @@ def gather(
         seconds=dict(seconds),
         rules_fired=dict(sorted(sum((one.fired for one in everyone), Counter[str]()).items())),
         rules_chosen=dict(sorted(Counter(rule for one in everyone for rule in _chosen_rules(one)).items())),
-        spaces=_spaces(everyone, entries),
+        spaces=_spaces(everyone, entries, usages),
         arithmetic_written=sum(arithmetic[source][0] for source in entry_points(planned)),
         arithmetic_emitted=sum(arithmetic[source][1] for source in entry_points(planned)),
         detours=tuple(str(detour) for one in everyone for detour in one.plan.function.detours),
-        assumed=tuple(sorted(assumed_figures(planned))),
-        trusted=tuple(sorted(set(options.trust if options else ()))),
+        assumed=tuple(sorted(assumed_figures(planned, usages))),
+        unbounded=tuple(dict.fromkeys(f"{one.location}: {one.fact}" for one in unbounded(planned, usages))),
+        threads=_threads(module, options),
+        trusted=tuple(sorted(set(options.trust))),
     )
+
+
+def _threads(module: Module, options: Options) -> int | None:
+    has_loop = options.threads != ALL_THREADS and any(op.name in PARALLEL for op in walk(module.op.blocks))
+    return options.threads if has_loop else None
 
 
 def _arithmetic(planned: Mapping[Op, Planned]) -> dict[Op, tuple[int, int]]:
@@ -113,8 +121,8 @@ def _arithmetic(planned: Mapping[Op, Planned]) -> dict[Op, tuple[int, int]]:
     return found
 
 
-def _spaces(everyone: list[Planned], entries: list[Planned]) -> dict[str, SpaceStatistics]:
-    peaks = [entry for one in entries for entry in one.best.usage.spaces]
+def _spaces(everyone: list[Planned], entries: list[Planned], usages: list[Usage]) -> dict[str, SpaceStatistics]:
+    peaks = [entry for usage in usages for entry in usage.spaces]
     arenas = [arena for one in everyone for arena in one.plan.arenas()]
     passed = [entry for one in entries for entry in one.plan.workspaces().items()]
     return {

@@ -49,10 +49,10 @@ def _call_counts(bench: Bench) -> dict[Op, int]:
 def _of_function(one: Planned, calls: int) -> Iterator[Expense]:
     costs, solution = one.problem.costs, one.best.solution
     for primitive in working(one.plan):
-        if (work := costs.work(primitive)) and work.copied:
+        if (work := costs.work(primitive)) and work.moved:
             op = primitive.op
             taken = solution.chosen[one.problem.arrivals[op]] if op in one.plan.arrivals else one.problem.runs[op]
-            yield Expense("copy", one, taken, calls * work.copied, calls * costs.runs[op.block])
+            yield Expense("copy", one, taken, calls * work.moved, calls * costs.runs[op.block])
     for root in solution.lifetimes.own:
         option = solution.chosen.get(one.problem.forms[root.value])
         if root.origin is Origin.BUFFER and option and (work := costs.work(option)):

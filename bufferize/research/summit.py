@@ -78,12 +78,10 @@ def summit(one: Planned) -> Summit | None:
         for root, start, end, size in _live_ranges(one)
         if start <= step <= end
     ]
-    starting = {timeline.starts[op]: op for op in function.usages if op in one.plan.running}
-    for start, end, size in one.best.lifetimes.others:
-        if size and start <= step <= end:
-            is_call = starting[start].name == "func.call"
-            why = "the callee has allocated it" if is_call else "the program allocates and frees it itself"
-            buffers.append(LiveBuffer(size, site_of(function, starting[start]), "", why))
+    for op, size, stay in one.best.lifetimes.held:
+        if size * stay.count and stay.start <= step <= stay.end:
+            why = "the callee has allocated it" if "call" in op.name else "the program allocates and frees it itself"
+            buffers.append(LiveBuffer(size * stay.count, site_of(function, op), "", why))
     running = [op for op in timeline.ops if timeline.starts[op] <= step <= timeline.ends[op]]
     return Summit(
         function.name,

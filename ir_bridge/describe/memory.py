@@ -3,16 +3,17 @@
 from dataclasses import replace
 
 from ir_bridge.describe.describer import Describer, describes
+from ir_bridge.describe.state_sizes import STATE, check_state_sizes
 from ir_bridge.describe.tensor import sizes_from
-from ir_bridge.ir.attributes import discardable, segments
-from ir_bridge.ir.ops import Op, Value, walk
+from ir_bridge.ir.attributes import dictionaries, discardable, segments, string
+from ir_bridge.ir.graphs import post_order
+from ir_bridge.ir.ops import Op, Value
 from ir_bridge.ir.types import AffineLayout, MemRefType, TensorType
 from ir_bridge.mlir.read import plain_type
-from ir_bridge.model.behaviour import Access, Foreign, Hold, Insert, Read, View, Write
+from ir_bridge.model.behaviour import Access, Alias, Call, Constant, Foreign, Hold, Insert, Read, Spelled, View, Write
+from ir_bridge.model.function import FREE_TENSOR
 from ir_bridge.model.layouts import may_overlap_itself, own_layout
-from ir_bridge.model.settings import Settings, memory_space
-
-_DEALLOC = "bufferization.dealloc_tensor"
+from ir_bridge.model.settings import memory_space
 
 
 @describes("bufferization.alloc_tensor")
@@ -32,14 +33,9 @@ def _alloc_tensor(d: Describer, op: Op) -> None:
     d.bind(op.result, result)
 
 
-@describes(_DEALLOC)
+@describes(FREE_TENSOR)
 def _dealloc_tensor(_d: Describer, _op: Op) -> None:
     """Every buffer of its function is freed after its last use."""
-
-
-def asks_to_free(function: Op, settings: Settings) -> bool:
-    """MLIR's deallocation refuses a function that frees anything, so such a one must free all its buffers itself."""
-    return settings.bufferizes(_DEALLOC) and any(op.name == _DEALLOC for op in walk(function.blocks))
 
 
 def foreign(d: Describer, memref: Value, kind: TensorType, writable: bool) -> Value:
@@ -81,6 +77,10 @@ def _materialize(d: Describer, op: Op) -> None:
     source, destination = d.get(op.operands[0]), op.operands[1]
     if op.results:
         target = d.get(destination)
+        if STATE in op.attributes:
+            check_state_sizes(d, op)
+        if d.settings.copies_before_write(string(d.function, "sym_name")) and _is_read_only(d, target):
+            target = d.empty(target.tensor, target.sizes, target.space) if target.shape is not None else target
         d.materialized.append(target)
         _pin_views(target)
         d.bind(op.result, _store(d, source, target, exclusive=True))
@@ -88,7 +88,29 @@ def _materialize(d: Describer, op: Op) -> None:
         assert isinstance(destination.type, MemRefType)
         target = foreign(d, destination, TensorType(destination.type.shape, destination.type.element), writable=True)
         _store(d, source, target, exclusive="restrict" in op.attributes and not may_overlap_itself(destination.type))
-    d.block.ops[-1].attributes |= discardable(op, ["restrict", "writable"])
+    d.block.ops[-1].attributes |= discardable(op, ["restrict", "writable", STATE])
+
+
+def _is_read_only(d: Describer, value: Value) -> bool:
+    """Whether it may be a view of memory that must not be written."""
+    marks = dictionaries(d.function, "arg_attrs", len(arguments := d.function.body.arguments))
+    given = {d.get(v) for v, own in zip(arguments, marks, strict=True) if not own.get("bufferization.writable", True)}
+
+    def sources(value: Value) -> list[Value]:
+        if value in d.joins:
+            return [source for source, _ in d.joins[value].sources]
+        match op.behaviour if (op := value.owner) else None:
+            case View() | Alias() | Hold(explicit=False) | Spelled():
+                return op.operands[:1] if op else []
+            case Call(summary=summary) if op and (outcome := summary.outcome(op.results.index(value))):
+                given.update([value] if outcome.constants else [])
+                return [op.operands[slot] for slot in outcome.arguments]
+        return []
+
+    reached = list(post_order([value], sources))
+    origins = [other.owner.behaviour for other in reached if other.owner]
+    is_fixed = (isinstance(one, Constant) or (isinstance(one, Foreign) and not one.writable) for one in origins)
+    return any(is_fixed) or not given.isdisjoint(reached)
 
 
 def _pin_views(value: Value) -> None:

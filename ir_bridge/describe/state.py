@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ir_bridge.describe.functions import WRITABLE
+from ir_bridge.describe.state_sizes import STATE as STATE
 from ir_bridge.ir.attributes import dictionaries, is_donor, segment_sizes, string
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Block, Op, Value, used_values
@@ -10,7 +11,7 @@ from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.mlir.read import SIGNATURE, Module
 
-STATE, ALIASED_RESULT = "bufferize.state", "tf.aliasing_output"
+ALIASED_RESULT = "tf.aliasing_output"
 _RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
 _INSERTIONS = (
     "tensor.insert",
@@ -62,7 +63,7 @@ def keep_in_place(module: Module, function: Op, pairs: dict[int, int]) -> None:
         store.has_tensors, store.result.owner = True, store
         body.ops.insert(-1, store)
         marks[position].pop(ALIASED_RESULT, None)  # The results get other numbers.
-        marks[position][STATE] = ir.Attribute.parse(f"{number} : i64", module.context)
+        marks[position][STATE] = store.attributes[STATE] = ir.Attribute.parse(f"{number} : i64", module.context)
         marks[position][WRITABLE] = ir.BoolAttr.get(True, module.context)
     kept = [number for number in range(len(results)) if number not in pairs]
     done.operands = [done.operands[number] for number in kept]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from ir_bridge.describe.memory import asks_to_free
 from ir_bridge.describe.symbol_tables import holds_functions
 from ir_bridge.emit.body import Body
 from ir_bridge.emit.buffers import Buffers
@@ -56,7 +55,7 @@ def emit_function(plan: Plan, summary: Summary, globals_: Globals, dealloc: bool
         return op.name != SAME and has_own_effect(op)
 
     drop_dead(made.body, is_kept)
-    if dealloc or asks_to_free(source, function.settings):
+    if dealloc or function.frees:
         lent = [one for op in plan.ops() if isinstance(op.behaviour, Call) or lends(op) for one in memrefs(op.results)]
         freed = {memref for memref in lent if function.memory.fate([memref]).is_freed}
         deallocate(Sites(made.body, buffers.allocated, lent, freed), constant)

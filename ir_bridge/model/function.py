@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ir_bridge.ir.detours import Detour
 from ir_bridge.ir.errors import Rejection, SourceLocation
-from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import MemRefType
 from ir_bridge.mlir.read import Module
 from ir_bridge.model.behaviour import Join
@@ -16,6 +16,8 @@ from ir_bridge.model.memory import Memory
 from ir_bridge.model.settings import BoundaryLayout, Settings
 from ir_bridge.model.sizes import Sizes
 from ir_bridge.model.terms import Piece, Replacement, Rewrite
+
+FREE_TENSOR = "bufferization.dealloc_tensor"
 
 
 @dataclass(slots=True)
@@ -28,6 +30,15 @@ class Argument:
     is_spare: bool = False  # It does not, but only callers in the module can tell whether it is written.
 
 
+class Unbounded(NamedTuple):
+    """Why the bytes that are allocated at one time have no bound."""
+
+    location: SourceLocation
+    fact: str
+    remedy: str
+    spaces: frozenset[str | None] = frozenset()  # The memory spaces that it may concern.
+
+
 class Usage(NamedTuple):
     """What one call does, with its callees."""
 
@@ -36,9 +47,14 @@ class Usage(NamedTuple):
     copied: int = 0
     price: int = 0  # Apart from the peak.
     peak: int = 0
-    returned: tuple[int, ...] = ()  # For each tensor result, the bytes of the allocation that it may lie in.
+    returned: tuple[int, ...] = ()  # For each result, the bytes of the allocation that it may lie in.
     kept: int = 0  # The other bytes that may still be allocated afterwards.
     spaces: tuple[tuple[str | None, int], ...] = ()  # The peak in each memory space.
+    stack: int = 0  # Further bytes that an op leaves allocated, until its function returns.
+    unbounded: tuple[Unbounded, ...] = ()  # If any, the peak is only an estimate.
+    recurs: frozenset[Op] = frozenset()  # Callees that are not counted yet, since they lead back to the caller.
+    held: int = 0  # The most bytes that are allocated while one of those runs.
+    is_assumed: bool = False  # Its sums rest on an assumed trip count.
 
     def plus(self, other: "Usage", times: int) -> "Usage":
         sums = (own + times * theirs for own, theirs in zip(self[:4], other[:4], strict=True))
@@ -69,6 +85,7 @@ class Function:
     watched: set[Value] = field(default_factory=set)  # Tensors at home in memory that others can see.
     anchored: set[Value] = field(default_factory=set)  # Those of them whose updates are meant to land there.
     usages: dict[Op, Usage] = field(default_factory=dict)  # Of its calls, and of the program's own allocations.
+    trips: dict[Op, Any] = field(default_factory=dict)  # The cost model's bounds for its loops, once asked for.
     described: dict[Value, Value] = field(default_factory=dict)  # What each tensor of the input has become.
     requested: set[Value] = field(default_factory=set)  # Tensors whose buffers the program has asked for.
     replacements: list[Replacement] = field(default_factory=list)
@@ -121,10 +138,19 @@ class Function:
     def detours(self) -> tuple[Detour, ...]:
         return self.module.detours.get(self.op.source or self.op, ())
 
-    @property
+    @cached_property
+    def frees(self) -> bool:
+        """MLIR's deallocation refuses a function that frees anything, so such a one must free all its buffers."""
+        ops = walk((self.op.source or self.op).blocks) if self.settings.bufferizes(FREE_TENSOR) else ()
+        return self.settings.dealloc or any(op.name == FREE_TENSOR for op in ops)
+
+    @cached_property
     def takes_workspace(self) -> bool:
         """Whether its caller passes its arena. A call inside the module has none to pass."""
-        return self.settings.workspace_arg and self.is_public and not self.is_called
+        if not (self.settings.workspace_arg and self.is_public) or self.is_called:
+            return False
+        calls = self.memory.calls
+        return self.op.source not in calls.called and not any(self.op.source in some for some in calls.taken.values())
 
     def locate(self, op: Op | None) -> SourceLocation:
         return self.module.locate(op or self.op)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ir_bridge.ir.attributes import string
-from ir_bridge.ir.ops import Op, Value, walk
+from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import MemRefType
-from ir_bridge.model.effects import MEMREF_VIEWS, may_write_memory
+from ir_bridge.model.calls import CallGraph
+from ir_bridge.model.effects import MEMREF_VIEWS, base_of, may_write_memory
 
 FREES = ("memref.dealloc", "memref.realloc", "gpu.dealloc")
 _NEW = ("memref.alloc", "memref.alloca", "bufferization.clone", "bufferization.to_buffer")
@@ -48,7 +49,22 @@ class Memory:
 
     def __init__(self, symbols: dict[str, Op]) -> None:
         self.symbols = symbols
+        self.calls = CallGraph(symbols)
         self._writes: dict[Op, bool] = {}
+        self._frees: dict[Block, dict[Value, Op]] = {}
+
+    def freed_at(self, memref: Value, block: Block) -> Op | None:
+        """The op of the block that surely frees it, itself or in its callee."""
+        if block not in self._frees:
+            found = self._frees[block] = {}
+            for op in block.ops:
+                given = memrefs(op.operands)
+                if op.name in FREES:
+                    found.update({base_of(value): op for value in given})
+                elif given and (callee := self._callee(op)) and len(callee.blocks) == 1:
+                    pairs = zip(op.operands, callee.body.arguments, strict=False)
+                    found.update({base_of(value): op for value, own in pairs if self.freed_at(own, callee.body)})
+        return self._frees[block].get(memref)
 
     def may_change(self, op: Op, memref: Value) -> bool:
         """Whether the op, one inside it or a callee may write or free that memref's buffer."""

@@ -57,6 +57,9 @@ class Settings:
         dialect = op_name.partition(".")[0]
         return (not self.dialects or dialect in self.dialects) and (self.function_boundaries or dialect != "func")
 
+    def copies_before_write(self, function: str) -> bool:
+        return False
+
     @property
     def may_leave_tensors(self) -> bool:
         return self.allow_unknown_ops or bool(self.dialects) or not self.function_boundaries

@@ -92,7 +92,7 @@ def test_a_recursion_voids_the_limit_of_a_space():
           scf.yield %y : !v
         }
         return %r : !v""")
-    with pytest.raises(BufferizeError, match="one level of the recursion"):
+    with pytest.raises(BufferizeError, match="each level of this recursion"):
         bufferize(source, Options(space_limits={"0": 2**20}, strict=True, budget=0))
 
 

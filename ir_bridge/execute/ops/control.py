@@ -114,6 +114,15 @@ def _execute_region(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
     return machine.run_region(op.regions[0])
 
 
+@semantics.of("memref.alloca_scope")
+def _alloca_scope(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    before = len(machine.stack_allocations)
+    results = machine.run_region(op.regions[0])
+    while len(machine.stack_allocations) > before:
+        machine.memory.release(machine.stack_allocations.pop())
+    return results
+
+
 @semantics.of("cf.br")
 def _branch(machine: Interpreter, op: Op, operands: list[Any]) -> tuple[int, list[Any]]:
     return 0, operands
@@ -143,7 +152,22 @@ def _assert(machine: Interpreter, op: Op, operands: list[Any]) -> None:
 
 @semantics.of("func.call")
 def _call(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
-    callee = machine.module.functions[op.attributes["callee"]]
+    return _enter(machine, op.attributes["callee"], operands)
+
+
+@semantics.of("func.constant")
+def _function_value(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    """Its number in the module, which `arith.select` can choose like any integer."""
+    return np.int64(list(machine.module.functions).index(op.attributes["value"]))
+
+
+@semantics.of("func.call_indirect")
+def _call_indirect(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
+    return _enter(machine, list(machine.module.functions)[int(operands[0])], operands[1:])
+
+
+def _enter(machine: Interpreter, name: str, operands: list[Any]) -> Any:
+    callee = machine.module.functions[name]
     if callee.op.regions[0]:
         return machine.call(callee, operands)
     if callee.name not in machine.module.externals:
