@@ -8,13 +8,13 @@ from itertools import zip_longest
 from math import inf, prod
 
 from bufferize.cost.trips import SCOPE, Numbers, Trips, crowding, is_once, piling_up, trips_of
-from bufferize.cost.work import LARGEST, UNKNOWN_ELEMENT, UNKNOWN_SIZE, UNKNOWN_TRIPS, CostModel
+from bufferize.cost.work import LARGEST, UNKNOWN_ELEMENT, UNKNOWN_SIZE, UNKNOWN_TRIPS, CostModel, elements_needed
 from bufferize.options import Work
 from ir_bridge.ir.attributes import string
 from ir_bridge.ir.errors import SourceLocation
 from ir_bridge.ir.graphs import components
 from ir_bridge.ir.ops import Block, Op, Value, walk
-from ir_bridge.ir.types import Layout, MemRefType, TensorType
+from ir_bridge.ir.types import MemRefType, TensorType
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.mlir.read import Module, plain_type
 from ir_bridge.model.behaviour import Call
@@ -22,7 +22,6 @@ from ir_bridge.model.calls import CALLS_ONCE
 from ir_bridge.model.effects import awaited_by, base_of, runs_at_once
 from ir_bridge.model.function import Unbounded, Usage
 from ir_bridge.model.indices import Index
-from ir_bridge.model.layouts import elements_spanned
 from ir_bridge.model.memory import Memory, memrefs
 from ir_bridge.model.settings import Settings
 
@@ -161,15 +160,14 @@ class Outside:
     def _buffer(self, op: Op, value: Value, numbers: Numbers, given: Sequence[Index]) -> Usage:
         kind, dynamic = value.type, iter(given)
         assert isinstance(kind, (MemRefType, TensorType))
-        known = (
-            next(dynamic, None) if size is None else size for size in (kind.shape, [None])[kind.shape is None] or ()
-        )
+        declared = (None,) if kind.shape is None else kind.shape
+        known = (next(dynamic, None) if size is None else size for size in declared)
         sizes = [inf if size is None else max(0, numbers.most(size)) for size in known]
         shape = tuple(UNKNOWN_SIZE if size == inf else int(size) for size in sizes)
         count, is_bounded = prod(shape), inf not in sizes and kind.element.size is not None
-        if isinstance(kind, MemRefType) and not kind.is_identity and kind.shape is not None:
-            is_strided = isinstance(kind.layout, Layout) and None not in (kind.layout.offset, *kind.layout.strides)
-            count = max(count, elements_spanned(kind.layout, shape)) if is_strided and count else count  # type: ignore[arg-type]
+        if isinstance(kind, MemRefType) and not kind.is_identity and count:
+            spanned = elements_needed(kind.layout, shape)
+            count, is_bounded = spanned or count, is_bounded and (bool(spanned) or op.name == "bufferization.clone")
         size = min(LARGEST, count * (kind.element.size or UNKNOWN_ELEMENT))
         space = kind.space if isinstance(kind, MemRefType) else self.settings.memory_space(kind)
         return self._sized(op, space, size if is_bounded else inf, size)
@@ -179,7 +177,7 @@ class Outside:
         usage = Usage(peak=size, kept=size, spaces=((space, size),))
         if most < inf:
             return usage
-        remedy = "give it a static shape, or bound its sizes with --max-dim or arith.minsi"
+        remedy = "give it a static shape and layout, or bound its sizes with --max-dim or arith.minsi"
         fact = f"the size of this '{op.name}' is not known"
         return usage._replace(unbounded=(Unbounded(self.module.locate(op), fact, remedy, frozenset([space])),))
 

@@ -1,14 +1,16 @@
 """What each option costs. Every figure is counted once for each time that its region runs."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import inf, prod
 
 from bufferize.egraph.facts import hoisted_block
 from bufferize.options import Work
 from ir_bridge.ir.ops import Block, Op, Value
-from ir_bridge.ir.types import Layout
+from ir_bridge.ir.types import BYTE, AffineLayout, Layout, MemRefType, StaticShape
+from ir_bridge.mlir.bindings import ir, new_context
 from ir_bridge.model.behaviour import Access, Hold, Insert, Loop, Spelled, View, Yield
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index, bounds, static_shape, symbols
@@ -46,9 +48,25 @@ def size_of(value: Value, box: Box | None = None) -> int:
 def buffer_size(value: Value) -> int:
     """Of a new buffer for it, which has gaps if its user asks for strides."""
     layout = value.owner.behaviour.layout if value.owner and isinstance(value.owner.behaviour, Hold) else None
-    if not isinstance(layout, Layout):
-        return size_of(value)
-    return elements_spanned(layout, static_shape(value.sizes)) * (value.tensor.element.size or UNKNOWN_ELEMENT)
+    count = None if layout is None else elements_needed(layout, static_shape(value.sizes))
+    return size_of(value) if count is None else count * (value.tensor.element.size or UNKNOWN_ELEMENT)
+
+
+def elements_needed(layout: Layout | AffineLayout, shape: StaticShape) -> int | None:
+    """By an allocation of a static shape, with its gaps. None if only a run can tell."""
+    if isinstance(layout, Layout):
+        return None if None in (layout.offset, *layout.strides) else elements_spanned(layout, shape)
+    return _padded_elements(MemRefType(shape, BYTE, layout).text)
+
+
+@cache
+def _padded_elements(memref: str) -> int | None:
+    """A tiled buffer is allocated in whole tiles."""
+    from ir_bridge.normalize.forms import NoNormalForm, normal_form  # Few programs have such a layout.
+
+    with new_context(), ir.Location.unknown(), suppress(NoNormalForm):
+        return int(prod(normal_form(ir.Type.parse(memref)).type.shape))
+    return None
 
 
 def frequencies(function: Function) -> dict[Block | None, int]:
