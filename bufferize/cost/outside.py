@@ -18,7 +18,7 @@ from ir_bridge.ir.types import MemRefType, TensorType
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.mlir.read import Module, plain_type
 from ir_bridge.model.behaviour import Call
-from ir_bridge.model.calls import CALLS_ONCE
+from ir_bridge.model.calls import C_ALLOCATORS, CALLS_ONCE, callee_name
 from ir_bridge.model.effects import awaited_by, base_of, runs_at_once
 from ir_bridge.model.function import Unbounded, Usage
 from ir_bridge.model.indices import Index
@@ -123,6 +123,8 @@ class Outside:
             return self._allocation(op, numbers)
         calls = self.memory.calls
         targets, callbacks = calls.targets(op), calls.callbacks(op)
+        if callee_name(op) in C_ALLOCATORS and not any(target.blocks for target in targets) and _gives_pointer(op):
+            return self._allocation(op, numbers)
         is_seen = op.name in CALLS_ONCE and targets and all(target.blocks for target in targets)
         usage = _either([*map(self.function, targets)]) if is_seen else self._results(op, numbers)
         if is_seen and op.has_tensors:  # The call stays on tensors, so nobody frees what it returns.
@@ -146,8 +148,11 @@ class Outside:
 
     def _allocation(self, op: Op, numbers: Numbers) -> Usage:
         if op.name == "llvm.alloca":
-            count, size = _llvm_count(op, numbers), _llvm_size(op.attributes["elem_type"].value)
+            count, size = _most(op.operands[0], numbers), _llvm_size(op.attributes["elem_type"].value)
             usage = self._sized(op, None, count * size if count < inf and size is not None else inf, UNKNOWN_SIZE)
+        elif op.name in CALLS_ONCE:
+            factors = [_most(value, numbers) for value in op.operands[C_ALLOCATORS[callee_name(op)]]]
+            usage = self._sized(op, None, inf if inf in factors else prod(factors), UNKNOWN_SIZE)
         else:
             sizes = {"memref.realloc": op.operands[1:], "bufferization.clone": []}.get(op.name, op.operands)
             given = [numbers.scalars.index(value) for value in sizes if value.type.text == "index"]
@@ -339,8 +344,11 @@ def _in_turn(usages: Iterable[Usage]) -> Usage:
     return total
 
 
-def _llvm_count(op: Op, numbers: Numbers) -> float:
-    count = op.operands[0]
+def _gives_pointer(op: Op) -> bool:
+    return len(op.results) == 1 and op.result.type.text.startswith("!llvm.ptr")
+
+
+def _most(count: Value, numbers: Numbers) -> float:
     if count.owner and count.owner.name == "llvm.mlir.constant":
         return int(count.owner.attributes["value"])
     return numbers.most(numbers.scalars.index(count))

@@ -1,6 +1,6 @@
 """How often an op's regions can run, and how many of those runs can be under way at once."""
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 from math import inf, prod
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from ir_bridge.describe.scalars import Scalars, evaluate
 from ir_bridge.ir.attributes import integers, mixed, segments
 from ir_bridge.ir.errors import SourceLocation
 from ir_bridge.ir.ops import Op
+from ir_bridge.mlir.bindings import indexing_maps
 from ir_bridge.mlir.decode import affine_map
 from ir_bridge.model.behaviour import Access, Branch, Loop
 from ir_bridge.model.function import Function, Unbounded
@@ -90,7 +91,8 @@ class Numbers:
         ranges = self._ranges(source) if source.name == op.name and (source is not op or not behaviour) else None
         if ranges is None:
             return Trips(None, is_parallel, False)
-        for variable, (lower, upper, step) in zip(op.body.arguments, ranges, strict=False) if not behaviour else ():
+        variables = [] if behaviour or op.name.startswith("linalg.") else op.body.arguments
+        for variable, (lower, upper, step) in zip(variables, ranges, strict=False):
             if len(lower) == len(upper) == 1:
                 self.scalars.induction(variable, lower[0], upper[0], step)
         return self._product(list(ranges), is_parallel)
@@ -100,7 +102,9 @@ class Numbers:
         for lower, upper, step in (one or ([], [], 1) for one in ranges):
             span = min((self.most(end - first) for first in lower for end in upper), default=inf)
             counts.append(inf if span == inf else max(0, -(-int(span) // int(max(1, bounds(step)[0])))))
-        is_exact = all(one and all(isinstance(n, int) for n in (*one[0], *one[1], one[2])) for one in ranges)
+        is_exact = all(
+            one and one[0] and one[1] and all(isinstance(n, int) for n in (*one[0], *one[1], one[2])) for one in ranges
+        )
         most = 0 if 0 in counts else None if inf in counts else min(LARGEST, prod(map(int, counts)))
         return Trips(most, is_parallel, is_exact)
 
@@ -123,6 +127,12 @@ class Numbers:
                 names = ("staticLowerBound", "staticUpperBound", "staticStep")
                 groups = [list(mixed(op, name, group)) for name, group in zip(names, segments(op), strict=False)]
             return [([index(a)], [index(b)], index(step)) for a, b, step in zip(*groups, strict=True)]
+        if op.name.startswith("linalg.") and op.original is not None and (maps := indexing_maps(op.original)):
+            sizes: dict[int, list[Index]] = defaultdict(list)
+            for mapping, operand in zip(map(affine_map, maps), op.operands, strict=True):
+                for result, size in zip(mapping.results, getattr(operand.type, "shape", None) or (), strict=False):
+                    sizes[result.number] += [size] if result.kind == "variable" and size is not None else []
+            return [([0], sizes[loop], 1) for loop in range(affine_map(maps[0]).dimensions)]
         if op.name == "affine.for":
             lower, upper = map(results, ("lowerBoundMap", "upperBoundMap"), segments(op))
             return [(known(lower), known(upper), int(op.attributes["step"]))]

@@ -14,13 +14,12 @@ from ir_bridge.ir.attributes import string
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
 from ir_bridge.ir.ops import Op, walk
 from ir_bridge.mlir.read import Module
-from ir_bridge.model.calls import CALLS_ONCE
+from ir_bridge.model.calls import C_ALLOCATORS, callee_name
 from ir_bridge.model.memory import FREES
 from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import Arena
 
 MOST_NAMED = 20
-_HEAP_FUNCTIONS = ("malloc", "calloc", "realloc", "aligned_alloc", "free")
 
 
 class Doubt(NamedTuple):
@@ -91,9 +90,8 @@ def _allocations_left(planned: Mapping[Op, Planned]) -> Iterator[Doubt]:
 
 def _heap_ops_left(module: Module) -> Iterator[Doubt]:
     for op in walk(module.op.blocks):
-        is_libc = op.name in CALLS_ONCE and string(op, "callee") in _HEAP_FUNCTIONS
-        if op.name in (*ON_HEAP, *FREES, "bufferization.dealloc") or is_libc:
-            message = f"the program's own '{string(op, 'callee') if is_libc else op.name}' stays outside the workspace"
+        if op.name in (*ON_HEAP, *FREES, "bufferization.dealloc") or callee_name(op) in (*C_ALLOCATORS, "free"):
+            message = f"the program's own '{callee_name(op) or op.name}' stays outside the workspace"
             yield Doubt(module.locate(op), message, "make that buffer a tensor, or pass it as an argument")
 
 
@@ -101,9 +99,10 @@ def _reasons(one: Planned, root: Root) -> list[tuple[str, str]]:
     function, span = one.plan.function, one.best.lifetimes.spans[root]
     if not function.takes_workspace:
         fact = f"'{function.name}' takes none, since it is called in the module or private, and could not be inlined"
-        return [
-            (fact, "make it private, without recursion, no_inline or a pin; or give --stack-limit for small buffers")
-        ]
+        remedy = (
+            "make it private, without recursion, no_inline or a pin, and call it by name from a function with tensors"
+        )
+        return [(fact, f"{remedy}; or give --stack-limit for small buffers")]
     if span.is_returned:
         return [("it is a result", "let the caller pass it, with --results-to-out-params")]
     if unknowns := unknowns_of(function, root):

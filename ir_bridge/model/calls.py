@@ -8,6 +8,8 @@ from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.mlir.bindings import ir
 
 CALLS_ONCE = ("func.call", "func.call_indirect", "llvm.call", "llvm.invoke")
+# Each with the arguments whose product is the size.
+C_ALLOCATORS = {"malloc": slice(1), "calloc": slice(2), "realloc": slice(1, 2), "aligned_alloc": slice(1, 2)}
 _TAKES_ADDRESS = ("func.constant", "llvm.mlir.addressof")
 _NEVER_CALLS = (
     *(f"{dialect}." for dialect in ("arith", "math", "linalg", "tensor", "scf", "cf", "affine", "memref", "vector")),
@@ -18,6 +20,11 @@ _NEVER_CALLS = (
 
 def is_function(op: Op) -> bool:
     return op.name.endswith(".func")
+
+
+def callee_name(op: Op) -> str:
+    """Nothing unless it is a direct call."""
+    return string(op, "callee") if op.name in CALLS_ONCE else ""
 
 
 class CallGraph:

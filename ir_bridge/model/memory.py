@@ -8,7 +8,7 @@ from functools import cached_property
 from ir_bridge.ir.attributes import string
 from ir_bridge.ir.ops import Block, Op, Value, walk
 from ir_bridge.ir.types import MemRefType
-from ir_bridge.model.calls import CallGraph
+from ir_bridge.model.calls import CallGraph, callee_name
 from ir_bridge.model.effects import MEMREF_VIEWS, base_of, may_write_memory
 
 FREES = ("memref.dealloc", "memref.realloc", "gpu.dealloc")
@@ -61,6 +61,8 @@ class Memory:
                 given = memrefs(op.operands)
                 if op.name in FREES:
                     found.update({base_of(value): op for value in given})
+                elif callee_name(op) in ("free", "realloc") and not self.symbols[callee_name(op)].blocks:
+                    found.update(dict.fromkeys(op.operands[:1], op))
                 elif given and (callee := self._callee(op)) and len(callee.blocks) == 1:
                     pairs = zip(op.operands, callee.body.arguments, strict=False)
                     found.update({base_of(value): op for value, own in pairs if self.freed_at(own, callee.body)})

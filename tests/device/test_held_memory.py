@@ -105,6 +105,13 @@ def test_a_tiled_buffer_counts_in_whole_tiles():
     assert printed(main(f"(%v: f32) -> {tiled}", lent, f"return %m : {tiled}")).peak_bytes >= 32
 
 
+@pytest.mark.parametrize(("freed", "rows"), [("llvm.call @free(%a) : (!llvm.ptr) -> ()", 1), ("", 5)])
+def test_the_programs_own_malloc_counts(freed, rows):
+    declared = "llvm.func @malloc(i64) -> !llvm.ptr\nllvm.func @free(!llvm.ptr)\n"
+    body = "%k = arith.constant 64 : i64\n%a = llvm.call @malloc(%k) : (i64) -> !llvm.ptr\n%w = arith.negf %v : f32\n"
+    assert_peak(declared + looped(body + freed), rows * ROW, runs=False)
+
+
 def test_a_circle_of_branches_is_a_loop():
     body = f"cf.br ^again\n^again:\n{ALLOCA}cf.cond_br %p, ^again, ^done\n^done:\nreturn"
     assert printed(main("(%v: f32, %p: i1)", body)).unbounded
@@ -140,6 +147,9 @@ def test_a_call_in_a_structured_body_counts():
     )
     assert_peak(WORK + source, 2 * ROW)
     assert_peak(WORK + source, 17 * ROW, dealloc=False)
+    mapped = f"linalg.map ins(%m : {B}) outs(%m : {B}) (%v: f32, %o: f32) {{"
+    on_memrefs = main(f"(%m: {B})", mapped, f"%w = func.call @work(%v) : {UNARY}\nlinalg.yield %w : f32\n}}\nreturn")
+    assert_peak(WORK + on_memrefs, 16 * ROW, dealloc=False)
 
 
 @pytest.mark.parametrize(("before", "after"), [(TEMPORARY, READ), (ALLOC, LOAD + FREE), (ALLOCA, LOAD), ("", "")])
