@@ -23,6 +23,11 @@ from ir_bridge.mlir.printing import serialize
 from ir_bridge.mlir.read import read
 
 QUIET_SECONDS = 1.0  # A shorter run shows no progress.
+C_ALIGNMENT = 8  # The C file reads single elements, so more would only waste a small device's memory.
+_C_ROWS = {
+    "ram_bytes": "total RAM: {} bytes of workspace, inputs, outputs and variables, without the C stack",
+    "constant_bytes": "constants: {} bytes",
+}
 
 
 class _Version(argparse.Action):
@@ -36,11 +41,12 @@ class _Version(argparse.Action):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="IN.mlir", nargs="?", default=STANDARD, help="default: standard input, also as -")
-    add("-o", dest="output", metavar="OUT.mlir", default=STANDARD, help="default: standard output, also as -")
+    add("-o", dest="output", metavar="OUT.mlir", help="default: standard output, also as -; with --emit-c, none")
     add("--stats", action="store_const", const="table", help="print figures on standard error; --stats=json for JSON")
     add("--stats=json", "--stats=table", dest="stats", action=_Format, nargs=0, help=argparse.SUPPRESS)
     add("--save-plan", metavar="PLAN.json", help="also write the plan, for --replay")
     add("--emit-header", metavar="FILE.h", help="also write a C header, and make the output fit it")
+    add("--emit-c", metavar="FILE.c", help="write the program as C99, for that header")
     add("--emit-bytecode", action="store_true", help="write bytecode, in the bundled MLIR's version")
     add("--split-input-file", action="store_true", help="treat each part between `// -----` lines as a file")
     add("--allow-unregistered-dialect", action="store_true", help=argparse.SUPPRESS)  # As in mlir-opt; always on here.
@@ -62,15 +68,12 @@ class _Format(argparse.Action):
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.emit_header:
-        arguments.results_to_out_params = arguments.workspace_arg = arguments.freestanding = True
-        taken = (arguments.output, arguments.save_plan or arguments.output)
-        if any(overwrites(arguments.emit_header, arguments.source, other) for other in taken):
-            raise UsageError("--emit-header needs a file of its own, apart from the input and the other outputs")
-        if arguments.split_input_file:
-            raise UsageError("a header describes one module, so it excludes --split-input-file")
+    if arguments.output is None and not arguments.emit_c:
+        arguments.output = STANDARD
+    if is_for_c := bool(arguments.emit_header or arguments.emit_c):
+        _prepare_for_c(arguments)
     options, name = options_from(arguments), display_name(arguments.source)
-    if arguments.save_plan and overwrites(arguments.save_plan, arguments.source, arguments.output):
+    if arguments.save_plan and _is_taken(arguments.save_plan, arguments.source, arguments.output):
         raise UsageError("--save-plan needs a file of its own, apart from the input and the output")
     if arguments.split_input_file and (arguments.save_plan or options.replay or arguments.emit_bytecode):
         raise UsageError("a saved plan or bytecode holds one module, so it excludes --split-input-file")
@@ -79,18 +82,55 @@ def run(arguments: argparse.Namespace) -> int:
     with interruptible(), progress() as stages:
         module = load(read_input(arguments.source), name, stages)
         result = run_pipeline(module, options, stages)
-        output = _serialize(result, options, arguments.emit_bytecode)
-    if arguments.emit_header:
-        from ir_bridge.emit.header import c_header  # Most runs need none of it.
-
-        write_output(arguments.emit_header, c_header(read(result.output, name), options.alignment).encode())
+        output = _serialize(result, options, arguments.emit_bytecode) if arguments.output is not None else b""
+        files, figures = _for_c(arguments, result, options, stages) if is_for_c else ({}, {})
+    for path, text in files.items():
+        write_output(path, text.encode())
     if arguments.save_plan:
         from bufferize.steering.planfile import plan_text  # Its hashing is slow to import.
 
         write_output(arguments.save_plan, plan_text(module, result.plan).encode())
-    write_output(arguments.output, output)
-    _report(result, arguments.stats)
+    if arguments.output is not None:
+        write_output(arguments.output, output)
+    _report(result, arguments.stats, **figures)
     return 0
+
+
+def _is_taken(path: str, source: str, *outputs: str | None) -> bool:
+    is_source = path != STANDARD and overwrites(path, source, STANDARD)
+    return is_source or any(overwrites(path, source, output) for output in outputs if output)
+
+
+def _prepare_for_c(arguments: argparse.Namespace) -> None:
+    arguments.results_to_out_params = arguments.workspace_arg = arguments.freestanding = True
+    if arguments.emit_c and "alignment" not in arguments:
+        arguments.alignment = C_ALIGNMENT
+    taken = [arguments.output, arguments.save_plan]
+    for flag, path in (("--emit-header", arguments.emit_header), ("--emit-c", arguments.emit_c)):
+        if path and _is_taken(path, arguments.source, *taken):
+            raise UsageError(f"{flag} needs a file of its own, apart from the input and the other outputs")
+        taken.append(path)
+    if arguments.split_input_file:
+        raise UsageError("a header or a C file describes one module, so it excludes --split-input-file")
+
+
+def _for_c(
+    arguments: argparse.Namespace, result: Result[Any], options: Options, stages: Stages
+) -> tuple[dict[str, str], dict[str, int | None]]:
+    """The text of each file, and further statistics."""
+    from ir_bridge.c import c_source, global_bytes  # Most runs need none of it.
+    from ir_bridge.emit.header import c_header, interfaces
+
+    with stages.timed("write C"):
+        module = read(result.output, display_name(arguments.source))
+        functions = interfaces(module, options.alignment)
+        files = {arguments.emit_header: c_header(functions, declares=bool(arguments.emit_c))}
+        constants, variables = global_bytes(module)
+        if arguments.emit_c:
+            files[arguments.emit_c], constants = c_source(module, functions)
+    passed = [function.bytes for function in functions if function.bytes is not None]
+    ram = max(passed) + variables if len(passed) == len(functions) else None
+    return {path: text for path, text in files.items() if path}, {"ram_bytes": ram, "constant_bytes": constants}
 
 
 def _run_parts(arguments: argparse.Namespace, options: Options, name: str) -> int:
@@ -119,11 +159,14 @@ def _serialize(result: Result[Any], options: Options, as_bytecode: bool = False)
     return serialize(result.output, as_bytecode, options.print_generic, options.print_debuginfo)
 
 
-def _report(result: Result[Any], stats: str | None) -> None:
+def _report(result: Result[Any], stats: str | None, **further: int | None) -> None:
     for remark in result.remarks:
         print(remark, file=sys.stderr)
-    if stats:
-        print(json.dumps(asdict(result.statistics)) if stats == "json" else table(result.statistics), file=sys.stderr)
+    if stats == "json":
+        print(json.dumps(asdict(result.statistics) | further), file=sys.stderr)
+    elif stats:
+        rows = [_C_ROWS[name].format("unbounded" if size is None else f"{size:,}") for name, size in further.items()]
+        print(table(result.statistics), *rows, sep="\n", file=sys.stderr)
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.statistics import Statistics
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.emit import Globals, assemble, emit_declaration, emit_function
+from ir_bridge.emit.c_calls import extend_narrow_integers
+from ir_bridge.emit.c_names import avoid_library_names
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.build import build
 from ir_bridge.mlir.parse import is_onnx, is_tflite, parse, read_file
@@ -97,6 +99,9 @@ def _output(module: Module, planner: Planner) -> tuple[Any, list[str]]:
 
         return annotate(module, planner, options.print_conflicts), []
     output = emit(module, planner)
+    if options.freestanding:
+        avoid_library_names(output, module.name)
+        extend_narrow_integers(output)
     if not options.normalize_memrefs:
         return output, []
     from ir_bridge.normalize import normalize_memrefs

@@ -1,19 +1,21 @@
 """Let the callers of public functions pass the buffers for their tensor results."""
 
 from dataclasses import replace
+from typing import Any
 
 from ir_bridge.describe.calls import declared_type
 from ir_bridge.describe.symbol_tables import SymbolTable, is_public
 from ir_bridge.ir.attributes import dictionaries, string
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Block, Op, Value, walk
-from ir_bridge.ir.types import TensorType
+from ir_bridge.ir.types import BOOLEAN, INDEX, TensorType
 from ir_bridge.mlir.bindings import ir
 from ir_bridge.mlir.read import SIGNATURE, Module
 from ir_bridge.model.settings import Settings
 from ir_bridge.model.sizes import MAX_DIM, declared_bounds
 
 RESULT = "bufferize.result"
+CHECKS = "bufferize.checks"  # On the assertion of a result's size: the position of its out parameter.
 
 
 def add_out_params(module: Module, table: SymbolTable, settings: Settings) -> None:
@@ -66,6 +68,8 @@ def _redirect_results(function: Op, settings: Settings) -> None:
         if isinstance(value.type, TensorType):
             body.arguments.append(target := Value(declared_type(value.type, {}, settings)))
             marks.append(result_marks[number] | {RESULT: "unit"})
+            if settings.freestanding:
+                body.ops[-1:-1] = _size_checks(value, target, len(body.arguments) - 1, done)
             flags = {"restrict": "unit", "writable": "unit"}
             store = Op("bufferization.materialize_in_destination", [value, target], [], flags, [], done.location)
             store.has_tensors = True
@@ -74,3 +78,21 @@ def _redirect_results(function: Op, settings: Settings) -> None:
     signature = [argument.type for argument in body.arguments], [results[number] for number in kept]
     lists = {"arg_attrs": marks, "res_attrs": [result_marks[number] for number in kept]}
     function.attributes = function.attributes | lists | {SIGNATURE: signature}
+
+
+def _size_checks(result: Value, target: Value, position: int, done: Op) -> list[Op]:
+    ops: list[Op] = []
+
+    def add(name: str, operands: list[Value], kind: Any, **attributes: Any) -> Value:
+        ops.append(op := Op(name, operands, [Value(kind)], attributes, [], done.location))
+        op.result.owner, op.has_tensors = op, result in operands
+        return op.result
+
+    with done.location.context:
+        for axis in (axis for axis, size in enumerate(result.tensor.shape or ()) if size is None):
+            at = add("arith.constant", [], INDEX, value=ir.IntegerAttr.get(ir.IndexType.get(), axis))
+            sizes = [add("tensor.dim", [result, at], INDEX), add("memref.dim", [target, at], INDEX)]
+            holds = add("arith.cmpi", sizes, BOOLEAN, predicate=ir.Attribute.parse("0 : i64"))
+            message = ir.StringAttr.get(f"dimension {axis} of argument {position} must be that of the result")
+            ops.append(Op("cf.assert", [holds], [], {"msg": message, CHECKS: f"{position} : i64"}, [], done.location))
+    return ops

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ir_bridge.describe.symbol_tables import is_public
+from ir_bridge.emit.result_sizes import check_sizes_first
 from ir_bridge.emit.views import type_of
 from ir_bridge.emit.writer import Writer
 from ir_bridge.ir.attributes import quoted
@@ -23,6 +24,7 @@ def freestanding(function: Op) -> Op:
     made = clone(function, {})
     made.original = None
     made.attributes |= {"llvm.emit_c_interface": "unit"} if is_public(function) else {}
+    check_sizes_first(made)
     for block in [block for op in (made, *walk(made.blocks)) for block in op.blocks]:
         block.ops = [_trap(op) if op.name == "cf.assert" else _copy(op) if _is_strided(op) else op for op in block.ops]
     return made

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ir_bridge.frontends.builder import named
+from ir_bridge.frontends.refusals import Unsupported
 from ir_bridge.frontends.scalars import scalarize_bodies
 from ir_bridge.frontends.stablehlo import lower_stablehlo
 from ir_bridge.frontends.tm_tensor import lower_tm_tensor
@@ -52,6 +53,8 @@ def lower(
         return _moved(copy, {alias: name for name, alias in hidden.items()}, with_exporters=False) if kept else copy
     except ir.MLIRError as error:
         raise _refusal(first_diagnostic(error, module.name)) from None
+    except Unsupported as error:
+        raise error.in_file(module.name) from None
 
 
 def _protect_arguments(function: Any, donates: Callable[[str, int], bool]) -> None:

@@ -2,6 +2,7 @@
 
 EXPORTED = ("tm_tensor", "stablehlo", "chlo", "tosa")  # Those that `ir_bridge.frontends` lowers.
 IMPORTED = "bufferize.imported"  # Marks a module that we have made from a model, until its arguments are protected.
+SCALE, ZERO_POINT = "bufferize.scale", "bufferize.zero_point"  # Of a quantized argument or result.
 NOT_LOWERED = (  # The reason and the hint for an op of theirs that is left.
     "it has no lowering to linalg",
     "describe it with --ops (docs/own-ops.md), or keep all ops of its dialect on tensors with --allow-unknown-ops",

@@ -12,7 +12,7 @@ from ir_bridge.mlir.decode import file_location
 from ir_bridge.mlir.limits import DEEPEST_NESTING as DEEPEST_NESTING
 from ir_bridge.mlir.limits import MOST_OPS as MOST_OPS
 from ir_bridge.mlir.limits import screen
-from ir_bridge.mlir.old_spellings import respelled, successor
+from ir_bridge.mlir.old_spellings import spelling_hint
 
 BYTECODE = b"ML\xefR"
 
@@ -45,11 +45,6 @@ def parse(source: str | bytes, name: str, may_be_empty: bool = False) -> Any:
     screen(source, name, may_be_empty)
     try:
         return _parse(source)
-    except ir.MLIRError as error:
-        if (text := respelled(source)) == source:
-            raise first_diagnostic(error, name) from None
-    try:
-        return _parse(text)
     except ir.MLIRError as error:
         raise first_diagnostic(error, name) from None
 
@@ -100,9 +95,7 @@ def first_diagnostic(error: Any, name: str, prefix: str = "") -> BufferizeError:
         if hint := lowering_for(missing[1]):
             return BufferizeError(f"cannot bufferize '{missing[2]}': it is not lowered to linalg yet", where, hint)
         return BufferizeError(message, where, "an op of an unknown dialect must be written in generic form")
-    unknown = re.match(r"custom op '(\S+)' is unknown|unregistered operation '(\S+)'", message)
-    hint = successor(unknown[1] or unknown[2]) if unknown else ""
-    return BufferizeError(prefix + message, where if where.line else SourceLocation(name, 1, 1), hint)
+    return BufferizeError(prefix + message, where if where.line else SourceLocation(name, 1, 1), spelling_hint(message))
 
 
 def read_file(path: Path) -> str | bytes:
