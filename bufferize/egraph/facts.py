@@ -56,6 +56,16 @@ def is_parallel(op: Op) -> bool:
     return repeats(op) and not (isinstance(op.behaviour, Loop) and op.behaviour.hoists)
 
 
+def accumulates_wide(op: Op) -> bool:
+    """Whether it sums products into integers that are wider than their factors, as a quantized layer does."""
+    access = op.behaviour
+    if not (isinstance(access, Access) and access.loops and op.results and op.result.tensor.element.text[0] == "i"):
+        return False
+    widths = [op.operands[read.slot].tensor.element.size or 0 for read in access.reads]
+    is_reduction = len(access.loops.sizes) > len(op.result.sizes)
+    return is_reduction and len(widths) > 1 and min(widths) < (op.result.tensor.element.size or 0)
+
+
 def hoisted_block(hold: Op) -> Block:
     """The outermost block to which the hold's allocation can move, out of sequential loops.
 
@@ -320,6 +330,8 @@ class _Encoder:
         count, element = product(value.shape or ()), value.tensor.element.size
         if value.shape is not None and isinstance(count, int) and element and count * element < 2**63:
             self.add("static-size", value, count * element)
+        if hold.user and accumulates_wide(hold.user):
+            self.add("accumulates-wide", value)
         if hoisted_block(op) is not op.block:
             self.add("hoistable", value)
         if op.operands and not hold.explicit and op.operands[0].space == value.space:

@@ -12,13 +12,13 @@ from bufferize.egraph.questions import questions
 from bufferize.options import UsageError
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
+from ir_bridge.model.plan import PERMISSIONS as PERMISSIONS
 from ir_bridge.model.plan import Kind
 
 # Those of `targets` are added for one form of output.
 FOLDERS = ("core", "rewrites", "placement", "permissions", "fit")
 SCHEDULE, TERMS, REWRITES, FIT = "schedule", "terms", "rewrites", "fit"
 REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts", TERMS, "fitting")
-PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab", "Retype", "OnStack", "InArena", "OnHeap", "InSpace")
 _RECORDS = {"Use": "offered-by", "permit": "permitted-by", "allow": "allowed-by"}
 _OFFERS = {name: f"{name}-by" for name in ("becomes", "becomes-too", "becomes-after")}
 _LATER_FIELDS = ("eval_mode", "no_decomp", "include_subsumed")  # Of a rule, since egglog 14.

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from bufferize.cost.work import buffer_size, size_of
+from bufferize.egraph.facts import accumulates_wide
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.problem import Node, Problem
 from bufferize.options import Weights, Work
@@ -13,7 +14,6 @@ from ir_bridge.model.behaviour import Access, Hold, View
 from ir_bridge.model.indices import is_static
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import lends
-from ir_bridge.model.slabs import cut_axes
 
 MOST_ORDERED = 10  # Ops of which every order is tried.
 
@@ -54,7 +54,7 @@ def peak_floor(problem: Problem, with_slabs: bool = True, ops: Container[Op] | N
         if isinstance(access, Access) and access.loops and op.results and is_given:
             apart = [op.operands[read.slot] for read in access.reads if read.slot not in access.writes[0].pointwise]
             needed = _sure_size(op.result) + max((sizes.get(value, 0) for value in apart), default=0)
-            floor = needed if needed > floor and not (slabs and cut_axes(op)) else floor
+            floor = needed if needed > floor and not (slabs and _may_run_in_slabs(op)) else floor
             sizes[op.result] = 0 if access.fill else _sure_size(op.result)
         elif (
             isinstance(access, (Hold, View))
@@ -64,6 +64,16 @@ def peak_floor(problem: Problem, with_slabs: bool = True, ops: Container[Op] | N
         ):
             sizes[op.result] = min(sizes[op.operands[0]], _sure_size(op.result))
     return floor
+
+
+def _may_run_in_slabs(op: Op) -> bool:
+    access = op.behaviour
+    is_kernel = type(access) is Access and bool(op.results) and op.result.buffered
+    return (
+        isinstance(access, Access)
+        and is_kernel
+        and (not access.loops or bool(access.loops.axes) or accumulates_wide(op))
+    )
 
 
 def _sure_size(value: Value) -> int:
@@ -114,8 +124,10 @@ def _floor(problem: Problem, uses: list[Use], last: Use) -> Floor:
     needed = {outer: {root for use in uses if use.outer is outer for root in use.roots} for outer in outers}
     waits = {op: {o for o in outers if o.number < op.number and not problem.dependences.leap(op, o)} for op in outers}
 
-    uncut = {root for use in (*uses, last) if use.op.name != "hold" and not cut_axes(use.op) for root in use.roots}
-    whole = {root for use in uses for root in use.roots if root.value.number not in problem.permissions.slabs} | uncut
+    uncut = {
+        root for use in (*uses, last) if use.op.name != "hold" and not _may_run_in_slabs(use.op) for root in use.roots
+    }
+    whole = {root for use in uses for root in use.roots if not problem.permissions.slabs} | uncut
     is_counted = (root for root in whole if root.origin is Origin.BUFFER)
     sizes = {r: buffer_size(r.value) * (not problem.permissions.retypes) for r in is_counted}  # Those may share bytes.
     busy = {  # An argument cannot hold a buffer that is needed while, or before, the argument is.

@@ -1,6 +1,6 @@
 """Describe a whole function, and find what holds for it as a whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -153,10 +153,16 @@ def _argument(environment: Environment, source: Op, position: int, kind: TensorT
     is_free = not (environment.settings.boundary_layout or LAYOUT in marks or name in environment.recursive)
     if is_free and kind.shape and (name, position) in environment.table.strided:
         memref = replace(memref, layout=_free_layout(environment, len(kind.shape)))
-    donated = is_donor(marks)
-    donated |= is_public(source) and environment.donated(name, position)
-    writable = bool(marks[WRITABLE]) if WRITABLE in marks else donated or None
+    writable = declared_writable(source, position, marks, environment.donated)
     return Argument(position, memref, False if may_overlap_itself(memref) else writable)
+
+
+def declared_writable(
+    function: Op, position: int, marks: dict[str, Any], donated: Callable[[str, int], bool]
+) -> bool | None:
+    """None if that depends on how the function uses the argument."""
+    is_donated = is_donor(marks) or (is_public(function) and donated(string(function, "sym_name"), position))
+    return bool(marks[WRITABLE]) if WRITABLE in marks else is_donated or None
 
 
 def _free_layout(environment: Environment, rank: int) -> Layout:

@@ -115,6 +115,9 @@ class SlabLoop:
     count: int
 
 
+PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab", "Retype", "OnStack", "InArena", "OnHeap", "InSpace")
+
+
 @dataclass(frozen=True)
 class Permissions:
     """What the rules let the later stages do, by the number of an op or a tensor. Most give the rules behind it."""
