@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from bufferize.cost.outside import ON_HEAP
+from bufferize.cost.buffers import ON_HEAP
 from bufferize.cost.price import allocations
 from bufferize.layout.storage import thread_scope
 from bufferize.options import Options

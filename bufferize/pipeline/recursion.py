@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from bufferize.cost.outside import with_depth
 from bufferize.cost.price import allocations, profile_of, space_profiles
+from bufferize.cost.usages import with_depth
 from bufferize.options import Options
 from bufferize.pipeline.planned import Planned
 from ir_bridge.describe import Environment
