@@ -11,7 +11,7 @@ from bufferize.check.inequalities import Facts, Inequalities
 from ir_bridge.ir.attributes import Affine
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.ir.types import INDEX
-from ir_bridge.model.behaviour import Access, Branch, Constant, Hold, Insert, Loop, Loops
+from ir_bridge.model.behaviour import Access, Branch, Constant, Hold, Insert, Loop, Loops, Write
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index, Shape, Symbol, bounds, is_static, product, substitute, variable
 from ir_bridge.model.places import Box, Step, reshape_groups
@@ -118,7 +118,9 @@ class Formulas:
             case Access(writes=[write]) if op.name == "memref.store" and write.part:
                 _, (inside, *outside) = self._inside(write.part, position, None, facts)
                 return [(op.operands[0], inside), *((Element(op.operands[1], position), case) for case in outside)]
-            case Access(writes=[write], loops=Loops(uses_index=False) as nest, repeats_body=False) if write.covers:
+            case Access(writes=[write], loops=Loops(uses_index=False) as nest, repeats_body=False) if _is_spanned(
+                write, nest
+            ):
                 loops: list[Index | None] = [0 if size == 1 else None for size in nest.sizes]
                 for expression, index in zip(nest.maps[-1].results, position, strict=True):
                     if expression.kind == "variable" and nest.sizes[expression.number] != 1:
@@ -135,7 +137,7 @@ class Formulas:
         for argument, operand, mapping in zip(op.body.arguments[:-1], op.operands, nest_of(op).maps, strict=False):
             position = tuple(self.evaluate(expression, point) for expression in mapping.results)
             known[argument] = Element(operand, position) if operand.buffered else operand
-        for inner in op.body.ops[:-1]:
+        for inner in (inner for inner in op.body.ops[:-1] if inner.name != "arith.constant" or not inner.result.owner):
             operands = tuple(known.get(operand, operand) for operand in inner.operands)
             known |= {result: Applied(inner, n, operands) for n, result in enumerate(inner.results)}
         return known.get(yielded := op.body.terminator.operands[0], yielded)
@@ -244,6 +246,19 @@ class Formulas:
 def _same(first: Shape | list[Index], second: Shape | list[Index]) -> Iterator[Index]:
     for a, b in zip(first, second, strict=True):
         yield from (a - b, b - a)
+
+
+def _is_spanned(write: Write, nest: Loops) -> bool:
+    """Whether its loops reach each element, if a reduction has any terms."""
+    results = nest.maps[-1].results
+    return write.covers or len({e.number for e in results if e.kind == "variable"}) == len(results)
+
+
+def operation(op: Op) -> tuple[str, tuple[tuple[str, str], ...], tuple[object, ...]]:
+    """What a scalar op does. To have no flags is the same as to say so."""
+    attributes = sorted((name, str(value)) for name, value in op.attributes.items())
+    types = tuple(value.type for value in (*op.operands, *op.results))
+    return op.name, tuple(entry for entry in attributes if not entry[1].endswith("<none>")), types
 
 
 def nest_of(op: Op) -> Loops:

@@ -2,6 +2,7 @@
 
 Both sides are followed back, the later one first, until they meet. Their scalar ops must be the same, on the same
 operands and in the same order, so an equality here holds bit for bit. What a loop carries is shown by induction.
+Where a rule has built ops, operands may commute, and integers may be regrouped.
 """
 
 from collections.abc import Iterator
@@ -23,17 +24,20 @@ from bufferize.check.formulas import (
     Undecided,
     counter_of,
     nest_of,
+    operation,
 )
 from bufferize.check.inequalities import Facts
+from bufferize.check.rings import Rings, is_ring_op
 from ir_bridge.ir.errors import Rejection
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Branch, Hold, Insert, Join, Spelled
 from ir_bridge.model.function import Function
-from ir_bridge.model.indices import Index, Shape, Symbol, is_static, split, symbols, terms, variable
+from ir_bridge.model.indices import Index, Shape, Symbol, is_static, product, split, symbols, terms, variable
 from ir_bridge.model.terms import Replacement, Rewrite
 
 MOST_STEPS, SAMPLES = 20_000, 48  # For one replacement.
 _COUNTED = ("scf.for", "affine.for")
+_COMMUTATIVE = [f"arith.{name}" for name in "addf addi mulf muli maximumf minimumf maxsi minsi".split()]  # noqa: SIM905
 
 
 class Goal(NamedTuple):
@@ -106,6 +110,7 @@ class _Prover:
     def __init__(self, formulas: Formulas, replacement: Replacement) -> None:
         self.formulas, self.numbers, self.function = formulas, formulas.numbers, formulas.function
         self.old, self.new = replacement.old, replacement.new
+        self.builds_ops = replacement.rewrite.builds_ops
         self.site = self.function.definer(self.new)
         self.visited: dict[Op, None] = {}
         self.is_exact = True  # No case was told from another by a number that is not known.
@@ -170,14 +175,36 @@ class _Prover:
             return
         if any(self._is_same(old, a, facts) and self._is_same(new, b, facts) for a, b in goal.assumed):
             return
+        if self.builds_ops and self._are_regrouped(goal):
+            return
         if isinstance(old, Applied) and isinstance(new, Applied):
-            if _operation(old) != _operation(new):
+            if old.result != new.result or (old.op is not new.op and operation(old.op) != operation(new.op)):
                 raise _Differs(goal)
-            yield from (goal._replace(old=a, new=b) for a, b in zip(old.operands, new.operands, strict=True))
+            if not (self.builds_ops and old.op.name in _COMMUTATIVE and self._commutes(goal, old, new)):
+                yield from (goal._replace(old=a, new=b) for a, b in zip(old.operands, new.operands, strict=True))
         elif isinstance(old, Fold) and isinstance(new, Fold):
             yield from self._folds(goal, old, new)
         else:
             yield from self._step_back(goal)
+
+    def _are_regrouped(self, goal: Goal) -> bool:
+        side = next((side for side in goal[:2] if isinstance(side, Applied | Fold) and is_ring_op(side)), None)
+        kind = side and (side.op.result if isinstance(side, Applied) else side.op.body.arguments[-1]).type
+        return bool(kind and Rings(self.formulas, goal.facts, self._visit).are_equal(goal.old, goal.new, kind))
+
+    def _commutes(self, goal: Goal, old: Applied, new: Applied) -> bool:
+        was_exact = self.is_exact
+        try:
+            for a, b in zip(old.operands, reversed(new.operands), strict=True):
+                self.prove(goal._replace(old=a, new=b))
+        except (Undecided, RecursionError):
+            self.is_exact = was_exact
+            return False
+        return True
+
+    def _visit(self, op: Op) -> Facts:
+        self.visited[op] = None
+        return _known(self.formulas, [op], self.site)
 
     def _is_same(self, old: Formula, new: Formula, facts: Facts) -> bool:
         if isinstance(old, Element) and isinstance(new, Element):
@@ -201,8 +228,7 @@ class _Prover:
     def _split(self, goal: Goal, is_old: bool, formula: Formula, cases: list[Case]) -> Iterator[Goal]:
         facts, op = goal.facts, formula.value.owner if isinstance(formula, Element) and not formula.moment else None
         if op:
-            self.visited[op] = None
-            facts |= _known(self.formulas, [op], self.site)
+            facts |= self._visit(op)
         for found, conditions in cases:
             self.is_exact &= not symbols(conditions)
             if not (conditions and self.numbers.is_empty(facts, *conditions)):
@@ -254,7 +280,7 @@ class _Prover:
     def _folds(self, goal: Goal, old: Fold, new: Fold) -> Iterator[Goal]:
         sizes = [[nest_of(f.op).sizes[n] or 0 for n, loop in enumerate(f.loops) if loop is None] for f in (old, new)]
         if not self.numbers.equal(goal.facts, *sizes):
-            raise Undecided
+            raise _Differs(goal) if self.builds_ops else Undecided
         shared = [variable(Symbol(None, low=0)) for _ in sizes[0]]
         facts = goal.facts.union(size - 1 - index for size, index in zip(sizes[0], shared, strict=True))
         accumulator, inits, bodies = Value(old.op.body.arguments[-1].type), [], []
@@ -264,7 +290,8 @@ class _Prover:
             position = tuple(self.formulas.evaluate(e, point) for e in nest_of(fold.op).maps[-1].results)
             inits.append(Element(fold.op.operands[-1], position))
             bodies.append(self.formulas.body(fold.op, point, accumulator))
-        if any(old.op.body.arguments[-1] in op.operands for op in old.op.body.ops):
+        is_read = any(old.op.body.arguments[-1] in op.operands for op in old.op.body.ops)
+        if is_read or not self.numbers.holds(goal.facts, *(size - 1 for size in sizes[0])):
             yield goal._replace(old=inits[0], new=inits[1])
         yield goal._replace(old=bodies[0], new=bodies[1], facts=facts)
 
@@ -291,10 +318,16 @@ class _Prover:
 
     def _text(self, formula: Formula) -> str:
         if isinstance(formula, Element):
+            if self.builds_ops and not is_static(formula.position):
+                return f"an element of {called(self.function, formula.value)}"
             is_sure = is_static(formula.position) and formula.value not in self.function.joins
             return f"element {list(formula.position)} of {called(self.function, formula.value)}" * is_sure
-        if isinstance(formula, Applied | Fold):
-            return f"'{formula.op.name}'"
+        if isinstance(formula, Applied):
+            flags = (f" with {value}" for name, value in operation(formula.op)[1] if name != "predicate")
+            return f"'{formula.op.name}'{''.join(flags)}"
+        if isinstance(formula, Fold):
+            sizes = [size or 0 for size, n in zip(nest_of(formula.op).sizes, formula.loops, strict=True) if n is None]
+            return f"'{formula.op.name}'" + f" over {product(sizes)} terms" * (self.builds_ops and is_static(sizes))
         return "undefined contents" if formula is None else "a scalar"
 
 
@@ -303,11 +336,6 @@ def _is_undefined(formula: Formula) -> bool:
     while op and isinstance(op.behaviour, Hold) and op.operands:
         op = op.operands[0].owner
     return formula is None or bool(op and isinstance(op.behaviour, Hold))
-
-
-def _operation(applied: Applied) -> object:
-    op = applied.op
-    return op.name, applied.result, op.attributes, [value.type for value in (*op.operands, *op.results)]
 
 
 def _age(formula: Formula) -> tuple[bool, int]:

@@ -13,7 +13,7 @@ from ir_bridge.model.indices import Index, Shape, Symbol, at_least, split, subst
 from ir_bridge.model.places import Box, Reshape, Step
 
 Thing = Step | Index
-Rows = dict[str, list[tuple[int, ...]]]
+Rows = dict[str, list[tuple[Any, ...]]]
 # For each function, its arguments: a Box, any Step, a Reshape, a run-time Number, a Loop, a Tensor or a Constant.
 SIGNATURES = {
     "Compose": "SS", "Inverse": "B", "Cover": "B", "Arrangement": "B", "Intersect": "BB", "Apart": "BB", "Within": "BB",
@@ -26,7 +26,8 @@ _CLASSES: dict[str, Any] = {"B": Box, "S": Step, "R": Reshape, "N": Index}
 
 
 class Geometry:
-    def __init__(self) -> None:
+    def __init__(self, source: Any) -> None:
+        self.source = source  # The `TermFacts`, from which further facts are stated if some rule needs them.
         self.rows: Rows = defaultdict(list)  # Facts that the e-graph has not got yet.
         self.things: list[Thing] = []
         self.computed: dict[int, Op] = {}  # By their results' numbers.

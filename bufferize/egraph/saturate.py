@@ -71,14 +71,14 @@ class Engine:
             self.run_rules(self.book.rulesets, sum(map(len, facts.rows.values())), fired := Counter[str]())
             yield self.counted(fired)
 
-    def load(self, tables: Mapping[str, list[tuple[int, ...]]]) -> None:
+    def load(self, tables: Mapping[str, list[tuple[Any, ...]]]) -> None:
         # As program text, facts would need quadratic memory.
         try:
             with TemporaryDirectory() as folder:
                 span = bindings.RustSpan("facts", 0, 0)
                 for number, (relation, rows) in enumerate(tables.items()):
-                    line = "\t".join(["%d"] * len(rows[0])) + "\n"
-                    (path := Path(folder, str(number))).write_text("".join([line % row for row in rows]))
+                    line = "\t".join(["%s"] * len(rows[0])) + "\n"
+                    (path := Path(folder, str(number))).write_text("".join([line % row for row in rows]), "utf-8")
                     self.egraph.run_program(bindings.Input(span, relation, str(path)))
         except OSError as error:
             raise BufferizeError(f"cannot write to the temporary folder, which TMPDIR sets: {error.strerror}") from None

@@ -8,18 +8,20 @@ from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Branch, Hold, Insert, Loop, Spelled, View, Yield
 from ir_bridge.model.function import Function
-from ir_bridge.model.places import Box
+from ir_bridge.model.places import Box, Step
 
 
 class TermFacts:
     """A hold, a cast, a copy or a spelling is no tensor of its own here: it goes by its source."""
 
     def __init__(self, function: Function) -> None:
-        self.function, self.geometry = function, Geometry()
+        self.function, self.geometry = function, Geometry(self)
         self.values: dict[int, Value] = {}
         self.cores: dict[Value, Value] = {}  # For each tensor that rules can see, the one that it goes by.
         self.names: dict[Value, Value] = {}  # For a core, the first tensor of the input that stands for it.
         self.parts: dict[Value, list[Value]] = {}  # For a core that has a term, the cores in that term.
+        self.viewed: dict[Value, tuple[Value, Step]] = {}  # For a view, its source.
+        self.filled: dict[Value, Value] = {}
         self.users: dict[Value, list[Op]] = defaultdict(list)
         self.last_uses: dict[Value, Op] = {}  # For an update, the op of the input after which it is done with.
         self._layers: dict[Value, int] = defaultdict(int)
@@ -80,12 +82,14 @@ class TermFacts:
                 self.add("layers", value, 0)
             case Access(fill=Value() as scalar):
                 self.add("fills", value, scalar, shape)
-                parts = []
+                parts, self.filled[value] = [], scalar
             case View(step) if step and not (isinstance(step, Box) and step.broadcasts):
                 self.add("views", value, parts[0], geometry.note(step, parts[0]))
+                self.viewed[value] = parts[0], step
             case Access(remap=(slot, Box() as step)):
                 parts = [self.cores[op.operands[slot]]]
                 self.add("views", value, parts[0], geometry.number(step))
+                self.viewed[value] = parts[0], step
             case Insert(Box() as window, keeps_copy=False) if not window.broadcasts:
                 self.add("inserts", value, *parts, geometry.note(window, value))
                 self._layers[value] = self._layers[parts[1]] + 1

@@ -8,13 +8,15 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bufferize.egraph import native as bindings
+from bufferize.egraph import op_vocabulary
 from bufferize.egraph.geometry import SIGNATURES, Geometry
-from bufferize.egraph.rulebook import REWRITES, Rulebook, RuleFile, rule_commands
+from bufferize.egraph.op_facts import state_ops
+from bufferize.egraph.rulebook import REWRITES, Rule, Rulebook, RuleFile, rule_commands
 from bufferize.egraph.saturate import Engine
 
 MOST_ROUNDS = 48  # Of questions to the geometry. It bounds how far back a rewrite reaches, and keeps them all linear.
 CONSTRUCTORS = "Value View Insert Store Load Fill Empty Select Compute With Again Inline First Carried Final"
-RELATIONS = ("becomes-by", "becomes-too-by", "becomes-after-by", "continues", "operand")
+RELATIONS = ("becomes-by", "becomes-too-by", "becomes-after-by", "continues", "operand-of-op")
 _OFFERS = ("becomes", "becomes-after")
 _ANSWERED = ("view-shape", "is-window", "moves-along")  # Answers may add to these, whatever the function has.
 Row = tuple[Any, ...]
@@ -27,6 +29,8 @@ class Terms:
     nodes: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))  # A constructor and its arguments.
     relations: dict[str, dict[int, list[Row]]] = field(default_factory=dict)
     fired: Counter[str] = field(default_factory=Counter)
+    rules: dict[str, Rule] = field(default_factory=dict)
+    expressions: dict[str, list[str]] = field(default_factory=dict)  # The constructors of ops, if they are in use.
 
 
 class _Needs(NamedTuple):
@@ -65,7 +69,10 @@ def _needs(book: Rulebook) -> list[_Needs]:
 
 class TermEngine(Engine):
     def __init__(self, book: Rulebook) -> None:
-        super().__init__(book, [entry for entry in book.rewriting if not isinstance(entry[1], bindings.RuleCommand)])
+        declarations = [entry for entry in book.rewriting if not isinstance(entry[1], bindings.RuleCommand)]
+        self.expressions = op_vocabulary.declared("constructor") if op_vocabulary.is_used(book) else {}
+        shipped, own = ([entry for entry in declarations if entry[0].shipped is kind] for kind in (True, False))
+        super().__init__(book, [*shipped, *(op_vocabulary.commands() if self.expressions else ()), *own])
         self._enabled: set[str] = set()
         self.enable([] if self.trusted else _needs(book))  # A user's mistake must show, whatever the program.
 
@@ -78,6 +85,8 @@ class TermEngine(Engine):
 
     def terms(self, geometry: Geometry, requested: Collection[str]) -> Terms:
         names, answered, fired = list(SIGNATURES), set[Row](), Counter[str]()
+        if self.expressions:
+            state_ops(geometry.source)
         size = sum(map(len, geometry.rows.values()))
         with self.scope():
             for name in requested:
@@ -96,15 +105,16 @@ class TermEngine(Engine):
             return self._read(functions, self.counted(fired))
 
     def _read(self, functions: dict[str, Any], fired: Counter[str]) -> Terms:
-        terms, classes = Terms(fired=fired), dict[Any, int]()
+        terms, classes = Terms(fired=fired, rules=self.book.rules, expressions=self.expressions), dict[Any, int]()
         if not any(functions[name].rows for name in RELATIONS[:3]):
             return terms
-        decoders = {"i64": self.egraph.value_to_i64, "String": self.egraph.value_to_string}
+        egraph = self.egraph
+        decoders = {"i64": egraph.value_to_i64, "f64": egraph.value_to_f64, "String": egraph.value_to_string}
 
         def number(value: Any) -> int:
             return classes.setdefault(value, len(classes))
 
-        for name in (*CONSTRUCTORS.split(), *RELATIONS):
+        for name in (*CONSTRUCTORS.split(), *self.expressions, *RELATIONS):
             columns = [decoders.get(sort, number) for sort in functions[name].input_sorts]
             table = terms.relations.setdefault(name, defaultdict(list))
             for row in functions[name].rows:

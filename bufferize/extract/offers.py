@@ -2,20 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bufferize.cost.work import estimate
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.egraph.terms import Row, Terms
+from bufferize.extract.expressions import REDUCTIONS, Kinds
+from bufferize.extract.kernels import Kernels
 from bufferize.extract.problem import REWRITE
 from bufferize.options import Weights
+from ir_bridge.describe.scalar_ops import ScalarOps
+from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.places import Box, Step
-from ir_bridge.model.terms import Change, Rewrite, Term
+from ir_bridge.model.terms import Change, Malformed, Rewrite, Term
 
 DEEPEST, DEEPEST_FUSION = 96, 12  # Terms within each other.
 _WEIGHTS, _ELEMENT = Weights(), 4  # They only choose among terms, and so that a replay finds the same ones.
@@ -53,7 +58,7 @@ def read_offers(facts: TermFacts, terms: Terms) -> list[Offer]:
         is_offered = any(classes[core] in terms.relations[name] for name in ("becomes-by", "becomes-after-by"))
         if core not in facts.names:
             improvable.update([core] * is_offered)
-        elif is_offered or core in improvable:
+        elif is_offered or core in improvable or _has_offer_within(terms, members, classes[core]):
             for offer in _Extractor(facts, terms, members, core).offers(classes[core], core in improvable):
                 is_piece = offer.targets == [core] and core.owner and core.owner.name == "view"
                 key = offer.rewrite.rule, facts.parts[core][0] if is_piece and core in facts.parts else offer
@@ -65,6 +70,17 @@ def read_offers(facts: TermFacts, terms: Terms) -> list[Offer]:
                         first.kept | offer.kept,
                     )
     return list({(offer.rewrite.identifier, offer.rewrite.rule): offer for offer in offers.values()}.values())
+
+
+def _has_offer_within(terms: Terms, members: dict[int, list[Value]], own: int) -> bool:
+    """Whether a term in the body of that tensor's op has one."""
+
+    def inner(number: int) -> Iterator[int]:
+        for kind, *columns in terms.nodes[number]:
+            sorts = terms.expressions.get(kind, ())
+            yield from (n for n, sort in zip(columns, sorts, strict=False) if sort == "Term" and n not in members)
+
+    return bool(terms.expressions) and any(n in terms.relations["becomes-by"] for n in post_order(inner(own), inner))
 
 
 def _is_value(facts: TermFacts, node: Row) -> bool:
@@ -80,7 +96,10 @@ class _Extractor:
         self.site = self.function.described[facts.names[core]]
         self.continuations: dict[Term, Term] = {}
         self._best: dict[int, _Found | None] = {}
+        self._open: list[tuple[Term, int]] = []
         self._depth = self._fused = 0
+        self._scalars = ScalarOps(self.function.module, self.function.definer(self.site).location)
+        self._kinds = Kinds(self.function, self._scalars)
         self._horizon = 0  # Values up to this number can be used.
 
     def offers(self, own: int, is_improvable: bool) -> Iterator[Offer]:
@@ -98,6 +117,13 @@ class _Extractor:
         self._start(self.core.number)
         if is_improvable and (found := self._defined(own)) and found.rules:  # It takes the place of that rule's offer.
             yield from self._offer(found.rules[0], [(self.core, found)])
+        if _has_offer_within(self.terms, self.members, own):
+            self._start(self.core.number)
+            self._best[own] = None
+            bodies = (self._build(own, node) for node in self.terms.nodes[own] if node[0] in self.terms.expressions)
+            offered = {rule for _, rule in edges}
+            if found := _cheapest(one for one in bodies if one and one.rules and one.rules[0] not in offered):
+                yield from self._offer(found.rules[0], [(self.core, found)])
         for old, new, rule in self.relations["becomes-after-by"].get(own, ()):
             self._start(self.core.number + 1)
             target = next(
@@ -107,13 +133,18 @@ class _Extractor:
                 yield from self._offer(rule, [(target, found)], after)
 
     def _start(self, horizon: int) -> None:
-        self._best, self.continuations, self._horizon = {}, {}, horizon
+        self._best, self.continuations, self._open, self._horizon = {}, {}, [], horizon
 
     def _offer(self, rule: str, changes: list[tuple[Value, _Found]], after: Op | None = None) -> Iterator[Offer]:
         function, facts, op = self.function, self.facts, self.function.definer(self.site).source
-        parts = [
-            part for term in (*(f.term for _, f in changes), *self.continuations.values()) for part in term.parts()
-        ]
+        if not self._close():
+            return
+        rules = tuple(dict.fromkeys([rule, *(other for _, found in changes for other in found.rules)]))
+        new, continuations = [found.term for _, found in changes], self.continuations
+        parts = _parts(*new, *continuations.values())
+        if builds_ops := any(part.kind in self.terms.expressions for part in parts):
+            new, continuations = self._lowered(rules, changes)
+            parts = _parts(*new, *continuations.values())
         if op is None or (not after and self._only_views(parts)):
             return
         name, question = facts.names[self.core], REWRITE
@@ -121,15 +152,31 @@ class _Extractor:
             question += f"-argument{op.body.arguments.index(name)}" if op.blocks and name in op.body.arguments else ""
         elif len(op.results) > 1:
             question += f"-result{op.results.index(name)}"
-        rules = tuple(dict.fromkeys([rule, *(other for _, found in changes for other in found.rules)]))
-        made = [Change(facts.names[target], found.term, after) for target, found in changes]
-        rewrite = Rewrite(f"{function.label}/{op.label}/{question}", rule, rules, op, made, self.continuations)
+        made = [Change(facts.names[target], term, after) for (target, _), term in zip(changes, new, strict=True)]
+        rewrite = Rewrite(f"{function.label}/{op.label}/{question}", rule, rules, op, made, continuations, builds_ops)
         kept = {
             facts.cores[function.described[p.value]]
             for p in parts
             if p.kind == "Value" and p.value in function.described
         }
         yield Offer(rewrite, sum(found.cost for _, found in changes), [t for t, _ in changes], kept)
+
+    def _lowered(
+        self, rules: tuple[str, ...], changes: list[tuple[Value, _Found]]
+    ) -> tuple[list[Term], dict[Term, Term]]:
+        try:
+            kernels = Kernels(self.facts, Kinds(self.function, self._scalars), self.core, self.continuations)
+            new, element = [kernels.replacement(found.term, old) for old, found in changes], self.core.tensor.element
+            carried = ((term, following) for term, following in self.continuations.items() if term.kind == "Carried")
+            return new, {kernels.tensor(a, element): kernels.tensor(b, element) for a, b in carried}
+        except Malformed as error:
+            own = [rule for rule in map(self.terms.rules.__getitem__, rules) if not rule.file.shipped]
+            rule, op = (own or [self.terms.rules[rules[0]]])[0], self.function.definer(self.site)
+            named = " or ".join(f"'{one.name}'" for one in own or [rule])
+            hint = f"it is offered for '{(op.source or op).name}' at {self.function.locate(op)}"
+            raise BufferizeError(
+                f"rule {named} builds a wrong term: {error}", f"{rule.file.path}:{rule.line}:1", hint
+            ) from None
 
     def _only_views(self, parts: list[Term]) -> bool:
         """Whether slices and reshapes would only take the place of others, which are free too."""
@@ -179,8 +226,11 @@ class _Extractor:
         return _cheapest(one for one in found if kind in (None, one.term.kind))
 
     def _defined(self, number: int, kinds: tuple[str, ...] = ()) -> _Found | None:
-        nodes = (node for node in self.terms.nodes[number] if node[0] in kinds or (not kinds and node[0] != "Value"))
-        return _cheapest(self._build(number, node) for node in nodes)
+        """Ops as they are written come before those that are made anew from their terms."""
+        nodes = [node for node in self.terms.nodes[number] if node[0] in kinds or (not kinds and node[0] != "Value")]
+        made = self.terms.expressions
+        found = _cheapest(self._build(number, node) for node in nodes if node[0] not in made)
+        return found or _cheapest(self._build(number, node) for node in nodes if node[0] in made)
 
     def _computation(self, number: int) -> _Found | None:
         return self._defined(number, ("Compute", "With"))
@@ -193,14 +243,18 @@ class _Extractor:
         kind, *columns = node
         if kind in ("Compute", "With"):
             return self._compute(number, *columns) if kind == "Compute" else self._with(*columns)
+        if kind in self.terms.expressions:
+            return self._expression(number, kind, columns)
         if kind == "Again":
-            return self._computation(columns[0])
+            return self._computation(columns[0]) or self._anew(columns[0])
         if kind == "Inline":
             self._fused += 1
             further = self._replaced(columns[0], "Compute") if self._fused < DEEPEST_FUSION else None
             inner = further or self._computation(columns[0])
             self._fused -= 1
-            return inner and _joined(Term("Inline"), [inner], -_size(inner.term.step) * _WEIGHTS.allocated)
+            if inner is None:
+                return self._anew(columns[0])
+            return _joined(Term("Inline"), [inner], -_size(inner.term.step) * _WEIGHTS.allocated)
         if kind in ("First", "Carried"):
             return self._in_loop(number, kind, *columns)
         step = None if kind in ("Select", "Final") else self._step(columns.pop())
@@ -211,11 +265,36 @@ class _Extractor:
         weight = _WEIGHTS.copied if is_copy else _WEIGHTS.written * (kind == "Fill" or _rearranges(step))
         return _joined(Term(kind, step=step), parts, _size(step) * weight)
 
+    def _anew(self, number: int) -> _Found | None:
+        return self._defined(number, tuple(self.terms.expressions)) if self.terms.expressions else None
+
+    def _expression(self, number: int, kind: str, columns: list[Any]) -> _Found | None:
+        sorts = self.terms.expressions[kind]
+        inner = [column for column, sort in zip(columns, sorts, strict=True) if sort == "Term"]
+        words = tuple(column for column, sort in zip(columns, sorts, strict=True) if sort != "Term")
+        if kind in ("Early", "Stored") and any(
+            new == number for new, _ in self.relations["becomes-by"].get(inner[0], ())
+        ):
+            parts = [self._defined(inner[0])]
+        else:
+            parts = [self.best(one) for one in inner]
+        step = self._step(words[0]) if kind == "Spread" else None
+        if None in parts or (kind == "Spread" and step is None):
+            return None
+        found = _joined(Term(kind, step=step, words=words), [part for part in parts if part], 1)
+        if kind == "State":
+            return self._continued(number, found)
+        with suppress(Malformed):  # It is reported once it is part of an offer.
+            shape = self._kinds.of(found.term).shape if kind in (*REDUCTIONS, "Early", "Stored", "Spread") else (0,)
+            size = _ELEMENT * prod(estimate(size) for size in shape if size is not None)
+            return found._replace(cost=found.cost + size * (_WEIGHTS.written + _WEIGHTS.allocated))
+        return found
+
     def _compute(self, number: int, result: int, window: int) -> _Found | None:
         op, step, operands = self.facts.geometry.computed.get(result), self._step(window), list[_Found]()
         if op is None or step is None:
             return None
-        given = {row[0]: row[1] for row in self.relations["operand"].get(number, ())}
+        given = {slot: x for cut, slot, x in self.relations["operand-of-op"].get(result, ()) if cut == window}
         for slot, value in enumerate(op.operands):
             found = self.best(given[slot]) if slot in given else None
             if value.buffered and found is None:
@@ -228,6 +307,8 @@ class _Extractor:
         old, new = self._computation(computation), self.best(operand)
         if not (old and new and old.term.value and (op := old.term.value.owner) and 0 <= slot < len(op.operands)):
             return None
+        if len({self._slots(node[1]) for node in self.terms.nodes[computation] if node[0] == "Compute"}) > 1:
+            return None  # Equal tensors of unlike ops: there is no telling whose slot is meant.
         maps, cores = op.behaviour.loops.maps, self.facts.cores  # type: ignore[attr-defined]
         keys = [(cores.get(value, value), maps[n], n == len(maps) - 1) for n, value in enumerate(op.operands)]
         operands = tuple(
@@ -236,16 +317,34 @@ class _Extractor:
         rules = tuple(dict.fromkeys(old.rules + new.rules))
         return _Found(replace(old.term, operands=operands), old.cost + new.cost, rules, old.steps + new.steps + 1)
 
+    def _slots(self, result: int) -> tuple[object, ...]:
+        op, cores = self.facts.geometry.computed.get(result), self.facts.cores
+        return tuple(cores.get(value, value) for value in op.operands[:-1]) if op and self.terms.expressions else ()
+
     def _in_loop(self, number: int, kind: str, loop: int, *init: int) -> _Found | None:
         op, parts = self.facts.geometry.loops.get(loop), [found for one in init if (found := self.best(one))]
         if op is None or len(parts) < len(init):
             return None
-        self._best[number] = found = _joined(Term(kind, loop=op.source), parts, 0)
-        for (following,) in self.relations["continues"].get(number, [(number,)])[: len(init)]:
+        found = _joined(Term(kind, loop=op.source), parts, 0)
+        return self._continued(number, found) if init else found
+
+    def _continued(self, number: int, carried: _Found) -> _Found | None:
+        self._best[number] = carried
+        self._open.append((carried.term, self.relations["continues"].get(number, [(number,)])[0][0]))
+        return carried
+
+    def _close(self) -> bool:
+        """Find the next values of what loops carry. They come last, as they lead back to terms under way."""
+        while self._open:
+            carried, following = self._open.pop()
             if (continued := self.best(following)) is None:
-                return None
-            self.continuations[found.term] = continued.term
-        return found
+                return False
+            self.continuations[carried] = continued.term
+        return True
+
+
+def _parts(*terms: Term) -> list[Term]:
+    return list(post_order(terms, lambda term: term.operands))
 
 
 def _joined(term: Term, parts: list[_Found], cost: int) -> _Found:

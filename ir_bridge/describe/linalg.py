@@ -127,6 +127,13 @@ def generic(
     return structured(d, Op("linalg.generic", list(operands), [], own | (attributes or {}), [[body]]))
 
 
+def built(maps: list[AffineMap], body: Block) -> Op:
+    """A structured op without its operands, which reduces along the loops that its one output lacks."""
+    reduced = frozenset(range(maps[0].dimensions)) - {expression.number for expression in maps[-1].results}
+    attributes = _attributes(maps, reduced, len(maps) - 1) | {MAPS: maps}
+    return Op("linalg.generic", [], [], attributes, [[body]])
+
+
 def _attributes(maps: list[AffineMap], reduced: frozenset[int], inputs: int) -> dict[str, Any]:
     kinds = ["reduction" if loop in reduced else "parallel" for loop in range(maps[0].dimensions)]
     return {

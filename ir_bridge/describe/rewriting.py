@@ -7,9 +7,10 @@ from functools import partial
 
 from ir_bridge.describe.describer import Describer
 from ir_bridge.describe.terms import TermBuilder
-from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.ops import Block, Op, Value, captured
 from ir_bridge.model.behaviour import Spelled
 from ir_bridge.model.function import Function
+from ir_bridge.model.indices import symbols
 from ir_bridge.model.terms import Change, Replacement, Rewrite, Term, Unbuildable
 
 Action = Callable[[], object]
@@ -45,6 +46,11 @@ class _Planter:
         builder = TermBuilder(self.d, self.written, first.space)
         for carried, following in rewrite.continuations.items():
             self.carry(rewrite, builder, carried, following, first)
+        for part in (part for change in rewrite.changes for part in change.term.parts() if part.kind == "Early"):
+            if place := self.earliest(part):
+                self.edits[place].after.append(
+                    partial(self.building, rewrite, partial(builder.tensor, part, *part.words))
+                )
         for change in rewrite.changes:
             action, target = partial(self.change, rewrite, builder, change), self.written.described[change.target]
             site = change.after or self.written.definer(target).source
@@ -55,6 +61,30 @@ class _Planter:
             (self.edits[site].entering if is_argument else self.edits[site].after).append(action)
             for loop in self.loops_between(rewrite, site, target) if change.after else ():
                 self.thread(rewrite, loop, change.target)
+
+    def earliest(self, term: Term) -> Op | None:
+        """The op of the input that gives the last of what the term needs, if that is a tensor."""
+        written, parts = self.written, list(term.parts())
+        if any(part.kind in ("State", "Carried", "Final", "First") for part in parts):
+            return None
+        named = [part.value for part in parts if part.kind == "Value" and part.value]
+        named += [
+            v
+            for part in parts
+            if part.kind == "Compute" and part.value and part.value.owner
+            for v in captured(part.value.owner)
+        ]
+        sizes = [symbol.value for part in parts if part.step for symbol in symbols(part.step.indices)]
+        needed = [written.described.get(value, value) for value in (*named, *sizes) if value]
+        if any(value.block is None for value in needed):
+            return None
+        varying = (
+            value
+            for value in needed
+            if not (value.owner and value.owner.name == "arith.constant" and not value.buffered)
+        )
+        last = max(varying, key=lambda value: value.number, default=None)
+        return last.owner.source if last and last.owner and last in written.names else None
 
     def loops_between(self, rewrite: Rewrite, site: Op, target: Value) -> list[Op]:
         if site not in self.written.homes:

@@ -1,5 +1,6 @@
 """Describe the ops of a term, as if the input had them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,13 +9,25 @@ from ir_bridge.describe.kernels import kernel
 from ir_bridge.describe.linalg import fill, generic, identity, structured, yielding
 from ir_bridge.describe.tensor import reshape
 from ir_bridge.ir.attributes import projection
+from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import BOOLEAN, INDEX, MemRefType, OtherType, TensorType
 from ir_bridge.model.behaviour import Access, Loop, Read, Size, Write
 from ir_bridge.model.function import Function
-from ir_bridge.model.indices import Index, Shape, Symbol, product, static_shape, substitute
+from ir_bridge.model.indices import (
+    Index,
+    Shape,
+    Symbol,
+    bounds,
+    product,
+    split,
+    static_shape,
+    substitute,
+    symbols,
+    variable,
+)
 from ir_bridge.model.places import Box, Reshape, Step
-from ir_bridge.model.terms import Term, Unbuildable
+from ir_bridge.model.terms import Piece, Term, Unbuildable
 from ir_bridge.model.windows import arrangement, cover
 
 
@@ -26,11 +39,14 @@ class TermBuilder:
         self.carried: dict[tuple[str, Term], Value] = {}  # For `Carried` and `Final`, what the input would call it.
         self._built: dict[tuple[Term, OtherType], Value] = {}
         self._trips: dict[Symbol, Index] = {}
+        self._counters: dict[Symbol, Index] = {}  # Of the loops that terms make.
+        self._blocks: dict[Symbol, Index] = {}  # By those counters, the sizes of their blocks.
+        self._results: dict[Term, list[Value]] = {}
 
     def tensor(self, term: Term, element: OtherType) -> Value:
         value = self._built.get((term, element))
         if value is None or not self._sees(value):
-            if term.kind not in ("Value", "Carried", "Final", *_TENSORS):
+            if term.kind not in ("Value", "Carried", "Final", "State", *_TENSORS):
                 raise Unbuildable(f"({term.kind} …) is no tensor")
             value = getattr(self, f"_{term.kind.lower()}" if term.kind in _TENSORS else "_named")(term, element)
             if value.shape is None or (value.tensor.element, value.space) != (element, self.space):
@@ -45,6 +61,8 @@ class TermBuilder:
             self._expect_rank(source, len(window.axes))
             operands = [source, *map(self._index_value, window.offsets)]
             return d.add("memref.load", operands, [Value(kind)], Access([Read(0, window)])).result
+        if term.kind == "Constant" and term.op and term.op.result.type == kind:
+            return d.scalar(term.op.name, [], kind, term.op.attributes)
         if term.kind == "First" and term.loop and kind == BOOLEAN:
             loop = self.written.loops[term.loop].behaviour
             assert isinstance(loop, Loop) and loop.limits and loop.induction
@@ -70,6 +88,8 @@ class TermBuilder:
 
     def _symbol(self, symbol: Symbol) -> Index:
         d, value = self.d, symbol.value
+        if symbol in self._counters:
+            return self._counters[symbol]
         if value is None:  # A trip count.
             assert symbol.least is not None
             if symbol not in self._trips:
@@ -181,8 +201,62 @@ class TermBuilder:
         assert made.op.source is not None
         outer, d.source = d.source, made.op.source
         result = structured(d, op)[0]
-        d.source, d.pieces[result] = outer, made.pieces
+        d.source, d.pieces[result] = outer, [*map(self._tiled, made.pieces)]
         return result
+
+    def _tiled(self, piece: Piece) -> Piece:
+        """A piece that is another block in each iteration is not repeated by that loop."""
+        spans = list(zip(piece.window.offsets, piece.window.extents, strict=True))
+        tiles = [
+            c
+            for c, size in self._blocks.items()
+            if any(n == size and split(o, {c}.__contains__)[0] == variable(c) for o, n in spans)
+        ]
+        return piece._replace(loops=piece.loops + len(tiles))
+
+    def _structured(self, term: Term, _element: OtherType) -> Value:
+        assert term.op is not None
+        operands = [
+            (self.scalar if part.kind in ("Load", "First") or _is_scalar(part) else self.tensor)(
+                part, _element_of(argument)
+            )
+            for part, argument in zip(term.operands, term.op.body.arguments, strict=True)
+        ]
+        return structured(self.d, replace(term.op, operands=operands))[0]
+
+    def _early(self, term: Term, element: OtherType) -> Value:
+        return self.tensor(term.operands[0], element)
+
+    def _result(self, term: Term, _element: OtherType) -> Value:
+        (loop,), (position,) = term.operands, term.words
+        if loop not in self._results or not self._sees(self.d.get(self._results[loop][0])):
+            self._results[loop] = self._loop(loop)
+        return self.d.get(self._results[loop][position])
+
+    def _loop(self, loop: Term) -> list[Value]:
+        d, (counter, limit, size, elements) = self.d, loop.words
+        step = int(bounds(size)[1])
+        inits, states, nexts = (loop.operands[n * len(elements) : (n + 1) * len(elements)] for n in range(3))
+        for part in _steady(nexts, states, counter):
+            self.tensor(part, _element_of(part.op.body.arguments[-1]) if part.op else part.value.tensor.element)  # type: ignore[union-attr]
+        starts = [self.tensor(init, element) for init, element in zip(inits, elements, strict=True)]
+        arguments, yielded, results = ([Value(start.type) for start in starts] for _ in range(3))
+
+        def iterate() -> None:
+            self._counters[counter], self._blocks[counter] = d.index(induction), size
+            for symbol in symbols([size]):
+                left = [self._index_value(index) for index in (step, self.index(limit) - d.index(induction))]
+                self._counters[symbol] = d.index(d.scalar("arith.minsi", left, INDEX))
+            self.carried |= {("State", state): name for state, name in zip(states, arguments, strict=True)}
+            for following, argument, name in zip(nexts, arguments, yielded, strict=True):
+                d.bind(name, self.typed(self.tensor(following, name.tensor.element), name.tensor))
+                if d.get(name).shape != d.get(argument).shape:
+                    raise Unbuildable("a state of its loop may change its shape")
+
+        induction, limits = Value(INDEX), [self._index_value(index) for index in (0, self.index(limit), step)]
+        body = Block([induction, *arguments], [d.step(iterate), Op("scf.yield", yielded, location=d.source.location)])
+        MODELS["scf.for"](d, Op("scf.for", [*limits, *starts], results, {}, [[body]]))
+        return results
 
     def _select(self, term: Term, element: OtherType) -> Value:
         """What only one side needs is built in that side's branch."""
@@ -206,4 +280,24 @@ class TermBuilder:
         return d.get(result)
 
 
-_TENSORS = ("Empty", "Fill", "View", "Insert", "Store", "Compute", "Select")
+_TENSORS = ("Empty", "Fill", "View", "Insert", "Store", "Compute", "Select", "Structured", "Early", "Result")
+
+
+def _is_scalar(term: Term) -> bool:
+    return term.kind == "Value" and term.value is not None and isinstance(term.value.type, OtherType)
+
+
+def _element_of(scalar: Value) -> OtherType:
+    assert isinstance(scalar.type, OtherType)
+    return scalar.type
+
+
+def _steady(nexts: Sequence[Term], states: Sequence[Term], counter: Symbol) -> Iterator[Term]:
+    """The computations in a loop's body that are the same in each iteration."""
+    moving = set(states)
+    for part in post_order(nexts, lambda term: () if term.kind == "Loop" else term.operands):
+        is_inner = part.kind in ("Loop", "Select") or not moving.isdisjoint(part.operands)
+        if is_inner or (part.step and counter in symbols(part.step.indices)):
+            moving.add(part)
+        elif part.kind in ("Compute", "Structured"):
+            yield part

@@ -1,13 +1,19 @@
 """A rewrite as plain data: tensors of the input, and the terms that take their place.
 
 The terms are those of `rules/core/terms.egg`. Their sizes and offsets are in the symbols of the function as written.
+Those of `rules/ops/structured.egg` have become these:
+
+- `Structured`: a new `op`, on its operands; `Constant`: a scalar `op`
+- `Early`: its operand, whose element type is its word
+- `Loop`: the inits, each `State` and their next values. Its words are the counter, the limit, a block's size, and
+  the states' element types. `Result`: the one of that loop whose position is its word
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Op, Value
@@ -21,6 +27,8 @@ class Term:
     step: Step | None = None  # The view, the window or the shape.
     value: Value | None = None  # Of `Value`: one of the input. Of `Compute`: the tensor, as it is described.
     loop: Op | None = None  # Of `Carried` and `First`: one of the input.
+    words: tuple[Any, ...] = ()  # Its constructor's other columns.
+    op: Op | None = None
 
     def parts(self) -> Iterator[Term]:
         """Itself and all that it is made of, each once."""
@@ -41,6 +49,7 @@ class Rewrite:
     op: Op  # Of the input, where it stands.
     changes: list[Change]
     continuations: dict[Term, Term] = field(default_factory=dict)  # The next value of each `Carried`.
+    builds_ops: bool = False  # It has arithmetic of its own, and not just pieces of the input's.
 
 
 class Replacement(NamedTuple):
@@ -58,6 +67,10 @@ class Piece(NamedTuple):
     window: Box
     scalar_ops: int  # For each point of its loops.
     loops: int  # How many are around that op.
+
+
+class Malformed(Exception):
+    """A term makes no program anywhere."""
 
 
 class Unbuildable(Exception):
