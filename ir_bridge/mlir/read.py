@@ -128,7 +128,7 @@ def plain_type(original: Any, index_bits: int = INDEX_BITS) -> Type:
     if isinstance(original, (ir.RankedTensorType, ir.UnrankedTensorType)):
         encoding = original.encoding if shape is not None else None
         return TensorType(shape, element, None if encoding is None else str(encoding))
-    space = None if original.memory_space is None else str(original.memory_space)
+    space = None if original.memory_space is None else str(original.memory_space).removesuffix(" : i64")
     return MemRefType(
         shape, element, Layout.row_major(()) if shape is None else plain_layout(original.layout, shape), space
     )

@@ -60,7 +60,6 @@ def test_a_broken_file_gets_one_error(contents, message, invoke):
 @pytest.mark.parametrize(
     ("op", "message"),
     [
-        ("%r = tosa.add %a, %a : (!v, !v) -> !v", "tosa-to-linalg"),
         ('%r = "torch.aten.relu"() : () -> !torch.vtensor<[2],f32>', "torch-backend-to-linalg"),
         (
             "%r = sparse_tensor.convert %a : !v to tensor<16xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>\n sparse_tensor.print %r : tensor<16xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>",
@@ -95,9 +94,19 @@ def test_many_aliases_side_by_side_are_within_the_limits():
     assert bufferize(aliases + TINY).output == bufferize(TINY).output
 
 
-def test_a_dropped_op_is_refused_with_its_successor():
-    with pytest.raises(BufferizeError, match=r"spelled 'linalg\.elementwise'"):
-        bufferize(main("(%a: !v)", "%r = linalg.elemwise_unary ins(%a : !v) outs(%a : !v) -> !v", "return"))
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("linalg.elemwise_unary ins(%a : !v) outs(%a : !v) -> !v", "'linalg.elementwise'"),
+        ("tensor.pack %a inner_dims_pos = [0] inner_tiles = [4] into %a : !v -> !v", "'linalg.pack'"),
+        ("bufferization.to_memref %a : memref<16xf32>", "'bufferization.to_buffer'"),
+        ("bufferization.to_tensor %b restrict : memref<16xf32>", "memref<…> to tensor<…>"),
+    ],
+)
+def test_an_old_spelling_is_refused_with_the_present_one(old, new):
+    with pytest.raises(BufferizeError) as error:
+        bufferize(main("(%a: !v, %b: memref<16xf32>)", f"%r = {old}", "return"))
+    assert new in error.value.hint
 
 
 def test_parts_are_bufferized_apart_and_keep_their_lines(invoke, tmp_path):
