@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ir_bridge.execute.errors import CannotRun
+from ir_bridge.execute.half_floats import HELPERS
 from ir_bridge.execute.reader import first_diagnostic, parse
 from ir_bridge.mlir import bindings as mlir
 from ir_bridge.mlir.bindings import ir
@@ -11,7 +12,7 @@ from ir_bridge.mlir.bindings import ir
 _TO_LLVM = """
     scf-forall-to-for, convert-linalg-to-loops,
     func.func(lower-vector-mask, lower-vector-multi-reduction), convert-vector-to-scf{full-unroll=true},
-    expand-strided-metadata, lower-affine, convert-scf-to-cf, convert-complex-to-standard,
+    expand-strided-metadata, lower-affine, convert-math-to-funcs, convert-scf-to-cf, convert-complex-to-standard,
     arith-expand{include-bf16=true}, convert-vector-to-llvm, convert-math-to-llvm, convert-math-to-libm,
     finalize-memref-to-llvm, convert-to-llvm, reconcile-unrealized-casts"""
 _COPY_BEFORE_WRITE = """
@@ -21,6 +22,9 @@ _COPY_BEFORE_WRITE = """
 
 
 def lower(module: Any) -> None:
+    if any("f16" in str(kind) for kind in {value.type for op in mlir.walk(module) for value in op.operands}):
+        for helper in ir.Module.parse(HELPERS, module.context).body.operations:
+            helper.clone(ip=ir.InsertionPoint(module.body))
     _run(module, "convert-bufferization-to-memref, expand-realloc")
     for op in mlir.walk(module):
         if op.name == "memref.copy" and any(map(_is_strided, op.operands)):

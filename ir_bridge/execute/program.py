@@ -146,6 +146,8 @@ class Function:
         arrays = []
         for number, (argument, wanted) in enumerate(zip(arguments, self.inputs, strict=True)):
             given = np.asarray(argument)
+            if wanted.element == "bf16" and given.dtype.name == "bfloat16":  # As JAX has it.
+                given = given.view(wanted.dtype)
             if not wanted.admits(given.shape) or not np.can_cast(given.dtype, wanted.dtype, "same_kind"):
                 raise CannotRun(f"argument {number} of @{self.name} is {wanted.text}, not {given.dtype}{given.shape}")
             arrays.append(np.array(given, dtype=wanted.dtype, order="C"))
