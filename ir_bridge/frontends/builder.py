@@ -6,6 +6,7 @@ from typing import Any
 from ir_bridge.mlir.bindings import ir, walk
 
 Values = list[Any]
+Axes = Sequence[int | str | None]  # For each axis of an operand: a loop, an affine expression, or None to stay at 0.
 Lowering = Callable[[Any], Values]  # From an op to what stands for its results.
 
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
@@ -159,10 +160,10 @@ def sizes(tensor: Any, axes: Iterable[int] | None = None) -> Values:
     return [size(tensor, axis) for axis in (range(tensor.type.rank) if axes is None else axes)]
 
 
-def empty(axes: Sequence[tuple[Any, int]], element: Any) -> Any:
-    """Each of its sizes is that of an axis of some tensor."""
-    kind = ir.RankedTensorType.get([tensor.type.shape[axis] for tensor, axis in axes], element)
-    dynamic = [size(tensor, axis) for tensor, axis in axes if tensor.type.is_dynamic_dim(axis)]
+def empty(axes: Sequence[int | tuple[Any, int]], element: Any) -> Any:
+    """Each of its sizes is a number, or that of an axis of some tensor."""
+    kind = ir.RankedTensorType.get([a if isinstance(a, int) else a[0].type.shape[a[1]] for a in axes], element)
+    dynamic = [size(signless(a[0]), a[1]) for a in axes if not isinstance(a, int) and a[0].type.is_dynamic_dim(a[1])]
     return create("tensor.empty", dynamic, [kind]).result
 
 
@@ -202,11 +203,8 @@ def branch(condition: Any, types: Sequence[Any], then: Callable[[], Values], oth
     return list(op.results)
 
 
-def generic(operands: Sequence[tuple[Any, Sequence[int | str | None]]], compute: Callable[..., Any]) -> Any:
-    """Each operand comes with, for each of its axes, a loop, an affine expression, or None to stay at 0.
-
-    The last one is the init.
-    """
+def generic(operands: Sequence[tuple[Any, Axes]], compute: Callable[..., Any]) -> Any:
+    """The last operand is the init."""
     count = 1 + max((axis for _, axes in operands for axis in axes if isinstance(axis, int)), default=-1)
     values, (init, written) = [value for value, _ in operands], operands[-1]
     results = (", ".join(f"d{axis}" if isinstance(axis, int) else axis or "0" for axis in axes) for _, axes in operands)

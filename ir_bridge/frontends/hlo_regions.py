@@ -8,7 +8,7 @@ from ir_bridge.frontends import builder as b
 from ir_bridge.frontends.builder import Values
 from ir_bridge.frontends.scalars import is_rank_0
 from ir_bridge.frontends.sorting import sort
-from ir_bridge.mlir.bindings import ir, scatter_dimensions
+from ir_bridge.mlir.bindings import ir, stablehlo_attribute
 from ir_bridge.mlir.decode import splat_value
 
 
@@ -22,7 +22,7 @@ def _raised(values: Values, like: Iterable[Any]) -> Values:
     return [b.cast(b.wrap(value) if is_rank_0(model) else value, model.type) for value, model in pairs]
 
 
-def _run(block: Any, arguments: Values) -> Values:
+def run_on_scalars(block: Any, arguments: Values) -> Values:
     return _lowered(b.inline(block, _raised(arguments, block.arguments)))
 
 
@@ -30,7 +30,7 @@ def _while(op: Any) -> Values:
     test, step, inits = b.body(op, 0), b.body(op, 1), _lowered(op.operands)
 
     def next_values(carried: Values) -> Values:
-        return [b.cast(new, old.type) for new, old in zip(_run(step, carried), carried, strict=True)]
+        return [b.cast(new, old.type) for new, old in zip(run_on_scalars(step, carried), carried, strict=True)]
 
     if counter := _counter(op):
         slot, limit = counter
@@ -42,7 +42,7 @@ def _while(op: Any) -> Values:
         start, stop = b.to_index(inits[slot]), b.to_index(b.extract(limit))
         return _raised(b.loop(start, stop, inits, counted), op.results)
     loop = b.create("scf.while", inits, types := b.types_of(inits), 2)
-    b.fill_region(loop.regions[0], types, "scf.condition", lambda carried: _run(test, carried) + carried)
+    b.fill_region(loop.regions[0], types, "scf.condition", lambda carried: run_on_scalars(test, carried) + carried)
     b.fill_region(loop.regions[1], types, "scf.yield", next_values)
     return _raised(list(loop.results), op.results)
 
@@ -96,7 +96,7 @@ def _case(op: Any) -> Values:
 
 def _sort(op: Any) -> Values:
     def overtakes(earlier: Values, later: Values) -> Any:
-        return _run(b.body(op), [scalar for both in zip(later, earlier, strict=True) for scalar in both])[0]
+        return run_on_scalars(b.body(op), [scalar for both in zip(later, earlier, strict=True) for scalar in both])[0]
 
     axis = op.attributes["dimension"].value if "dimension" in op.attributes else -1
     return sort([*map(b.signless, op.operands)], axis % op.operands[0].type.rank, overtakes)
@@ -104,7 +104,10 @@ def _sort(op: Any) -> Values:
 
 def _scatter(op: Any) -> Values:
     """As in XLA, a window that does not lie wholly inside the operand is dropped."""
-    count, numbers = len(op.results), scatter_dimensions(op.attributes["scatter_dimension_numbers"])
+    count, numbers = (
+        len(op.results),
+        stablehlo_attribute("ScatterDimensionNumbers", op.attributes["scatter_dimension_numbers"]),
+    )
     operands = [*map(b.signless, op.operands)]
     targets, indices, updates = operands[:count], operands[count], operands[count + 1 :]
     window_axes, vector_axis = numbers.update_window_dims, numbers.index_vector_dim
@@ -129,7 +132,7 @@ def _scatter(op: Any) -> Values:
             offsets = dict(zip(spanned, window, strict=True))
             target = [b.arith("addi", at, offsets[axis]) if axis in offsets else at for axis, at in enumerate(starts)]
             scalars = [b.extract(tensor, target) for tensor in inner] + [b.extract(new, source) for new in updates]
-            pairs = zip(_run(b.body(op), scalars), inner, strict=True)
+            pairs = zip(run_on_scalars(b.body(op), scalars), inner, strict=True)
             return [b.insert(scalar, tensor, target) for scalar, tensor in pairs]
 
         fits = reduce(partial(b.arith, "andi"), checks)

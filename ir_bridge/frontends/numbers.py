@@ -22,6 +22,28 @@ def as_float(value: Any, kind: Any) -> Any:
     return b.convert("arith.extf" if value.type.width < kind.width else "arith.truncf", value, kind)
 
 
+def as_type(value: Any, kind: Any, is_unsigned: bool) -> Any:
+    """From a float to a float, or from an integer to either."""
+    if isinstance(value.type, ir.FloatType):
+        return as_float(value, kind)
+    if value.type == kind:
+        return value
+    is_unsigned |= value.type.width == 1
+    if isinstance(kind, ir.FloatType):
+        return b.convert("arith.uitofp" if is_unsigned else "arith.sitofp", value, kind)
+    extension = "arith.extui" if is_unsigned else "arith.extsi"
+    return b.convert(extension if value.type.width < kind.width else "arith.trunci", value, kind)
+
+
+def rounded(totals: Any, element: Any) -> Any:
+    """A tensor of sums, in the type that they are wanted in."""
+    if totals.type.element_type == element:
+        return totals
+    axes = range(totals.type.rank)
+    result = b.empty([(totals, axis) for axis in axes], element)
+    return b.generic([(totals, axes), (result, axes)], lambda total, _: as_float(total, element))
+
+
 def is_nan(value: Any) -> Any:
     return b.compare_floats("uno", value, value)
 

@@ -17,8 +17,9 @@ class Unsupported(BufferizeError):
         return BufferizeError(self.message, file_location(self.place, name))
 
 
-def refuse_unread_attributes(op: Any, known: Collection[str]) -> None:
+def unread_attribute(op: Any, known: Collection[str]) -> Unsupported | None:
     """One with a dialect's prefix, such as `mhlo.sharding`, is a note that is not part of the op."""
     for name, _ in op.attributes.items():
         if name not in known and "." not in name:
-            raise Unsupported(op, f"its lowering does not read the attribute '{name}'")
+            return Unsupported(op, f"its lowering does not read the attribute '{name}'")
+    return None

@@ -4,25 +4,37 @@ from typing import Any
 
 from ir_bridge.frontends import builder as b
 from ir_bridge.frontends.broadcasts import absorb_broadcasts
+from ir_bridge.frontends.hlo_attributes import first_unread
+from ir_bridge.frontends.hlo_products import lower_products
 from ir_bridge.frontends.hlo_regions import LOWERINGS
 from ir_bridge.frontends.hlo_shapes import lower_shapes, restore_sizes
+from ir_bridge.frontends.hlo_windows import lower_windows
+from ir_bridge.frontends.numbers import saturated
 from ir_bridge.frontends.scalars import scalarize
 from ir_bridge.mlir.bindings import ir, run_passes
 
 # No pass here merges equal ops. That would undo the recomputation which `jax.checkpoint` asks for.
 _PREPARE = """
     func.func(stablehlo-legalize-composite-to-call), inline,
-    func.func(chlo-legalize-to-stablehlo), canonicalize"""
-_TO_LINALG = "stablehlo-legalize-to-linalg, canonicalize"
+    func.func(chlo-legalize-to-stablehlo, stablehlo-complex-math-expander), canonicalize"""
 
 
 def lower_stablehlo(module: Any) -> None:
     run_passes(module, _PREPARE)
+    refusal = first_unread(module)
     for op in b.named(module, "stablehlo.while"):
         _use_invariants_directly(op)
     lower_shapes(module)
+    lower_products(module)
+    lower_windows(module)
     b.replace_all(module, LOWERINGS | {"stablehlo.optimization_barrier": lambda op: list(op.operands)})
-    run_passes(module, _TO_LINALG)
+    run_passes(module, "stablehlo-legalize-to-linalg")
+    if refusal:  # Only now, since an op that has no lowering at all is refused for that.
+        raise refusal
+    for op in b.named(module, "arith.fptosi", "arith.fptoui"):
+        if isinstance(op.result.type, ir.IntegerType):
+            b.replace(op, lambda op: [saturated(op.operands[0], op.result.type, op.name == "arith.fptoui")])
+    run_passes(module, "canonicalize")
     scalarize(module)
     absorb_broadcasts(module)
     run_passes(module, "canonicalize")

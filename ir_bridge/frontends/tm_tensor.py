@@ -6,7 +6,7 @@ from ir_bridge.frontends import builder as b
 from ir_bridge.frontends.attention import attention
 from ir_bridge.frontends.builder import Values
 from ir_bridge.frontends.numbers import as_float, is_nan, is_narrow_float, summed_in
-from ir_bridge.frontends.refusals import refuse_unread_attributes
+from ir_bridge.frontends.refusals import unread_attribute
 from ir_bridge.frontends.sorting import sort
 from ir_bridge.mlir.bindings import ir
 
@@ -15,7 +15,8 @@ def lower_tm_tensor(module: Any) -> None:
     for op in b.named(module, *_LOWERINGS):
         if all(isinstance(operand.type, ir.RankedTensorType) for operand in op.operands):
             lowering, known = _LOWERINGS[op.name]
-            refuse_unread_attributes(op, (*known, "operandSegmentSizes"))
+            if refusal := unread_attribute(op, (*known, "operandSegmentSizes")):
+                raise refusal
             b.replace(op, lowering)
 
 

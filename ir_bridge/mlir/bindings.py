@@ -52,8 +52,9 @@ def import_onnx_graph(model: Any) -> Any:
     return module
 
 
-def scatter_dimensions(attribute: Any) -> Any:
-    return _stablehlo().ScatterDimensionNumbers(attribute)
+def stablehlo_attribute(kind: str, attribute: Any) -> Any:
+    """With the fields of that class, such as `DotDimensionNumbers`."""
+    return getattr(_stablehlo(), kind)(attribute)
 
 
 def run_passes(module: Any, pipeline: str) -> None:
