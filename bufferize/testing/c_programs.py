@@ -53,6 +53,8 @@ def c_differences(
     given += [np.zeros(result.shape, result.dtype) for kind, result in results if isinstance(kind, TensorType)]
     kept = len(given)
     given += [np.zeros(kind.shape, np.int8) for kind in entry.function.attributes[SIGNATURE][0][kept:]]
+    if any(op.name == "func.func" and not op.blocks for op in module.op.body.ops):
+        raise CannotRun("it needs an external function")
     report = monitor(output, given, C_ENTRY_NAME)
     if report.faults or not report.finished:
         raise CannotRun(f"the memref program has faults: {report.faults}")

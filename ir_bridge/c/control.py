@@ -155,6 +155,19 @@ def _exits(c: Code, op: Op) -> list[tuple[str, Block | None, list[Value]]]:
     return [*tests, ("", op.successors[0], first)]
 
 
+@writes("async.execute")
+def _task(c: Code, op: Op) -> list[Atoms]:
+    """It runs at once, so all that it waits for is done. A token has no atoms."""
+    c.bind(op.body.arguments, [c[value] for value in segments(op)[1]])
+    write(c, op.body.ops[:-1])
+    return [[], *(c[value] for value in op.body.terminator.operands)]
+
+
+@writes("async.await")
+def _await(c: Code, op: Op) -> list[Atoms]:
+    return [c[op.operands[0]] for _ in op.results]
+
+
 @writes("llvm.intr.trap")
 def _trap(c: Code, op: Op) -> None:
     c.say("bz_trap();")

@@ -172,6 +172,15 @@ def _integer(c: Code, op: Op, a: str, b: str) -> str:
     return integral(c, _short(op), scalar(c, op.result.type), a, b)
 
 
+@_lanewise("arith.floordivsi", "arith.ceildivsi", "arith.ceildivui")
+def _rounding_division(c: Code, op: Op, a: str, b: str) -> str:
+    one, sign = scalar(c, op.result.type), op.name[-2:]
+    quotient, rest = (integral(c, name + sign, one, a, b) for name in ("div", "rem"))
+    is_negative = f"(({rest} < 0) != ({b} < 0))" if sign == "si" else "0"
+    step = f"-({rest} && {is_negative})" if "floor" in op.name else f"{rest} && !{is_negative}"
+    return integral(c, "addi", one, quotient, c.let("int32_t", step))
+
+
 @_lanewise("math.absi", "math.ctlz", "math.cttz", "math.ctpop")
 def _bit_count(c: Code, op: Op, a: str) -> str:
     one = scalar(c, op.result.type)

@@ -1,11 +1,19 @@
 """Lower what exporters write to `tensor`, `linalg` and `scf` ops, before anything is described."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from ir_bridge.ir.dialects import IMPORTED, is_exported
 from ir_bridge.ir.ops import Op, walk
 from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.read import Module, read
+
+
+@dataclass(kw_only=True)
+class BatchOfOne(Module):
+    """A model that was converted for a batch of 1, and the way to convert it for any."""
+
+    opened: Callable[[], Module]
 
 
 def lower_exported(
@@ -17,6 +25,9 @@ def lower_exported(
     """`keeps` tells by its name whether an op is to stay. The MLIR that was read is left as it is."""
     if module.written is not None:
         return
+    if isinstance(module, BatchOfOne) and is_bounded("main"):
+        opened = module.opened()
+        module.op, module.context = opened.op, opened.context
     names, wraps_scalars = set[str](), False
     for op in walk(module.op.blocks):
         names.add(op.name)

@@ -8,7 +8,7 @@ from ir_bridge.frontends.tosa.batch import infer_shapes
 from ir_bridge.frontends.tosa.convolutions import lower_convolutions
 from ir_bridge.frontends.tosa.fusion import fuse_elementwise
 from ir_bridge.frontends.tosa.rescale import lower_rescales
-from ir_bridge.mlir.bindings import run_passes
+from ir_bridge.mlir.bindings import ir, run_passes
 
 _TO_LINALG = """
     func.func(tosa-to-scf, tosa-to-linalg-named, tosa-to-linalg),
@@ -24,4 +24,5 @@ def lower_tosa(module: Any, is_bounded: Callable[[str], bool]) -> None:
     fuse_elementwise(module)
     run_passes(module, "canonicalize")
     for op in b.named(module, "builtin.unrealized_conversion_cast"):
-        b.replace(op, lambda op: [b.convert("tensor.bitcast", op.operands[0], op.result.type)])
+        if isinstance(op.result.type, ir.RankedTensorType):
+            b.replace(op, lambda op: [b.convert("tensor.bitcast", op.operands[0], op.result.type)])

@@ -12,9 +12,11 @@ from ir_bridge.frontends import builder as b
 from ir_bridge.frontends.tosa.tensors import array, empty, integer, known, mapped
 from ir_bridge.mlir.bindings import ir
 
+_TRANSPOSED = "tosa.transpose_conv2d"
+
 
 def lower_convolutions(module: Any) -> None:
-    for op in b.named(module, "tosa.conv2d", "tosa.depthwise_conv2d"):
+    for op in b.named(module, "tosa.conv2d", "tosa.depthwise_conv2d", _TRANSPOSED):
         if _is_plain(op):
             b.replace(op, _lowered)
 
@@ -33,7 +35,10 @@ def _lowered(op: Any) -> b.Values:
     image, kind = op.operands[0], op.result.type
     weights, bias, image_zero = (np.asarray(known(operand)) for operand in list(op.operands)[1:4])
     element, is_depthwise = kind.element_type, op.name == "tosa.depthwise_conv2d"
-    image = _padded(image, list(op.attributes["pad"]), image_zero.item())
+    if op.name == _TRANSPOSED:
+        image, weights = _spread(image, op, weights.shape[1:3], image_zero.item()), weights[:, ::-1, ::-1]
+    else:
+        image = _padded(image, list(op.attributes["pad"]), image_zero.item())
     if image_zero.any():
         totals = weights.sum(axis=(0, 1) if is_depthwise else (1, 2, 3), dtype=np.int64).ravel()
         bias = (bias - image_zero.item() * totals).astype(np.int32)
@@ -72,11 +77,22 @@ def _padded(image: Any, pad: list[int], border: float) -> Any:
     return op.result
 
 
+def _spread(image: Any, op: Any, kernel: tuple[int, ...], border: float) -> Any:
+    """A transposed convolution is a plain one, with its kernel reversed, over pixels that lie a stride apart."""
+    pad, strides, sizes = list(op.attributes["out_pad"]), [1, *op.attributes["stride"], 1], list(image.type.shape)
+    offsets = [0, kernel[0] - 1 + pad[0], kernel[1] - 1 + pad[2], 0]
+    shape = [sizes[0], *(op.result.type.shape[1 + axis] + kernel[axis] - 1 for axis in (0, 1)), sizes[3]]
+    blank = b.fill(b.constant(border, image.type.element_type), empty(shape, image.type.element_type, image))
+    batch = [b.size(image, 0)] * image.type.is_dynamic_dim(0)
+    lists = {"static_offsets": offsets, "static_sizes": sizes, "static_strides": strides}
+    attributes = {name: ir.DenseI64ArrayAttr.get(own) for name, own in lists.items()}
+    attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 1, 0, len(batch), 0])
+    return b.create("tensor.insert_slice", [image, blank, *batch], [blank.type], **attributes).result
+
+
 def _convolution(name: str, operands: b.Values, source: Any) -> Any:
-    steps = {
-        f"{step}s": ir.DenseElementsAttr.get(np.array(list(source.attributes[step]), np.int64))
-        for step in ("stride", "dilation")
-    }
+    given = {step: [1, 1] if source.name == _TRANSPOSED else source.attributes[step] for step in ("stride", "dilation")}
+    steps = {f"{step}s": ir.DenseElementsAttr.get(np.array(list(own), np.int64)) for step, own in given.items()}
     segments = ir.DenseI32ArrayAttr.get([2, 1])
     op = b.create(f"linalg.{name}", operands, [operands[-1].type], 1, operandSegmentSizes=segments, **steps)
 
