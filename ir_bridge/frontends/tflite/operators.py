@@ -147,7 +147,7 @@ def _quantized_elu(operator: Operator, kind: Any, x: Any) -> Any:
 @_lowers("ABS", _BYTE)
 def _quantized_abs(operator: Operator, kind: Any, x: Any) -> Any:
     def scaled(steps: NDArray[Any]) -> NDArray[Any]:
-        product = ((abs(steps) << max(0, exponent)) * int(_rounded(fraction * 2**31)) + 2**30) >> 31
+        product = ((abs(steps).astype(np.int64) << max(0, exponent)) * int(_rounded(fraction * 2**31)) + 2**30) >> 31
         return np.asarray((product + (1 << max(0, -exponent)) // 2) >> max(0, -exponent))
 
     before, after = _scales(operator)
