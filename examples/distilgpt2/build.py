@@ -18,12 +18,6 @@ MODEL = "distilbert/distilgpt2"
 CAPACITY = 128  # Tokens that the cache holds.
 NEW_TOKENS = 20
 FIRST_CACHE = 3  # Among the arguments of `Step.forward`.
-LOWERING = """
-    --scf-forall-to-for --convert-linalg-to-loops --convert-vector-to-scf --expand-strided-metadata --lower-affine
-    --convert-math-to-funcs --convert-scf-to-cf --convert-complex-to-standard --arith-expand=include-bf16
-    --convert-vector-to-llvm --convert-math-to-llvm --convert-math-to-libm --convert-to-llvm=dynamic
-    --reconcile-unrealized-casts
-"""
 ALLOWED_IMPORTS = {"expf", "powf", "sqrtf", "tanhf", "memcpy", "memset"}
 
 
@@ -73,16 +67,13 @@ def export(model: PreTrainedModel, folder: Path) -> None:
 def bufferize(layers: int, folder: Path) -> dict:
     """Returns the statistics."""
     caches = ",".join(str(FIRST_CACHE + index) for index in range(2 * layers))
-    flags = f"--donate {caches} --state-in-place --entry-name step --emit-header step.h --strict --stats=json"
+    flags = f"--donate {caches} --state-in-place --entry-name step --emit-c step.c --emit-header step.h"
     command = Path(sysconfig.get_path("scripts"), "bufferize")
-    return json.loads(run(folder, command, "exported.mlir", *flags.split(), "-o", "step.mlir").stderr)
+    return json.loads(run(folder, command, "exported.mlir", *flags.split(), "--stats=json").stderr)
 
 
 def compile_program(folder: Path) -> None:
-    run(folder, "mlir-opt-22", "step.mlir", *LOWERING.split(), "-o", "lowered.mlir")
-    run(folder, "mlir-translate-22", "--mlir-to-llvmir", "lowered.mlir", "-o", "step.ll")
-    run(folder, "opt-22", "-O2", "step.ll", "-o", "step.bc")
-    run(folder, "llc-22", "-O2", "-filetype=obj", "-relocation-model=pic", "step.bc", "-o", "step.o")
+    run(folder, "cc", "-O2", "-c", "step.c")
     run(folder, "cc", "-O2", "-I.", Path(__file__).resolve().with_name("generate.c"), "step.o", "-lm", "-o", "generate")
 
 

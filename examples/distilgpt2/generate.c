@@ -1,4 +1,4 @@
-// Continues a prompt with distilgpt2's likeliest tokens. build.py writes step.h, step.o and the file of weights.
+// Continues a prompt with distilgpt2's likeliest tokens. build.py writes step.h, step.c and the file of weights.
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -7,7 +7,7 @@ from ir_bridge.mlir.bindings import ir
 
 def extend_narrow_integers(module: Any) -> None:
     """In all that goes to C: the single result of a definition, and the arguments of a declaration."""
-    for op in module.operation.regions[0].blocks[0].operations:
+    for op in (view.operation for view in module.operation.regions[0].blocks[0].operations):
         if op.name == "func.func":
             signature = op.attributes["function_type"].value
             with module.context:

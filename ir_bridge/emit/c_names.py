@@ -29,7 +29,7 @@ def avoid_library_names(module: Any, file: str) -> None:
     """The object's own calls, and those of the C program, would reach the module's definition. A private one is
     renamed, and a public one refused."""
     table = ir.SymbolTable(module.operation)
-    for op in list(module.operation.regions[0].blocks[0].operations):
+    for op in [view.operation for view in module.operation.regions[0].blocks[0].operations]:
         is_defined = "initial_value" in op.attributes or (op.name == "func.func" and len(op.regions[0].blocks))
         name = op.attributes["sym_name"].value if is_defined else ""
         if name not in _LIBRARY and not name.startswith(_RUNTIME):

@@ -15,8 +15,8 @@ from support import EXAMPLES, ROOT, function, main
 from bufferize import BufferizeError, Options, bufferize
 from bufferize.testing import evaluate
 
-RECIPE = re.search(r"```sh\n(.*?)```", (ROOT / "docs/c.md").read_text(), re.DOTALL)[1]
-LOWERING = re.search(r"mlir-opt-22.*?-o step\.o", RECIPE, re.DOTALL)[0]
+RECIPES = re.findall(r"```sh\n(bufferize.*?)```", (ROOT / "docs/c.md").read_text(), re.DOTALL)
+LOWERING = re.search(r"mlir-opt-22.*?-o step\.o", RECIPES[1], re.DOTALL)[0]
 # The linker sends the calls of the program and the model here, and leaves those inside the C library alone.
 POISONED = ("malloc", "calloc", "realloc", "aligned_alloc", "free")
 POISON = "".join(f"void __wrap_{name}(void) {{ abort(); }}\n" for name in POISONED)
@@ -29,12 +29,16 @@ def shell(folder, script):
     return done.stdout
 
 
-@pytest.fixture
-def in_c(invoke, tmp_path):
+@pytest.fixture(params=["C", "LLVM"])
+def in_c(invoke, tmp_path, request):
     """Gives the numbers that the body of a C `main` prints."""
 
     def run(source, body, *flags, **arrays):
         outputs = ("--emit-header", tmp_path / "model.h", "-o", tmp_path / "step.mlir")
+        outputs += ("--emit-c", tmp_path / "step.c") * (request.param == "C")
+        lowering = (
+            "cc -std=c99 -Wall -Wextra -Werror -fno-stack-protector -c step.c" if request.param == "C" else LOWERING
+        )
         assert invoke("--strict", "--budget=1", *outputs, *flags, stdin=source.encode()) == (0, "", "")
         data = "".join(f"float {name}[] = {{{', '.join(map(str, a.flat))}}};\n" for name, a in arrays.items())
         (tmp_path / "main.c").write_text(f"""
@@ -45,7 +49,7 @@ def in_c(invoke, tmp_path):
             _Alignas(MODEL_WORKSPACE_ALIGNMENT) char workspace[MODEL_WORKSPACE_SIZE + 1];
             void show(const float *y, int n) {{ for (int i = 0; i < n; i++) printf("%.9g ", y[i]); }}
             int main(void) {{ {body} }}""")
-        imports = shell(tmp_path, f"{LOWERING}\nnm -uj step.o").split()
+        imports = shell(tmp_path, f"{lowering}\nnm -uj step.o").split()
         assert set(imports) <= {"memcpy", "memmove", "memset", "erff", "expf"}
         wraps = ",".join(f"--wrap={name}" for name in POISONED)
         build = f"cc -std=c11 -Wall -Wextra -pedantic -Werror main.c step.o -lm -Wl,{wraps} -o main && ./main"
@@ -54,15 +58,16 @@ def in_c(invoke, tmp_path):
     return run
 
 
-def test_the_manuals_recipe_gives_numpys_values(tmp_path):
+@pytest.mark.parametrize("recipe", RECIPES, ids=["C", "LLVM"])
+def test_the_manuals_recipe_gives_numpys_values(tmp_path, recipe):
     (tmp_path / "examples").symlink_to(EXAMPLES)
-    printed = np.array(shell(tmp_path, RECIPE).split(), float).reshape(3, 4)
+    printed = np.array(shell(tmp_path, recipe).split(), float).reshape(3, 4)
     x, w, state = (np.arange(128).reshape(32, 4) % 7 - 3) / 4, (np.arange(16).reshape(4, 4) % 5 - 2) / 8, np.zeros(4)
     for rows, found in zip((2, 8, 32), printed, strict=True):
         state = state + (np.vectorize(math.erf)(x[:rows] @ w + state) @ w).sum(0)
         np.testing.assert_allclose(found, state, atol=1e-4)
     assert (
-        re.search(r"```c\n(.*?)\n```", (ROOT / "docs/c.md").read_text(), re.DOTALL)[1]
+        re.search(r"```c\n(.*?);\n```", (ROOT / "docs/c.md").read_text(), re.DOTALL)[1]
         in (tmp_path / "step.h").read_text()
     )
 

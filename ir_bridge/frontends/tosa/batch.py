@@ -27,7 +27,7 @@ def _close_arguments(function: Any) -> None:
     for argument in b.body(function).arguments:
         kind = argument.type
         if isinstance(kind, ir.RankedTensorType) and kind.rank and kind.is_dynamic_dim(0):
-            uses = [(use.owner, use.operand_number) for use in argument.uses]
+            uses = [(use.owner.operation, use.operand_number) for use in argument.uses]
             with ir.InsertionPoint.at_block_begin(b.body(function)), function.location:
                 argument.set_type(ir.RankedTensorType.get([1, *kind.shape[1:]], kind.element_type))
                 for user, slot in uses:
