@@ -97,7 +97,7 @@ def _to_tensor(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
 
 @semantics.of("bufferization.to_buffer")
 def _to_buffer(machine: Interpreter, op: Op, operands: list[Any]) -> Any:
-    buffer = machine.memory.allocate("global", "a tensor's buffer", op.types[0], operands[0].shape)
+    buffer = machine.memory.allocate("tensor", "a tensor's buffer", op.types[0], operands[0].shape)
     buffer.write(operands[0])
     return buffer
 

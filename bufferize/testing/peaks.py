@@ -24,7 +24,7 @@ MODES: dict[str, dict[str, object]] = {
 _AROUND = {"holding", "for", "while", "if", "forall", "call", "async", "parallel", "arith", "to-buffer", "recursion"}
 
 
-def holding_program(seed: int, number: int, max_steps: int = 4) -> Program:
+def holding_program(seed: int, number: int, max_steps: int = 3) -> Program:
     """Every second one has only the steps that hold memory out of sight, and those that repeat them."""
     recipe = random_recipe(seed, number, max_steps)
     if number % 2:

@@ -12,7 +12,7 @@ from ir_bridge.execute.errors import CannotRun, FaultKind, Halt
 from ir_bridge.execute.program import DYNAMIC, Type
 from ir_bridge.execute.values import GARBAGE_BYTE, Index, Partial, check_bounds, combine, data_of
 
-Origin = Literal["heap", "stack", "argument", "read-only argument", "global", "constant"]
+Origin = Literal["heap", "stack", "argument", "read-only argument", "global", "constant", "tensor"]
 LARGEST_ALLOCATION = 2**31
 _NOBODY, _SEVERAL = 0, -1
 
@@ -109,7 +109,9 @@ class Memory:
         return buffer
 
     def free(self, allocation: Allocation) -> None:
-        if allocation.origin != "heap":
+        if allocation.origin == "tensor" and not allocation.freed:  # The program may free a `to_buffer`, or leave that.
+            allocation.freed = True
+        elif allocation.origin != "heap":
             self.report("invalid-free", f"{allocation.name} is freed")
         elif allocation.freed:
             self.report("double-free", f"{allocation.name} is freed again")

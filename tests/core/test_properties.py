@@ -35,6 +35,7 @@ CALLS = (
     "store-then-change",
     "returned-buffer",
     "memref-body",
+    "holding",
 )
 DATA_DEPENDENT = (
     "select",
@@ -46,6 +47,7 @@ DATA_DEPENDENT = (
     "resizing-for",
     "recursion",
     "guarded-size",
+    "holding",
 )
 
 

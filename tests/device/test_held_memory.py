@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import ROW, bufferized, function, main
+from support import ROW, bufferized, checked, function, main
 
 from bufferize import BufferizeError, Options, bufferize
 from bufferize.cli.figures import table
@@ -260,6 +260,7 @@ def test_the_list_of_a_refusal_adds_up_to_its_peak(source, options):
 
 def test_a_transpose_that_moves_data_is_a_copy():
     transposed = "%e = tensor.empty() : !m\n%t = linalg.transpose ins(%x : !m) outs(%e : !m) permutation = [1, 0]"
-    assert bufferized(main("(%x: !m) -> !m", transposed, "return %t : !m")).statistics.copied_bytes == 1024
+    moved = checked(main("(%x: !m) -> !m", transposed, "return %t : !m"))
+    assert moved.statistics.copied_bytes == moved.copied == 1024
     as_view = bufferized(main("(%x: !m) -> !m", transposed, "%r = arith.addf %t, %x : !m\nreturn %r : !m"))
     assert "linalg.transpose" not in as_view.output and as_view.statistics.copied_bytes == 0

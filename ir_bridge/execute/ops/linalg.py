@@ -1,6 +1,7 @@
 """Structured ops, on buffers and on values. Independent iterations run at once, as array operations."""
 
 import itertools
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,18 @@ def _order_matters(touched: list[tuple[Any, AffineMap | None]], written: list[tu
     )
 
 
+def _transposes(body: Block, maps: list[AffineMap], operands: list[Storage]) -> bool:
+    """Whether each element of one input goes to one position of the output, unchanged."""
+    (yielded, *others), inputs = body.ops[-1].operands, body.arguments[: len(operands) - 1]
+    if others or len(body.ops) > 1 or yielded not in inputs or not isinstance(operands[inputs.index(yielded)], Buffer):
+        return False
+    walks = []
+    for slot in (inputs.index(yielded), -1):
+        axes = zip(maps[slot].plain_inputs, operands[slot].shape, strict=True)
+        walks.append(Counter(loop for loop, size in axes if size != 1))
+    return None not in walks[0] and walks[0] == walks[1]
+
+
 @semantics.of("linalg.generic")
 def _structured(machine: Interpreter, op: Op, values: list[Any]) -> Any:
     body, maps = op.body, op.attributes["indexing_maps"]
@@ -65,9 +78,11 @@ def _structured(machine: Interpreter, op: Op, values: list[Any]) -> Any:
     extents = _extents(op, maps, operands)
 
     source, target = operands[0], operands[-1]
-    only_copies = len(operands) == 2 and maps[0] == maps[1] and yielded == body.arguments[:1]
-    if only_copies and isinstance(source, Buffer) and isinstance(target, Buffer):
-        note_copy(machine, source, target)
+    if len(operands) == 2 and maps[0] == maps[1] and yielded == body.arguments[:1]:
+        if isinstance(source, Buffer) and isinstance(target, Buffer):
+            note_copy(machine, source, target)
+    elif isinstance(target, Buffer) and _transposes(body, maps, operands):
+        machine.memory.copied_bytes += target.size_in_bytes
 
     loaded = [(machine.values.get(inner.operands[0]), None) for inner in body.ops if inner.name == "memref.load"]
     at_once: list[int] = []
