@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,16 @@ from ir_bridge.execute.worker import Worker
 ORACLE = "the NumPy interpreter for tensors"
 COPY_BEFORE_WRITE = "MLIR's copy-before-write bufferization, run natively"
 _OWNERSHIP_FAULTS = ("leak", "result-ownership")
+
+
+class Tolerance(NamedTuple):
+    """A float may be off by `absolute + relative * abs(expected)`. Integers, infinities and NaNs must agree."""
+
+    relative: float = 0
+    absolute: float = 0
+
+
+EXACT = Tolerance()
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,7 @@ def verify(
     donated: Donated = (),
     engine: Literal["auto", "monitor", "native"] = "auto",
     timeout: float = 60.0,
+    tolerance: Tolerance = EXACT,
 ) -> Verdict:
     """Check one function, or else every public one. Raises CannotRun if any of them cannot be checked."""
     original = read_module(source)
@@ -85,7 +96,7 @@ def verify(
     }
     bufferized = replace(bufferized, externals=kept)
 
-    comparison = _Comparison(original, entries, inputs or {}, seed, runs, donated, timeout)
+    comparison = _Comparison(original, entries, inputs or {}, seed, runs, donated, timeout, tolerance)
     if engine == "native":
         return comparison.natively(source, output, "native execution was asked for")
     try:
@@ -134,6 +145,7 @@ class _Comparison:
     runs: int
     donated: Donated
     timeout: float
+    tolerance: Tolerance
 
     def read_only(self, entry: Function) -> list[int]:
         return read_only_arguments(self.original, entry, self.donated)
@@ -179,8 +191,9 @@ class _Comparison:
                 if fault.kind not in excused or not actual.finished
             ]
             if actual.finished:
-                problems += _result_differences(entry, expected, actual)
+                problems += _result_differences(self.tolerance, entry, expected, actual)
                 problems += _buffer_differences(
+                    self.tolerance,
                     entry,
                     expected.arguments,
                     actual.arguments,
@@ -231,8 +244,8 @@ class _Comparison:
             if actual.arguments[number].tobytes() != arguments[number].tobytes()
         ]
         for number, pair in enumerate(zip(expected.results, actual.results, strict=True)):
-            problems += _difference(f"result {number} of @{entry.name}", *pair)
-        return problems + _buffer_differences(entry, expected.arguments, actual.arguments)
+            problems += _difference(self.tolerance, f"result {number} of @{entry.name}", *pair)
+        return problems + _buffer_differences(self.tolerance, entry, expected.arguments, actual.arguments)
 
 
 def _require_numbers(results: Sequence[np.ndarray]) -> None:
@@ -241,18 +254,25 @@ def _require_numbers(results: Sequence[np.ndarray]) -> None:
         raise _Unsuitable("every result is NaN")
 
 
-def _result_differences(entry: Function, expected: Report, actual: Report) -> list[Problem]:
+def _result_differences(tolerance: Tolerance, entry: Function, expected: Report, actual: Report) -> list[Problem]:
     pairs = zip(expected.results, actual.results, expected.undefined, actual.undefined, strict=True)
-    return [p for number, pair in enumerate(pairs) for p in _difference(f"result {number} of @{entry.name}", *pair)]
+    return [
+        p
+        for number, pair in enumerate(pairs)
+        for p in _difference(tolerance, f"result {number} of @{entry.name}", *pair)
+    ]
 
 
-def _buffer_differences(entry: Function, *columns: list[np.ndarray]) -> list[Problem]:
+def _buffer_differences(tolerance: Tolerance, entry: Function, *columns: list[np.ndarray]) -> list[Problem]:
     """What a function leaves in its memref arguments is a result too. The columns are those of `_difference`."""
     buffers = [number for number, wanted in enumerate(entry.inputs) if wanted.kind == "memref"]
-    return [p for n in buffers for p in _difference(f"argument {n} of @{entry.name}", *(c[n] for c in columns))]
+    return [
+        p for n in buffers for p in _difference(tolerance, f"argument {n} of @{entry.name}", *(c[n] for c in columns))
+    ]
 
 
 def _difference(
+    tolerance: Tolerance,
     what: str,
     expected: np.ndarray,
     actual: np.ndarray,
@@ -264,6 +284,8 @@ def _difference(
     same = expected == actual
     if expected.dtype.kind == "f":
         same = (same & (np.signbit(expected) == np.signbit(actual))) | (np.isnan(expected) & np.isnan(actual))
+        if any(tolerance):
+            same |= np.isclose(actual.astype(np.float64), expected.astype(np.float64), *tolerance)
     wrong = np.argwhere((~same | uninitialized) & ~unspecified)
     if not len(wrong):
         return []

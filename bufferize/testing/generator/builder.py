@@ -6,14 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bufferize.testing.generator.palette import Palette, drawn
 from bufferize.testing.generator.types import Shape, TensorType, Value, Window, listed, literal
 from bufferize.testing.generator.writer import NESTING, Writer, kind_of
 
-_SHAPES: list[Shape] = [
-    *[(4,), (4, 4), (2, 2), (2, 4), (2,), (3, 3)] * 3,
-    *[(4, 2), (3,), (6,), (1, 4), (4, 1), (2, 2, 2), (2, 1, 3), (1,), (), (0,), (2, 0)],
-]
-ELEMENTS = ["f32"] * 9 + ["i32", "i32", "f64", "f16", "i64", "i8", "i1"]
 _MARKS = ["", "", " {bufferization.writable = true}", " {bufferization.writable = false}"]
 _DEEPEST = 3
 
@@ -35,9 +31,10 @@ def used(value: Value) -> Value:
 
 
 class Builder(Writer):
-    def __init__(self, recipe: Sequence[bytes], kinds: Sequence[Kind]) -> None:
+    def __init__(self, recipe: Sequence[bytes], kinds: Sequence[Kind], palette: Palette | None = None) -> None:
         super().__init__(recipe)
-        self.kinds, self.depth = kinds, 0
+        self.kinds, self.depth, self.palette = kinds, 0, palette or Palette()
+        self.permutations: dict[int, tuple[int, ...]] = {}  # The last one of each rank.
         self.callees: list[Callee] = []
         self.functions: list[str] = []  # Those that only one step calls.
         self.globals: dict[TensorType, str] = {}  # The declaration of the one for each type.
@@ -111,9 +108,11 @@ class Builder(Writer):
         return value.name
 
     def new_type(self, accept: Callable[[Shape], bool] = lambda _: True) -> TensorType:
-        shape, hidden = self.pick([shape for shape in _SHAPES if accept(shape)]), self.below(256)
-        dynamic = tuple(hidden >= 176 and bool(hidden >> axis & 1) for axis in range(len(shape)))
-        return TensorType(shape, self.pick(ELEMENTS), dynamic)
+        return self.palette.new_type(self, accept)
+
+    def choose_shapes(self) -> None:
+        """A step without ops, after which new tensors have another rank, other sizes and another element type."""
+        self.palette = drawn(self)
 
     def any_tensor(self, accept: Callable[[Shape], bool] = lambda _: True, element: str | None = None) -> Value:
         fitting = [v for v in self.tensors if accept(v.shape) and element in (None, v.type.element)]

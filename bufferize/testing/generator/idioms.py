@@ -55,6 +55,22 @@ def shift(b: Builder) -> None:
     b.insert(b.extract(whole, source), whole, target)
 
 
+def equal_parts(b: Builder) -> None:
+    """Write or read an axis in parts of one size, as an unrolled tile loop does. A remainder may be left over."""
+    whole = b.any_tensor(has_long_axis)
+    axis, origin = long_axis(b, whole), (0,) * whole.type.rank
+    count = min(b.pick([2, 2, 3, 4]), whole.shape[axis])
+    size, is_read = whole.shape[axis] // count, b.one_in(3)
+    sizes = along(axis, size, tuple(max(1, n - 1) for n in whole.shape) if b.one_in(6) else whole.shape)
+    windows = [box(whole, along(axis, number * size, origin), sizes) for number in range(count)]
+    windows = windows[::-1] if b.one_in(6) else windows
+    if is_read:
+        joined(b, [used(b.extract(whole, window)) for window in windows], axis)
+        return
+    for window in windows:
+        whole = b.insert(b.of_type(window.type), whole, window)
+
+
 def update_nested_slice(b: Builder) -> None:
     """Take a slice of a slice, work on it, and put it back in one step."""
     whole = b.any_tensor(has_long_axis)
@@ -84,7 +100,7 @@ def reshaped_slice(b: Builder) -> None:
 
 def remap_chain(b: Builder) -> None:
     """Transposes of transposes, often of a cube, whose type does not show whether they cancel."""
-    value = b.any_tensor((lambda shape: shape == (2, 2, 2)) if b.one_in(2) else bool)
+    value = b.any_tensor((lambda shape: len(shape) > 2 and len(set(shape)) == 1) if b.one_in(2) else bool)
     for _ in range(b.pick([2, 2, 3])):
         grows = value.type.rank == 1 or (value.type.rank == 2 and b.one_in(4))
         value = (broadcast_from if grows else transposed)(b, used(value))

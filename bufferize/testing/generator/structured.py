@@ -1,11 +1,13 @@
 """Steps that write linalg ops and elementwise arithmetic."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bufferize.testing.generator.builder import ELEMENTS, Builder, used
-from bufferize.testing.generator.types import MemrefType, Shape, Value, listed, types_of, with_types
+from bufferize.testing.generator.builder import Builder, used
+from bufferize.testing.generator.palette import ELEMENTS
+from bufferize.testing.generator.types import LOOPS, MemrefType, Shape, Value, listed, types_of, with_types
 from bufferize.testing.generator.writer import braced
 
 Access = tuple[Value, Sequence[str]]  # An operand, and the expression that indexes each of its dimensions.
@@ -65,7 +67,7 @@ def captured(b: Builder, lines: list[str], element: str, shape: Shape, indices: 
 
 
 def _loops(rank: int) -> list[str]:
-    return list("ijkl"[:rank])
+    return list(LOOPS[:rank])
 
 
 def _generic(
@@ -234,6 +236,7 @@ def transpose(b: Builder) -> None:
 
 def transposed(b: Builder, source: Value) -> Value:
     order = b.pick(list(itertools.permutations(range(source.type.rank)))[1:])
+    order = b.permutations[len(order)] = b.permutations.get(len(order), order) if b.one_in(3) else order
     init = b.destination(source.type.with_axes(order))
     return b.define(
         f"linalg.transpose ins({source.typed}) outs({init.typed}) permutation = [{listed(order)}]", init.type
@@ -241,7 +244,7 @@ def transposed(b: Builder, source: Value) -> Value:
 
 
 def broadcast(b: Builder) -> None:
-    broadcast_from(b, b.any_tensor(lambda shape: len(shape) < 3))
+    broadcast_from(b, b.any_tensor(lambda shape: len(shape) < 5 and math.prod(shape) <= 64))
 
 
 def broadcast_from(b: Builder, source: Value) -> Value:

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from bufferize.testing.generator.builder import Builder, used
 from bufferize.testing.generator.structured import captured, converted, fold, update
-from bufferize.testing.generator.types import Shape, TensorType, Value, Window, listed, types_of
+from bufferize.testing.generator.types import LOOPS, Shape, TensorType, Value, Window, listed, types_of
 from bufferize.testing.generator.writer import braced
 
 
 def may_grow(shape: Shape) -> bool:
-    return bool(shape) and max(shape) <= 6 and math.prod(shape) <= 36
+    return bool(shape) and math.prod(filter(None, shape)) <= 81
 
 
 def sliceable(shape: Shape) -> bool:
@@ -154,7 +154,7 @@ def collapsed(b: Builder, source: Value, axis: int) -> Value:
 
 
 def expand_shape(b: Builder) -> None:
-    source = b.any_tensor(lambda shape: len(shape) in (1, 2))
+    source = b.any_tensor(lambda shape: 0 < len(shape) < 5)
     axis, rank = b.below(source.type.rank), source.type.rank
     size = source.shape[axis]
     inner = b.pick([factor for factor in (2, 3, 4, 1) if size % factor == 0])
@@ -230,7 +230,7 @@ def _transfer(b: Builder, tensor: Value, lanes: Shape) -> tuple[str, str, str]:
     claims = [str(holds and not b.one_in(6)).lower() for holds in (inside[::-1] if transposed else inside)]
     attributes = f"in_bounds = [{listed(claims)}]"
     if transposed:
-        loops = "ijkl"[: tensor.type.rank]
+        loops = LOOPS[: tensor.type.rank]
         attributes += f", permutation_map = affine_map<({listed(loops)}) -> ({loops[-1]}, {loops[-2]})>"
     mask = ""
     if b.one_in(3):

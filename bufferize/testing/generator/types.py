@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 Shape = tuple[int, ...]
+LOOPS = "ijklmnop"  # One name for each axis that a tensor may have.
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class TensorType:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def shown(self) -> tuple[int | None, ...]:
+        return tuple(None if hidden else size for size, hidden in zip(self.shape, self.dynamic, strict=True))
 
     @property
     def given_shape(self) -> str | None:

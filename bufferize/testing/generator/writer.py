@@ -65,6 +65,7 @@ class Writer:
         self.parameters: list[str] = []
         self.inputs: dict[int, str] = {}
         self.ops = 0
+        self.types: dict[str, TensorType] = {}  # Of the ranked tensors, by their names.
         self._names = 0
 
     @contextmanager
@@ -107,9 +108,10 @@ class Writer:
 
     def value(self, type_: TensorType, prefix: str = "t") -> Value:
         self.defined += 1
-        return Value(
-            self.name("b" if isinstance(type_, MemrefType) else prefix), type_, self.step[LABEL] + 256 * self.defined
-        )
+        name = self.name("b" if isinstance(type_, MemrefType) else prefix)
+        if type(type_) is TensorType and prefix in ("t", "e", "a"):
+            self.types[name] = type_
+        return Value(name, type_, self.step[LABEL] + 256 * self.defined)
 
     def write(self, text: str) -> None:
         self.ops += 1
