@@ -112,6 +112,14 @@ def test_the_programs_own_malloc_counts(freed, rows):
     assert_peak(declared + looped(body + freed), rows * ROW, runs=False)
 
 
+def test_a_memrefs_space_is_the_one_that_a_limit_names():
+    far = "memref<16xf32, 1>"
+    computed = f"%x = bufferization.to_tensor %m restrict : {far} to !v\n%t = math.absf %x : !v\n{READ}return %w : f32"
+    for source in (main(f"(%m: {far}) -> f32", computed), main("()", f"%m = memref.alloc() : {far}\nreturn")):
+        with pytest.raises(BufferizeError, match="63 bytes of memory space 1"):
+            printed(source, space_limits={"1": ROW - 1})
+
+
 def test_a_circle_of_branches_is_a_loop():
     body = f"cf.br ^again\n^again:\n{ALLOCA}cf.cond_br %p, ^again, ^done\n^done:\nreturn"
     assert printed(main("(%v: f32, %p: i1)", body)).unbounded
