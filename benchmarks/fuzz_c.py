@@ -1,6 +1,7 @@
 """Take generated programs through the C back end, and run them under the undefined-behaviour sanitizer.
 
 Each must give what its memref program gives. Exits with 1 if any does not, or if only the C back end refuses it.
+Every third is built with -O2 instead, where the compiler has further warnings.
 """
 
 import argparse
@@ -10,7 +11,7 @@ from collections import Counter
 
 from bufferize import BufferizeError, Options
 from bufferize.testing import CannotRun
-from bufferize.testing.c_programs import Failed, c_differences
+from bufferize.testing.c_programs import SANITIZED, Failed, c_differences
 from bufferize.testing.generator import build
 from bufferize.testing.recipes import random_recipe
 
@@ -19,7 +20,7 @@ def outcome(seed: int, number: int, max_steps: int) -> tuple[str, str]:
     program = build(random_recipe(seed, number, max_steps))
     options = Options(strategy="greedy", objective="balanced" if number % 4 else "peak", stack_limit=64 * (number % 2))
     try:
-        problems = c_differences(program.text, program.arguments(), options)
+        problems = c_differences(program.text, program.arguments(), options, SANITIZED if number % 3 else ["-O2"])
     except BufferizeError as error:
         if " in C: " not in error.message and " for C: " not in error.message:
             return "can have no header", ""

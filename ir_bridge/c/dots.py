@@ -8,7 +8,7 @@ their low bytes. The difference is 256 times the second output, so only every ot
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +18,11 @@ from ir_bridge.c.constants import initializer
 from ir_bridge.c.kinds import address, load, store
 from ir_bridge.c.loops import looping, pieces
 from ir_bridge.c.nests import Nest, Operand, Position, kernel
+from ir_bridge.ir.ops import Value
 
 _OUTPUTS = 4  # At once. With their inputs, weights and pointers, they take all the registers of a Cortex-M.
 _UNROLLED_QUADS = 4  # In one iteration of a loop.
 _ROOM = 1 << 23  # For the second output's sum, above the low byte.
-_SAFE_TERMS = 496  # So many products fit that room, whatever the weights.
 _SPREAD = 1.25  # The most that the weights may grow by, where tiles of them overlap.
 
 
@@ -34,45 +34,64 @@ class _Dots:
     rows: list[int]  # The reduction loops outside the run.
     inner: list[int]  # The other ones.
     run: int  # The adjacent inputs that those read.
+    is_signed: bool  # Of the inputs, as is the zero point.
+    zero: int
     borrows: bool = True  # Whether the first weight is added to the half, and not just put into its low byte.
     spills: bool = False  # Whether a sum may outgrow its room.
+
+    @property
+    def largest_input(self) -> int:
+        return 128 if self.is_signed else 255
 
     @property
     def mask(self) -> str:
         return "0xFFFFFFFFu" if self.borrows else "0xFF00FF00u"
 
 
+class _Factor(NamedTuple):
+    """A byte, extended to 32 bits, less a constant zero point."""
+
+    operand: Operand
+    is_signed: bool
+    zero: int
+
+
 def write_dots(c: Code, nest: Nest) -> bool:
     """Only if the nest is such a sum."""
-    if not _sums_bytes(nest) or None in map(number, nest.extents):
-        return False
-    for inputs, weights in (nest.inputs, nest.inputs[::-1]):
-        if (dots := _arranged(nest, inputs, weights)) and (tiles := _tiles(c, nest, weights)):
-            _write(c, replace(nest, inputs=[inputs]), dots, weights, tiles)
+    factors = _factors(nest)
+    for inputs, weights in (factors, factors[::-1]) if factors else ():
+        dots, tiles = _arranged(nest, inputs, weights.operand), _tiles(c, nest, weights.operand)
+        if dots and tiles and (values := _weights(c, nest, dots, weights, tiles)) is not None:
+            _write(c, replace(nest, inputs=[inputs.operand]), dots, values, weights.operand.start, tiles)
             return True
     return False
 
 
-def _sums_bytes(nest: Nest) -> bool:
-    names = [op.name for op in nest.body.ops]
-    kinds = [one.element.text for one in nest.operands]
-    if (
-        not nest.sums
-        or kinds != ["i8", "i8", "i32"]
-        or names[:-1] != [*["arith.extsi"] * 2, "arith.muli", "arith.addi"]
-    ):
-        return False
-    first, second, product, total, done = nest.body.ops
-    return (
-        {*first.operands, *second.operands} == {one.argument for one in nest.inputs}
-        and set(product.operands) == {first.result, second.result}
-        and set(total.operands) == {product.result, nest.outputs[0].argument}
-        and done.operands == total.results
-        and all(number(step) is not None for one in nest.inputs for step in one.steps)
-    )
+def _factors(nest: Nest) -> list[_Factor]:
+    """Both, if the body adds their product to the output."""
+    numbers = (*nest.extents, *(step for one in nest.inputs for step in one.steps))
+    if not nest.sums or [one.element.text for one in nest.outputs] != ["i32"] or None in map(number, numbers):
+        return []
+
+    def operands(value: Value, *names: str) -> list[Value]:
+        return value.owner.operands if value.owner in nest.body.ops and value.owner.name in names else []
+
+    def factor(value: Value) -> _Factor | None:
+        value, *zero = operands(value, "arith.subi") or [value]
+        known = number(nest.outer.get(zero[0], ["?"])[0]) if zero else 0
+        bytes_ = [one for one in nest.inputs if [one.argument] == operands(value, "arith.extsi", "arith.extui")]
+        if not bytes_ or bytes_[0].element.text != "i8" or known is None:
+            return None
+        return _Factor(bytes_[0], bool(operands(value, "arith.extsi")), known)
+
+    terms, total = operands(nest.body.terminator.operands[0], "arith.addi"), nest.outputs[0].argument
+    product = next((term for term in terms if term is not total), None) if total in terms else None
+    factors = [one for value in (operands(product, "arith.muli") if product else ()) if (one := factor(value))]
+    return factors if len(factors) == 2 else []
 
 
-def _arranged(nest: Nest, inputs: Operand, weights: Operand) -> _Dots | None:
+def _arranged(nest: Nest, factor: _Factor, weights: Operand) -> _Dots | None:
+    inputs = factor.operand
     shared = [loop for loop in nest.parallel if weights.moves(loop) and not inputs.moves(loop)]
     if not shared or not nest.reductions:
         return None
@@ -83,7 +102,7 @@ def _arranged(nest: Nest, inputs: Operand, weights: Operand) -> _Dots | None:
     order = list(rows)
     while rows and inputs.steps[rows[-1]] == str(run):
         run *= int(nest.extents[rows.pop()])
-    return _Dots(along, pixels, groups, rows, order[len(rows) :], run)
+    return _Dots(along, pixels, groups, rows, order[len(rows) :], run, factor.is_signed, factor.zero)
 
 
 def _tiles(c: Code, nest: Nest, weights: Operand) -> range | None:
@@ -96,33 +115,39 @@ def _tiles(c: Code, nest: Nest, weights: Operand) -> range | None:
     return starts
 
 
-def _write(c: Code, nest: Nest, dots: _Dots, weights: Operand, tiles: range) -> None:
-    offsets = np.array(tiles)
+def _weights(c: Code, nest: Nest, dots: _Dots, weights: _Factor, tiles: range) -> NDArray[Any] | None:
+    """By tile and group, output, row and place in the run. None unless they are bytes without their zero point too."""
+    offsets, steps = np.array(tiles), weights.operand.steps
     for loop in (*dots.groups, dots.along, *dots.rows, *dots.inner):
-        offsets = np.add.outer(offsets, np.arange(int(nest.extents[loop])) * (number(weights.steps[loop]) or 0))
-    outputs = int(nest.extents[dots.along])
-    rows = prod(int(nest.extents[loop]) for loop in dots.rows)
+        offsets = np.add.outer(offsets, np.arange(int(nest.extents[loop])) * (number(steps[loop]) or 0))
+    stored = c.unit.contents[weights.operand.pointer].view(np.int8 if weights.is_signed else np.uint8)
     # A branch may keep the op from the tiles at either end, which then need not lie inside the constant.
-    values = c.unit.contents[weights.pointer].view(np.int8).take(offsets, mode="clip").astype(np.int64)
-    values = values.reshape(-1, outputs, rows, dots.run)
-    dots = replace(dots, borrows=bool(values.min() > -128), spills=128 * np.abs(values).sum((2, 3)).max() >= _ROOM)
+    values: NDArray[Any] = stored.take(offsets, mode="clip").astype(np.int64) - weights.zero
+    shape = int(nest.extents[dots.along]), prod(int(nest.extents[loop]) for loop in dots.rows), dots.run
+    return values.reshape(-1, *shape) if values.min() >= -128 and values.max() < 128 else None
+
+
+def _write(c: Code, nest: Nest, dots: _Dots, values: NDArray[Any], start: str, tiles: range) -> None:
+    outputs, largest = values.shape[1], dots.largest_input * np.abs(values).sum((2, 3)).max()
+    dots = replace(dots, borrows=bool(values.min() > -128), spills=bool(largest >= _ROOM))
     blocks = [_packed(values[:, first : first + _OUTPUTS], dots) for first in range(0, outputs, _OUTPUTS)]
     words = np.concatenate(blocks, axis=1).ravel()
     table = c.unit.share("weights", f"static const uint32_t $[{len(words)}] = {initializer(words)};")
     c.unit.constant_bytes[table] = words.nbytes
     if len(tiles) > 1:
-        table += f" + ({plus(weights.start, str(-tiles.start))}) / {tiles.step} * {len(words) // len(tiles)}"
+        table += f" + ({plus(start, str(-tiles.start))}) / {tiles.step} * {len(words) // len(tiles)}"
     with kernel(c, nest, ("const uint32_t *", table)) as (inner, seen), looping(inner, seen, dots.pixels, {}) as pixel:
         cursor = inner.variable("const uint32_t *", inner.parameters[0])
         with looping(inner, seen, dots.groups, pixel) as position:
-            for start, stop, count in pieces(inner, str(outputs), _OUTPUTS):
-                with inner.loop(stop, start, count) as counter:
+            for first, stop, count in pieces(inner, str(outputs), _OUTPUTS):
+                with inner.loop(stop, first, count) as counter:
                     _block(inner, seen, dots, [position | {dots.along: (counter, n)} for n in range(count)], cursor)
 
 
 def _packed(values: NDArray[Any], dots: _Dots) -> NDArray[Any]:
-    """From the weights of one block, by group, output, row and place in the run, to its words for each group."""
+    """The words of one block, for each group. What the inputs' zero point adds to each output comes last."""
     groups, outputs, rows, run = values.shape
+    biases = (-dots.zero * values.sum((2, 3))).astype("<u4")[:, : outputs * bool(dots.zero)]
     values = np.pad(values, ((0, 0), (0, outputs % 2), (0, 0), (0, 0)))
     low, high = values[:, 0::2], values[:, 1::2]
     halves = (256 * high + (low if dots.borrows else low % 256)).transpose(0, 2, 3, 1)  # By place, then by pair.
@@ -130,7 +155,8 @@ def _packed(values: NDArray[Any], dots: _Dots) -> NDArray[Any]:
     quads = quads[:, :, :, [0, 2, 1, 3]].transpose(0, 1, 2, 4, 3)
     rest = np.pad(halves[:, :, run - run % 4 :], ((0, 0), (0, 0), (0, 0), (0, halves.shape[-1] % 2)))
     joined = np.concatenate([part.reshape(groups, rows, -1) for part in (quads, rest)], axis=2)
-    return np.ascontiguousarray(joined.astype("<i2")).view("<u4").reshape(groups, -1)
+    words = np.ascontiguousarray(joined.astype("<i2")).view("<u4").reshape(groups, -1)
+    return np.concatenate([words, biases], axis=1)
 
 
 def _block(c: Code, nest: Nest, dots: _Dots, block: Sequence[Position], cursor: str) -> None:
@@ -143,7 +169,7 @@ def _block(c: Code, nest: Nest, dots: _Dots, block: Sequence[Position], cursor: 
         return [total for pair in sums for total in (pair[0], second.format(*pair))][: len(block)]
 
     with looping(c, nest, dots.rows, block[0]) as position:
-        most = _SAFE_TERMS if dots.spills else dots.run
+        most = (_ROOM - 1) // (128 * dots.largest_input) // 16 * 16 if dots.spills else dots.run
         for start, stop, length in pieces(c, str(dots.run), most):
             with c.loop(stop, start, length) as first:
                 row = c.let("char *", address(inputs.pointer, inputs.offset(position), first))
@@ -152,10 +178,13 @@ def _block(c: Code, nest: Nest, dots: _Dots, block: Sequence[Position], cursor: 
                     c.say(f"{own} += {total};")
                 for low, both in sums if kept else ():
                     c.say(f"{low} = {both} = 0;")
-    for position, total in zip(block, kept or totals(), strict=True):
+    for n, (position, total) in enumerate(zip(block, kept or totals(), strict=True)):
+        total += f" + {cursor}[{n}]" * bool(dots.zero)
         (before,) = nest.start or load(c, output.element, output.pointer, output.offset(position))
         result = c.let("int32_t", f"(int32_t)({f'(uint32_t){before} + ' * (before != '0')}{total})")
         store(c, output.element, output.pointer, output.offset(position), [result])
+    if dots.zero:
+        c.say(f"{cursor} += {len(block)};")
 
 
 def _run(c: Code, dots: _Dots, row: str, length: int, sums: Sequence[tuple[str, str]], cursor: str) -> None:
@@ -163,13 +192,13 @@ def _run(c: Code, dots: _Dots, row: str, length: int, sums: Sequence[tuple[str, 
     for start, stop, count in pieces(c, str(quads), _UNROLLED_QUADS):
         with c.loop(stop, start, count) as first:
             for quad in range(count):
-                x = c.let("bz_quad", f"bz_inputs({address(row, times(first, '4'), str(4 * quad))})")
+                x = c.let("bz_quad", f"bz_inputs({address(row, times(first, '4'), str(4 * quad))}, {dots.is_signed:d})")
                 for pair, (low, both) in enumerate(sums):
                     at = 2 * (quad * len(sums) + pair)
                     c.say(f"bz_products(&{low}, &{both}, {x}, {cursor}[{at}], {cursor}[{at + 1}], {dots.mask});")
             c.say(f"{cursor} += {2 * count * len(sums)};")
     for place in range(length - rest, length):
-        x = c.let("int32_t", f"bz_load_i8({address(row, str(place))})")
+        x = c.let("int32_t", f"bz_load_i8({address(row, str(place))})" + " & 255" * (not dots.is_signed))
         for pair, (low, both) in enumerate(sums):
             c.say(f"bz_product(&{low}, &{both}, {x}, {cursor}[{pair // 2}] >> {pair % 2 * 16}, {dots.mask});")
         c.say(f"{cursor} += {-(-len(sums) // 2)};")

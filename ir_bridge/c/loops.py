@@ -15,6 +15,8 @@ from ir_bridge.c.nests import Nest, Operand, Position
 _INTEGERS, _FLOATS, _ADJACENT_FLOATS = 5, 8, 16
 _UNROLLED_TERMS = 10  # Of a sum. It covers a window of 3 by 3, whose neighbours then share their loads.
 _UNROLLED_OPS = 8  # A longer body is written once.
+_SMALL_NEST = 8192  # Points. Their operands fit any cache, in whatever order they are visited.
+_LOOP_START = 3  # What it costs to enter a loop, in loads.
 
 Loaded = dict[tuple[str, str], Atoms]  # By pointer and offset.
 
@@ -23,13 +25,26 @@ def write_loops(c: Code, nest: Nest) -> None:
     if nest.sums and (nest.reductions or nest.start):
         _sums(c, nest)
     elif not _move(c, nest):
-        _points(c, nest, nest.loops, {}, {})
+        _points(c, nest, _ordered(nest), {}, {})
 
 
 @contextmanager
 def looping(c: Code, nest: Nest, loops: Sequence[int], position: Position) -> Iterator[Position]:
     with ExitStack() as stack:
         yield position | {loop: (stack.enter_context(c.loop(nest.extents[loop])), 0) for loop in loops}
+
+
+def _ordered(nest: Nest) -> list[int]:
+    """In a small nest, the innermost loop is the one that moves the fewest inputs: a channel's scale then stays put."""
+    extents = {loop: number(nest.extents[loop]) or _SMALL_NEST for loop in nest.loops}
+    if not nest.sums or not nest.loops or prod(extents.values()) >= _SMALL_NEST:
+        return nest.loops
+
+    def cost(loop: int) -> float:
+        return sum(one.moves(loop) for one in nest.inputs) + (_LOOP_START + len(nest.inputs)) / extents[loop]
+
+    last = min(reversed(nest.loops), key=cost)
+    return [*(loop for loop in nest.loops if loop != last), last]
 
 
 def _read(c: Code, operand: Operand, position: Position, loaded: Loaded) -> Atoms:
@@ -147,6 +162,8 @@ def _block(c: Code, nest: Nest, block: Sequence[Position], rolled: Sequence[int]
             for position, own in zip(block, totals, strict=True):
                 results = _evaluate(c, nest, position | step | term, loaded, own)
                 c.assign([atom for atoms in own for atom in atoms], [atom for atoms in results for atom in atoms])
+                if len(terms) > 1 and c.types[total := own[0][0]] == "int32_t":
+                    c.say(f"BZ_SETTLE({total});")
     for position, own in zip(block, totals, strict=True):
         for one, atoms in zip(nest.outputs, own, strict=True):
             store(c, one.element, one.pointer, one.offset(position), atoms)

@@ -169,7 +169,20 @@ def _range(name: str, a: range | None, b: range | None) -> range | None:
     *(f"arith.{name}{sign}i" for name in ("div", "rem", "min", "max", "shr") for sign in "su"),
 )
 def _integer(c: Code, op: Op, a: str, b: str) -> str:
-    return integral(c, _short(op), scalar(c, op.result.type), a, b)
+    return _saturated(c, op, a, number(b) or 0) or integral(c, _short(op), scalar(c, op.result.type), a, b)
+
+
+def _saturated(c: Code, op: Op, a: str, high: int) -> str:
+    """A clamp to the range of a narrower integer is one instruction on Arm, which compilers seldom find."""
+    inner = op.operands[0].owner
+    if (op.name, op.result.type.text) != ("arith.minsi", "i32") or not 0 < high < 2**30 or high & (high + 1):
+        return ""
+    if not (inner and inner.name == "arith.maxsi" and all(value in c.values for value in inner.operands)):
+        return ""
+    x, low = c.atoms(inner.operands)
+    if (least := number(low)) is None or least < -high - 1:
+        return ""
+    return c.let("int32_t", f"BZ_SATURATE({x if least == -high - 1 else a}, {high.bit_length() + 1})")
 
 
 @_lanewise("arith.floordivsi", "arith.ceildivsi", "arith.ceildivui")

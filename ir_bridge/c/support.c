@@ -57,6 +57,20 @@ BZ_INLINE int bz_below32(uint32_t a, uint32_t b) { return a < b; }
 
 BZ_INLINE int bz_below64(uint64_t a, uint64_t b) { return a < b; }
 
+#if defined(__ARM_FEATURE_SAT) && (__GNUC__ >= 10 || !defined(__GNUC__) || defined(__clang__))
+#include <arm_acle.h>
+#define BZ_SATURATE(x, bits) __ssat(x, bits)
+#else
+#define BZ_SATURATE(x, bits) (x < -(1L << (bits - 1)) ? -(1L << (bits - 1)) : x >= 1L << (bits - 1) ? (1L << (bits - 1)) - 1 : x)
+#endif
+
+/* Where registers are few, GCC should not load all the terms of a sum before it adds the first. */
+#if defined(__GNUC__) && defined(__thumb__)
+#define BZ_SETTLE(total) __asm__ volatile("" : "+r"(total) : : "memory")
+#else
+#define BZ_SETTLE(total) (void)0
+#endif
+
 static void bz_trap(void) {
 #ifdef __GNUC__
   __builtin_trap();
@@ -114,7 +128,7 @@ typedef struct { int32_t even, odd; } bz_quad;
 typedef struct { int32_t a, b, c, d; } bz_quad;
 #endif
 
-BZ_INLINE bz_quad bz_inputs(const char *p) {
+BZ_INLINE bz_quad bz_inputs(const char *p, int is_signed) {
   bz_quad x;
 #ifdef BZ_SIMD32
   uint32_t word;
@@ -123,10 +137,11 @@ BZ_INLINE bz_quad bz_inputs(const char *p) {
 #else
   memcpy(&word, p, 4);
 #endif
-  x.even = __sxtb16((int32_t)word);
-  x.odd = __sxtb16((int32_t)(word >> 8));
+  x.even = is_signed ? __sxtb16((int32_t)word) : (int32_t)(word & 0xFF00FFu);
+  x.odd = is_signed ? __sxtb16((int32_t)(word >> 8)) : (int32_t)(word >> 8 & 0xFF00FFu);
 #else
-  x.a = bz_load_i8(p), x.b = bz_load_i8(p + 1), x.c = bz_load_i8(p + 2), x.d = bz_load_i8(p + 3);
+  int32_t bits = is_signed ? -1 : 255;
+  x.a = bz_load_i8(p) & bits, x.b = bz_load_i8(p + 1) & bits, x.c = bz_load_i8(p + 2) & bits, x.d = bz_load_i8(p + 3) & bits;
 #endif
   return x;
 }

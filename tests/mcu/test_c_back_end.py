@@ -217,3 +217,30 @@ def test_a_refusal_writes_nothing(invoke, tmp_path, monkeypatch, flags, status, 
     source = main("(%a: i64) -> f32", "  %w = arith.extsi %a : i64 to i128", "%s = arith.muli %w, %w : i128", "%r = arith.sitofp %s : i128 to f32", "return %r : f32")  # fmt: skip
     found, output, errors = invoke("--emit-c=m.c", *flags, stdin=source.encode())
     assert (found, output, list(tmp_path.iterdir())) == (status, "", []) and message in errors
+
+
+@pytest.mark.parametrize("extend", ["extsi", "extui"])
+def test_zero_points_join_the_weights(extend):
+    weights = CHANCE.integers(-100, 100, (2, 2, 303, 5), np.int8)
+    x, w, y = "tensor<3x2x303xi8>", "tensor<2x2x303x5xi8>", "tensor<2x2x5xi32>"
+    maps = ", ".join(f"affine_map<(p, g, f, r, k) -> ({own})>" for own in ("p + r, g, k", "r, g, k, f", "p, g, f"))
+    source = main(f"""(%x: {x}, %y: {y}) -> {y}
+        %w = arith.constant dense<"0x{weights.tobytes().hex()}"> : {w}
+        %p = arith.constant 77 : i32
+        %q = arith.constant -9 : i32
+        %r = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel", "parallel", "reduction", "reduction"]}}
+            ins(%x, %w : {x}, {w}) outs(%y : {y}) {{
+          ^bb0(%a: i8, %b: i8, %total: i32):
+            %wide_a = arith.{extend} %a : i8 to i32
+            %wide_b = arith.extsi %b : i8 to i32
+            %real_a = arith.subi %wide_a, %p : i32
+            %real_b = arith.subi %wide_b, %q : i32
+            %product = arith.muli %real_b, %real_a : i32
+            %sum = arith.addi %product, %total : i32
+            linalg.yield %sum : i32
+        }} -> {y}
+        return %r : {y}""")
+    arguments = [CHANCE.integers(-128, 128, (3, 2, 303), np.int8), CHANCE.integers(0, 99, (2, 2, 5), np.int32)]
+    assert c_differences(source, arguments, GREEDY, QUICK) == []
+    module = read(parse(bufferize(source, Options(freestanding=True, results_to_out_params=True)).output, "x"), "x")
+    assert "bz_products" in c_source(module, interfaces(module, 64))[0]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ir_bridge.frontends import builder as b
 from ir_bridge.frontends.tflite.model import Graph, Operator, Tensor
 from ir_bridge.frontends.tflite.resize import bilinear, nearest
-from ir_bridge.frontends.tosa.tensors import array, empty, mapped
+from ir_bridge.frontends.tosa.tensors import array, empty, mapped, reshaped
 from ir_bridge.mlir.bindings import ir
 
 Lowering = Callable[..., Any]  # From the operator, its result's type and its operands, to its result.
@@ -251,6 +251,4 @@ def _mean(operator: Operator, kind: Any, x: Any, _: Any) -> Any:
     totals, count = _sum(x, axes=axes), prod(source.shape[axis] for axis in axes)
     if operator.name == "MEAN":
         totals = _each(totals, lambda total: b.arith("divf", total, _float(count)))
-    sizes = ir.DenseElementsAttr.get(np.array([max(-1, size) for size in kind.shape]), type=ir.IndexType.get())
-    shape = b.create("tosa.const_shape", [], [ir.Type.parse(f"!tosa.shape<{kind.rank}>")], values=sizes).result
-    return b.create("tosa.reshape", [totals, shape], [kind]).result
+    return reshaped(totals, kind)

@@ -1,4 +1,7 @@
-"""TOSA. We lower the convolutions and rescales, which decide a quantized model's cost, and upstream passes the rest."""
+"""TOSA. We lower the convolutions, rescales and sums, which decide a quantized model's cost.
+
+Upstream passes lower the rest.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +11,7 @@ from ir_bridge.frontends.tosa.batch import infer_shapes
 from ir_bridge.frontends.tosa.convolutions import lower_convolutions
 from ir_bridge.frontends.tosa.fusion import fuse_elementwise
 from ir_bridge.frontends.tosa.rescale import lower_rescales
+from ir_bridge.frontends.tosa.sums import lower_sums
 from ir_bridge.mlir.bindings import ir, run_passes
 
 _TO_LINALG = """
@@ -20,6 +24,7 @@ def lower_tosa(module: Any, is_bounded: Callable[[str], bool]) -> None:
     run_passes(module, "func.func(tosa-layerwise-constant-fold, canonicalize)")
     lower_convolutions(module)
     lower_rescales(module)
+    lower_sums(module)
     run_passes(module, _TO_LINALG)
     fuse_elementwise(module)
     run_passes(module, "canonicalize")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ir_bridge.frontends import builder as b
-from ir_bridge.frontends.tosa.tensors import array, empty, integer, known, mapped
+from ir_bridge.frontends.tosa.tensors import array, empty, integer, joined, known, mapped
 from ir_bridge.mlir.bindings import ir
 
 _TRANSPOSED = "tosa.transpose_conv2d"
@@ -51,11 +51,9 @@ def _lowered(op: Any) -> b.Values:
         name, shape = "depthwise_conv_2d_nhwc_hwcm", [*shape[:3], *weights.shape[2:]]
     zeros = b.fill(b.constant(0, element), empty(shape, element, image))
     sums = _convolution(name, [image, array(weights), zeros], op)
-    if len(shape) > kind.rank:
-        groups = ir.Attribute.parse("[[0], [1], [2], [3, 4]]")
-        sums = b.create("tensor.collapse_shape", [sums], [kind], reassociation=groups).result
+    sums = joined(sums) if len(shape) > kind.rank else sums
     add = "addi" if element == integer(32) else "addf"
-    return [mapped(sums, [array(np.broadcast_to(bias, kind.shape[-1]))], element, lambda *xs: b.arith(add, *xs))]
+    return [mapped(sums, [bias], element, lambda *xs: b.arith(add, *xs))]
 
 
 def _padded(image: Any, pad: list[int], border: float) -> Any:

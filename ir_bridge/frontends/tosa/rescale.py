@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ir_bridge.frontends import builder as b
-from ir_bridge.frontends.tosa.tensors import array, integer, known, mapped
+from ir_bridge.frontends.tosa.tensors import integer, known, mapped
 
 Scale = Callable[..., Any]  # From a value, and its channel's parameters, to the scaled value with its zero point.
 _ROOM = 1 << 17  # Below 2^31, for twice a zero point.
@@ -36,14 +36,13 @@ def _lowered(op: Any) -> b.Values:
     multipliers, shifts, zero_in, zero_out = (np.asarray(known(operand)) for operand in list(op.operands)[1:])
     low, high = _limits(op)
     channels, scale = _scaling(op.attributes["rounding_mode"], multipliers, shifts, zero_out.item(), low)
-    channels = [np.broadcast_to(vector, tensor.type.shape[-1]) for vector in channels]
 
     def compute(x: Any, *parameters: Any) -> Any:
         x = b.arith("subi", b.convert("arith.extsi", x, integer(32)), _word(zero_in.item()))
         clamped = b.arith("minsi", b.arith("maxsi", scale(x, *parameters), _word(low)), _word(high))
         return b.convert("arith.trunci", clamped, element)
 
-    return [mapped(tensor, [*map(array, channels)], element, compute)]
+    return [mapped(tensor, channels, element, compute)]
 
 
 def _limits(op: Any) -> tuple[int, int]:

@@ -37,8 +37,33 @@ def empty(shape: Sequence[int], element: Any, like: Any) -> Any:
     return b.create("tensor.empty", dynamic, [kind]).result
 
 
-def mapped(tensor: Any, channels: Sequence[Any], element: Any, compute: Callable[..., Any]) -> Any:
-    """`compute` gets each element, then those of the vectors in `channels` at its position along the last axis."""
-    axes = list(range(tensor.type.rank))
-    operands = [(tensor, axes), *((vector, axes[-1:]) for vector in channels)]
-    return b.generic([*operands, (empty(tensor.type.shape, element, tensor), axes)], lambda *xs: compute(*xs[:-1]))
+def reshaped(tensor: Any, kind: Any) -> Any:
+    sizes = np.array([max(-1, size) for size in kind.shape], np.int64)
+    values = ir.DenseElementsAttr.get(sizes, type=ir.IndexType.get())
+    shape = b.create("tosa.const_shape", [], [ir.Type.parse(f"!tosa.shape<{kind.rank}>")], values=values).result
+    return b.create("tosa.reshape", [tensor, shape], [kind]).result
+
+
+def joined(tensor: Any) -> Any:
+    """With its last two axes as one."""
+    *outer, first, second = tensor.type.shape
+    kind = ir.RankedTensorType.get([*outer, first * second], tensor.type.element_type)
+    return b.create("tensor.collapse_shape", [tensor], [kind], reassociation=_last_two(len(outer))).result
+
+
+def _last_two(others: int) -> Any:
+    return ir.Attribute.parse(str([*([axis] for axis in range(others)), [others, others + 1]]))
+
+
+def mapped(tensor: Any, channels: Sequence[NDArray[Any]], element: Any, compute: Callable[..., Any]) -> Any:
+    """`compute` gets each element, then those of `channels` at its position along the last axis. If that axis was
+    joined from two, the op goes before the join, next to the op that made its input."""
+    join = b.producer(tensor, "tensor.collapse_shape")
+    is_joined = join is not None and join.attributes["reassociation"] == _last_two(tensor.type.rank - 1)
+    count = 2 if is_joined and tensor.type.shape[-1] > 0 else 1
+    source = join.operands[0] if count == 2 else tensor
+    axes, shape = list(range(source.type.rank)), source.type.shape
+    vectors = [array(np.broadcast_to(own, tensor.type.shape[-1]).reshape(shape[-count:])) for own in channels]
+    operands = [(source, axes), *((vector, axes[-count:]) for vector in vectors), (empty(shape, element, source), axes)]
+    result = b.generic(operands, lambda *scalars: compute(*scalars[:-1]))
+    return joined(result) if count == 2 else result
