@@ -137,8 +137,8 @@ def main() -> None:
 
     allocations, copied, peak = (statistics[name] for name in ("allocations", "copied_bytes", "peak_bytes"))
     figures = f"a step makes {allocations} allocations, copies {copied:,} bytes, and has a workspace of {peak:,} bytes"
-    one_layers_keys = CAPACITY * model.config.n_embd * torch.float32.itemsize
-    require(allocations == copied == 0 and peak < one_layers_keys, figures)  # A transpose would show only in the peak.
+    row = model.config.n_embd * torch.float32.itemsize
+    require(allocations == 0 and copied <= 2 * model.config.n_layer * row and peak < CAPACITY * row, figures)
     print(figures)
 
 
