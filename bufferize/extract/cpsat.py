@@ -41,16 +41,6 @@ class Model:
         linear = f"linear{{vars:{list(terms)} coeffs:{list(terms.values())} domain:[{least},{2**62}]}}"
         self.lines.append(f"constraints{{enforcement_literal:{list(only_if)} {linear}}}")
 
-    def no_overlap(self, boxes: Sequence[tuple[int, int, int, int]]) -> None:
-        """Each box has a fixed start and end along x, and a variable start and a fixed size along y."""
-        first = sum(line.startswith("constraints") for line in self.lines)
-        for start, end, low, size in boxes:
-            across = f"start{{offset:{start}}} end{{offset:{end}}} size{{offset:{end - start}}}"
-            along = f"start{{vars:{low} coeffs:1}} end{{vars:{low} coeffs:1 offset:{size}}} size{{offset:{size}}}"
-            self.lines += [f"constraints{{interval{{{across}}}}}", f"constraints{{interval{{{along}}}}}"]
-        xs, ys = (list(range(first + axis, first + 2 * len(boxes), 2)) for axis in (0, 1))
-        self.lines.append(f"constraints{{no_overlap_2d{{x_intervals:{xs} y_intervals:{ys}}}}}")
-
     def minimize(self, terms: dict[int, int]) -> None:
         self.lines.append(f"objective{{vars:{list(terms)} coeffs:{list(terms.values())}}}")
 

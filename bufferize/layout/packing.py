@@ -1,14 +1,14 @@
 """Give blocks of memory offsets, so that no two that are live together overlap."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from bufferize.extract.cpsat import Model
-
 CLOSE_ENOUGH = 1.005  # Times the lower bound.
-RETRIES, RETRY_WORK = 200, 400_000  # The most new orders to try, and the most neighbours to visit while trying.
-MOST_EXACT, EXACT_WORK = 400, 10
+# Steps of the search, of some 0.1 ms each, for each unit of the budget: to close a gap, and to meet a limit.
+GAP_STEPS, LIMIT_STEPS = 20, 3000
+FREE_STEPS, FREE_STEPS_PER_ITEM = 500, 6  # Even without a budget: placing an item takes a step.
 
 
 class Item(NamedTuple):
@@ -17,24 +17,47 @@ class Item(NamedTuple):
     size: int
 
 
-def pack(items: Sequence[Item], exact: bool = True) -> list[int]:
-    """Best fit, then again with the topmost items first, then an exact solver where a gap remains."""
+def pack(items: Sequence[Item], budget: float = 0, room: int | None = None, exact: bool = False) -> list[int]:
+    """Best fit, and a search where that leaves a gap or needs more than the room that a limit leaves."""
     neighbours, floor = neighbours_of(items)
     everyone = range(len(items))
-    orders = [
-        sorted(everyone, key=lambda n: (-items[n].size, items[n].start)),
-        sorted(everyone, key=lambda n: (items[n].start - items[n].end, -items[n].size)),
-    ]
-    best: list[int] = []
-    retries = min(RETRIES, max(4, RETRY_WORK // (len(items) + sum(map(len, neighbours)))))
-    for attempt in range(len(orders) + retries):
-        order = orders[attempt % len(orders)]
-        offsets = _best_fit(items, neighbours, order)
-        best = offsets if not best or height(items, offsets) < height(items, best) else best
-        if height(items, best) <= floor * CLOSE_ENOUGH:
-            return best
-        order.sort(key=lambda n: offsets[n] + items[n].size <= floor)
-    return _solve(items, best, floor) if exact and len(items) <= MOST_EXACT else best
+    offsets = _best_fit(items, neighbours, sorted(everyone, key=lambda n: (-items[n].size, items[n].start)))
+    enough = floor * CLOSE_ENOUGH if room is None else max(floor, min(room, floor * CLOSE_ENOUGH))
+    if height(items, offsets) > enough:
+        longest_first = sorted(everyone, key=lambda n: (items[n].start - items[n].end, -items[n].size))
+        offsets = min(offsets, _best_fit(items, neighbours, longest_first), key=lambda found: height(items, found))
+    if height(items, offsets) <= enough or height(items, offsets) >= 2**60:
+        return offsets
+    return list(_searched(tuple(items), tuple(offsets), budget or 100 * exact, room))
+
+
+@lru_cache(maxsize=32)  # Many plans of a function have the same buffers.
+def _searched(items: tuple[Item, ...], best: Sequence[int], budget: float, room: int | None) -> Sequence[int]:
+    """Try the lower bound, and then halve the gap between what was missed and what was met. A limit gets more steps."""
+    from bufferize.layout.skyline import Skyline  # NumPy takes 0.1 s to import.
+
+    neighbours, floor = neighbours_of(items)
+    skyline, target, missed = Skyline(items, neighbours), floor, floor - 1
+    steps = FREE_STEPS + FREE_STEPS_PER_ITEM * len(items) + GAP_STEPS * budget
+    while skyline.steps < steps and height(items, best) > max(missed + 1, missed * CLOSE_ENOUGH):
+        left = steps - skyline.steps
+        if found := skyline.fit(target, min(left, max(left / 2, 2 * len(items)))):
+            best = _settled(items, neighbours, found)
+        else:
+            missed = target
+        target = (missed + height(items, best)) // 2
+    if room is not None and height(items, best) > (room := max(room, floor)):
+        found = skyline.fit(room, LIMIT_STEPS * budget)
+        best = _settled(items, neighbours, found) if found else best
+    return best
+
+
+def _settled(items: Sequence[Item], neighbours: list[list[int]], offsets: list[int]) -> list[int]:
+    """Each item drops as far as it can."""
+    tops = [0] * len(items)
+    for number in sorted(range(len(items)), key=offsets.__getitem__):
+        tops[number] = max((tops[other] for other in neighbours[number]), default=0) + items[number].size
+    return [top - item.size for top, item in zip(tops, items, strict=True)]
 
 
 def height(items: Sequence[Item], offsets: Sequence[int]) -> int:
@@ -68,19 +91,3 @@ def _best_fit(items: Sequence[Item], neighbours: list[list[int]], order: list[in
             top = max(top, start + length)
         offsets[number] = min(gaps)[1] if gaps else top
     return offsets
-
-
-def _solve(items: Sequence[Item], known: list[int], floor: int) -> list[int]:
-    model, ceiling = Model(), height(items, known)
-    if ceiling > 2**40:
-        return known
-    offsets = [model.variable(0, ceiling - item.size) for item in items]
-    model.no_overlap(
-        [(item.start, item.end + 1, offset, item.size) for item, offset in zip(items, offsets, strict=True)]
-    )
-    top = model.variable(min(ceiling, int(floor * CLOSE_ENOUGH)), ceiling)
-    for item, offset in zip(items, offsets, strict=True):
-        model.at_least({top: 1, offset: -1}, item.size)
-    model.minimize({top: 1})
-    values = model.solve(EXACT_WORK, dict(zip(offsets, known, strict=True)) | {top: ceiling}).values
-    return list(values[: len(items)]) if values else known

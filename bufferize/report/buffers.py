@@ -39,7 +39,7 @@ def chart(one: Planned) -> Chart:
     """Offsets in an arena are real. Separate allocations are stacked, and arguments that are lent lie below zero."""
     lifetimes, function, suballocations = one.best.lifetimes, one.plan.function, one.plan.suballocations
     made = allocations(lifetimes, suballocations)
-    stacked = pack([Item(a.start, a.end, a.size) for a in made], False) if made else []
+    stacked = pack([Item(a.start, a.end, a.size) for a in made]) if made else []
     bases: dict[Root | Arena, int] = {a.host: offset for a, offset in zip(made, stacked, strict=True)}
     rectangles, floor, sites, sizes = [], 0, makers(one), profile(one)
     for root, span in lifetimes.own.items():

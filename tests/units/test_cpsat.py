@@ -35,17 +35,6 @@ def test_the_optimum_is_that_of_brute_force(seed):
         assert valid(answer.values) and total(costs, answer.values) == answer.bound == best
 
 
-def test_boxes_share_room_only_at_different_times():
-    model = Model()
-    top = model.variable(0, 100)
-    boxes = [(start, end, model.variable(0, 100), size) for start, end, size in [(0, 2, 4), (1, 3, 3), (2, 4, 5)]]
-    for *_, low, size in boxes:
-        model.at_least({top: 1, low: -1}, size)
-    model.no_overlap(boxes)
-    model.minimize({top: 1})
-    assert model.solve(100).values[top] == 8
-
-
 def test_a_faulty_model_is_an_error():
     for constraint, message in (("no_such_constraint", "cannot read"), ("bool_or", "rejects")):
         model = Model()
