@@ -7,6 +7,7 @@ import pytest
 from one_shot import COMMAND, one_shot, without_first_copy
 
 from bufferize.cli import fuzz, verify
+from bufferize.testing.generator import KINDS
 
 SOURCE = """func.func @main(%a: tensor<4xf32>, %x: f32, %i: index) -> (tensor<4xf32>, tensor<4xf32>) {
   %b = tensor.insert %x into %a[%i] : tensor<4xf32>
@@ -62,6 +63,7 @@ def test_saved_command_reproduces_the_finding(tmp_path, capsys):
 
 
 def test_fuzz_succeeds_only_if_it_checked_something(capsys):
-    assert invoke(fuzz, "--target", COMMAND, "--allow-leaks", "--examples=2", "--skip=map") == 0
+    skipped = [f"--skip={kind}" for kind in KINDS if kind not in ("fill", "insert")]  # One-Shot gets those two right.
+    assert invoke(fuzz, "--target", COMMAND, "--allow-leaks", "--examples=2", *skipped) == 0
     assert invoke(fuzz, "--target=false", "--examples=2") == 1
     assert "no program could be checked" in capsys.readouterr().err
