@@ -334,14 +334,29 @@ class _Planner:
             if self._is_packable(root) and root not in known and root not in hosts and self.spans[root].end < end:
                 is_passed = self.function.takes_workspace and self._is_bounded(root)
                 groups[thread_scope(root.block), root.value.space, is_passed].append(root)
+        spare = {} if sketch else self._spare(known, end)
         for (_, space, is_passed), roots in groups.items():
             if len(roots) < FEWEST_BUFFERS and sum(map(self._size, roots)) < FEWEST_BYTES:
                 roots = [root for root in roots if self._is_bounded(root)]
             if len(roots) > 1 or is_passed:
-                suballocations |= self._arena(roots, space, sketch)[1]
+                suballocations |= self._arena(roots, space, sketch, spare.get(space, inf))[1]
         return suballocations
 
-    def _arena(self, roots: list[Root], space: str | None, sketch: bool = False) -> tuple[Arena, Suballocations]:
+    def _spare(self, known: Suballocations, end: int) -> dict[str | None, float]:
+        """The bytes that the limits leave in each memory space, if no arena has a gap."""
+        limit, limits = self.options.memory_limit, self.options.space_limits
+        if limit is None and not limits:
+            return {}
+        sketch = self.chain(self.pack(known, end, sketch=True))
+        if self.function.takes_workspace:
+            pass_arenas(self.lifetimes, sketch)
+        in_all = inf if limit is None else limit - peak_of(self.lifetimes, sketch)
+        profiles = space_profiles(self.lifetimes, allocations(self.lifetimes, sketch))
+        return {space: min(in_all, limits.get(space or "0", inf) - max(live)) for space, live in profiles.items()}
+
+    def _arena(
+        self, roots: list[Root], space: str | None, sketch: bool = False, spare: float = inf
+    ) -> tuple[Arena, Suballocations]:
         arena = Arena(_home([b for root in roots for b in (root.block, self.spans[root].block)]), space)
         unit = self.options.alignment or 1
         while unit < max(root.value.tensor.element.size or 1 for root in roots):
@@ -361,7 +376,9 @@ class _Planner:
             offsets, arena.size = [0] * len(items), max(live_bytes(items, self.lifetimes.timeline.length))
         else:
             units = [item._replace(size=-(-item.size // unit)) for item in items]
-            offsets = [offset * unit for offset in pack(units, exact=self.options.budget > 0)]
+            least = max(live_bytes(items, self.lifetimes.timeline.length))
+            room = int(least + spare) // unit if 0 <= spare < inf else None
+            offsets = [offset * unit for offset in pack(units, self.options.budget, room)]
             arena.size = height(items, offsets)
         starts: list[tuple[Index, ...]] = [()] * len(items)
         if not sketch and not all(map(self._is_bounded, roots)):
