@@ -1,11 +1,12 @@
 """Give blocks of memory offsets, so that no two that are live together overlap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 CLOSE_ENOUGH = 1.005  # Times the lower bound.
+LARGEST = 2**52  # The search counts in 64 bits.
 # Steps of the search, of some 0.1 ms each, for each unit of the budget: to close a gap, and to meet a limit.
 GAP_STEPS, LIMIT_STEPS = 20, 3000
 FREE_STEPS, FREE_STEPS_PER_ITEM = 500, 6  # Even without a budget: placing an item takes a step.
@@ -17,18 +18,24 @@ class Item(NamedTuple):
     size: int
 
 
+_ORDERS: list[Callable[[Item], tuple[int, int]]] = [
+    lambda item: (-item.size, item.start),
+    lambda item: (item.start - item.end, -item.size),
+    lambda item: (-item.size, -item.end),
+]
+
+
 def pack(items: Sequence[Item], budget: float = 0, room: int | None = None, exact: bool = False) -> list[int]:
     """Best fit, and a search where that leaves a gap or needs more than the room that a limit leaves."""
     neighbours, floor = neighbours_of(items)
-    everyone = range(len(items))
-    offsets = _best_fit(items, neighbours, sorted(everyone, key=lambda n: (-items[n].size, items[n].start)))
     enough = floor * CLOSE_ENOUGH if room is None else max(floor, min(room, floor * CLOSE_ENOUGH))
-    if height(items, offsets) > enough:
-        longest_first = sorted(everyone, key=lambda n: (items[n].start - items[n].end, -items[n].size))
-        offsets = min(offsets, _best_fit(items, neighbours, longest_first), key=lambda found: height(items, found))
-    if height(items, offsets) <= enough or height(items, offsets) >= 2**60:
-        return offsets
-    return list(_searched(tuple(items), tuple(offsets), budget or 100 * exact, room))
+    best: list[int] = []
+    for order in _ORDERS:
+        offsets = _best_fit(items, neighbours, sorted(range(len(items)), key=[*map(order, items)].__getitem__))
+        best = offsets if not best or height(items, offsets) < height(items, best) else best
+        if height(items, best) <= enough or floor >= LARGEST:
+            return best
+    return list(_searched(tuple(items), tuple(best), budget or 100 * exact, room))
 
 
 @lru_cache(maxsize=32)  # Many plans of a function have the same buffers.

@@ -58,7 +58,7 @@ def crowded(random, capacity):
 
 def test_the_search_finds_a_packing_exactly_if_there_is_one():
     random, verdicts = Random(0), set()
-    for _ in range(200):
+    for _ in range(400):
         items = crowded(random, capacity := random.randint(5, 7))
         offsets = Skyline(items, neighbours_of(items)[0]).fit(capacity, 10_000)
         assert (offsets is not None) == fits(items, capacity)
