@@ -18,6 +18,9 @@ def lower_products(module: Any) -> None:
     for op in b.named(module, "stablehlo.dot", "stablehlo.dot_general"):
         if "algorithm" in op.attributes or not _suits_linalg(op):
             b.replace(op, _dot)
+    for op in b.named(module, "stablehlo.einsum"):
+        if not _suits_linalg(op):
+            raise Unsupported(op, "for these element types, only 'stablehlo.dot_general' has a lowering")
     for op in b.named(module, "stablehlo.convolution"):
         is_mixed = len({value.type.element_type for value in (*op.operands, op.result)}) > 1
         if is_mixed or any(op.attributes.get("window_reversal", ())) or not _suits_linalg(op):

@@ -6,6 +6,7 @@ from ir_bridge.frontends import builder as b
 from ir_bridge.frontends.broadcasts import absorb_broadcasts
 from ir_bridge.frontends.hlo_attributes import first_unread
 from ir_bridge.frontends.hlo_products import lower_products
+from ir_bridge.frontends.hlo_quantized import lower_quantized
 from ir_bridge.frontends.hlo_regions import LOWERINGS
 from ir_bridge.frontends.hlo_shapes import lower_shapes, restore_sizes
 from ir_bridge.frontends.hlo_windows import lower_windows
@@ -22,8 +23,11 @@ _PREPARE = """
 def lower_stablehlo(module: Any) -> None:
     run_passes(module, _PREPARE)
     refusal = first_unread(module)
+    lower_quantized(module)
     for op in b.named(module, "stablehlo.while"):
         _use_invariants_directly(op)
+    for op in b.named(module, "stablehlo.gather", "stablehlo.dynamic_slice", "stablehlo.dynamic_update_slice"):
+        _bound_unsigned_starts(op)
     lower_shapes(module)
     lower_products(module)
     lower_windows(module)
@@ -52,6 +56,16 @@ def _use_invariants_directly(loop: Any) -> None:
         if yielded == step.arguments[slot] and yielded.type == init.type:
             for value in (test.arguments[slot], step.arguments[slot], loop.results[slot]):
                 value.replace_all_uses_with(init)
+
+
+def _bound_unsigned_starts(op: Any) -> None:
+    """As an index, a start of 2⁶³ or more would be negative, and be pushed to the wrong end."""
+    for slot in range(1 + (op.name == "stablehlo.dynamic_update_slice"), len(op.operands)):
+        if str((start := op.operands[slot]).type.element_type) == "ui64":
+            with ir.InsertionPoint(op), op.location:
+                bounds = (ir.Attribute.parse(f"dense<{bound}> : tensor<ui64>") for bound in (0, 2**63 - 1))
+                low, high = (b.create("stablehlo.constant", [], [bound.type], value=bound).result for bound in bounds)
+                op.operands[slot] = b.create("stablehlo.clamp", [low, start, high], [start.type]).result
 
 
 def _changes_signedness(cast: Any) -> bool:

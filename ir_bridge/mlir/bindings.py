@@ -41,20 +41,16 @@ def read_portable_artifact(contents: bytes) -> Any:
     return _stablehlo().deserialize_portable_artifact(new_context(with_exporters=True), contents)
 
 
-def import_onnx_graph(model: Any) -> Any:
-    """A module in the Torch dialect, with one `torch.operator` for each node."""
-    from torch_mlir.extras import onnx_importer
-
-    info = onnx_importer.ModelInfo(model)
-    module = info.create_module(context=new_context(with_exporters=True)).operation
-    onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
-    module.verify()
-    return module
-
-
 def stablehlo_attribute(kind: str, attribute: Any) -> Any:
     """With the fields of that class, such as `DotDimensionNumbers`."""
     return getattr(_stablehlo(), kind)(attribute)
+
+
+def quantized_types() -> tuple[Any, Any]:
+    """The classes of uniform quantization: of a whole tensor, and along one axis."""
+    from torch_mlir._mlir_libs import _mlirDialectsQuant as quant
+
+    return quant.UniformQuantizedType, quant.UniformQuantizedPerAxisType
 
 
 def run_passes(module: Any, pipeline: str) -> None:
