@@ -20,6 +20,7 @@ from bufferize import BufferizeError, bufferize
 from ir_bridge.execute import CannotRun, Crashed, TimedOut, run
 
 MOST_SECONDS = 120
+INVERSE_DFT_NOISE = 2e-7  # Its tests expect 1.9e-7 where the exact result is 0, and allow 1e-7.
 
 
 def plain_cases():
@@ -85,6 +86,7 @@ def operators(graph):
 
 def verdict(case, **variation):
     """One of right, refused, unnamed, wrong, crashed and hung, and what there is to say about it."""
+    atol = INVERSE_DFT_NOISE if case.name.startswith("test_dft_inverse") else case.atol
     for inputs, expected in case.data_sets:
         try:
             actual = results(*varied(case.model, list(map(as_array, inputs)), **variation))
@@ -95,7 +97,7 @@ def verdict(case, **variation):
             return "hung", str(error)
         except (CannotRun, Crashed) as error:
             return "crashed", str(error)
-        if found := difference(actual, list(map(as_array, expected)), case.rtol, case.atol):
+        if found := difference(actual, list(map(as_array, expected)), case.rtol, atol):
             return "wrong", found
     return "right", ""
 

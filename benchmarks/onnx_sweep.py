@@ -25,7 +25,7 @@ def model_of(operator, use, inputs, roles, result_types=None):
     """Each input is static, dynamic or constant. Gives the model, and the arrays that it takes."""
     names = ["" if x is None else f"x{slot}" for slot, x in enumerate(inputs)]
     outputs = [f"y{slot}" for slot in range(use.outputs)]
-    node = onnx.helper.make_node(operator, names, outputs, **use.attributes)
+    node = onnx.helper.make_node(operator, " ".join(names).rstrip().split(" "), outputs, **use.attributes)
     graph, fed = onnx.helper.make_graph([node], "sample", [], []), {}
     for name, x, role in zip(names, inputs, roles, strict=True):
         if name and role == "constant":

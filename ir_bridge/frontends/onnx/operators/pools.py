@@ -102,15 +102,13 @@ def global_pool(node: Node) -> Tensor:
 
 @lowers("MaxUnpool")
 def max_unpool(node: Node) -> Tensor:
-    """The indices count in the shape that the attributes give. `output_shape` pads that at its ends."""
     x = node[0]
     axes = given_sweeps(node, x.shape[2:], node.get("kernel_shape"))
     shape = [*x.shape[:2], *((a.length - 1) * a.stride + a.span - a.before - a.after for a in axes)]
+    shape = node[2].sizes() if node.optional(2) else shape
     values, indices = views.flat(x), views.flat(converted(conformed(node[1], x.shape), I64))
 
     def put(i: Size, so_far: Tensor) -> list[Tensor]:
         return [inserted(values.at([i]), so_far, [place(indices.at([i]), so_far.shape[0])])]
 
-    y = views.reshape(loop(values.shape[0], [zeros([product(shape)], x.element)], put)[0], shape)
-    wanted = node[2].sizes() if node.optional(2) else shape
-    return views.resized(y, [0] * x.rank, [a - b for a, b in zip(wanted, shape, strict=True)], scalar(0, x.element))
+    return views.reshape(loop(values.shape[0], [zeros([product(shape)], x.element)], put)[0], shape)

@@ -134,8 +134,16 @@ def _softmax(x: Tensor, axis: int) -> Tensor:
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
-    tops = largest(x, [axis])
-    logs = elementwise(s.log, summed(x, [axis], lambda entry, top: s.exp(entry - top), tops))
+    """The largest entries add 1 each. They are counted apart, so that the small terms of a small loss are not lost."""
+
+    def step(entry: Scalar, top: Scalar, ones: Scalar, rest: Scalar) -> list[Scalar]:
+        is_top = entry.wide.equals(top)
+        return [where(is_top, ones + 1, ones), where(is_top, rest, rest + s.exp(entry.wide - top))]
+
+    tops, kept = largest(x, [axis]), replaced(range(x.rank), axis)
+    inits = [zeros(tops.shape, tops.element) for _ in range(2)]
+    sums = accumulate_many(x.rank, [(x, range(x.rank)), (tops, kept)], inits, kept, step)
+    logs = elementwise(lambda ones, rest: s.log1p(ones - 1 + rest), *sums)
     return beside(x, [axis], lambda entry, top, log: (entry.wide - top - log).to(x.element), tops, logs)
 
 
