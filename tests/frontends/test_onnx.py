@@ -218,3 +218,25 @@ def test_a_sequence_of_known_length(tmp_path):
     }"""
     x = floats(3, 2)
     assert np.array_equal(outputs(tmp_path, graph, x)[0], np.roll(x, -1, 0).T)
+
+
+def test_a_quantized_sum_of_onnx_runtime(tmp_path):
+    graph = """net (uint8[3] a, uint8[3] b) => (uint8[3] y) <float half = {0.5}, float one = {1.0}, uint8 zero = {128}> {
+        y = com.microsoft.QLinearAdd(a, half, zero, b, one, , one, zero)
+    }"""
+    assert outputs(tmp_path, graph, u8([0, 133, 255]), u8([4, 0, 200]))[0].tolist() == [68, 130, 255]
+
+
+def test_grouped_attention_appends_a_rotated_key_to_its_cache(tmp_path):
+    graph = """net (float[1, 1, 4] q, float[1, 1, 2] k, float[1, 1, 2] v, float[1, 1, 2, 2] keys, float[1, 1, 2, 2] values)
+        => (float[1, 1, 4] y, float[1, 1, 3, 2] all_keys, float[1, 1, 3, 2] all_values)
+        <int32[1] last = {2}, int32 total = {3}, float[3, 1] cos = {1, 1, 0}, float[3, 1] sin = {0, 0, 1}> {
+        y, all_keys, all_values = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1, do_rotary = 1> (q, k, v, keys, values, last, total, cos, sin)
+    }"""
+    q, k, v, keys, values = given = floats(1, 1, 4), floats(1, 1, 2), floats(1, 1, 2), *floats(2, 1, 1, 2, 2)
+    y, all_keys, _ = outputs(tmp_path, graph, *given)
+    quarter_turn = f32([[0, 1], [-1, 0]])
+    keys, values = np.vstack([keys[0, 0], k[0] @ quarter_turn]), np.vstack([values[0, 0], v[0]])
+    weights = np.exp(q.reshape(2, 2) @ quarter_turn @ keys.T / np.sqrt(2))
+    np.testing.assert_allclose(all_keys[0, 0], keys)
+    np.testing.assert_allclose(y.reshape(2, 2), weights / weights.sum(1, keepdims=True) @ values, atol=1e-5)

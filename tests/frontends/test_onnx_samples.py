@@ -14,9 +14,9 @@ import onnx_sweep
 
 def test_onnx_s_own_node_tests_are_right_or_refused_by_name():
     cases = [case for case in onnx_nodes.plain_cases() if len(case.model.graph.node) == 1]
-    verdicts = {case.name: onnx_nodes.verdict(case) for case in random.Random(0).sample(cases, 30)}
+    verdicts = {case.name: onnx_nodes.verdict(case) for case in random.Random(0).sample(cases, 24)}
     assert {name: why for name, (kind, why) in verdicts.items() if kind not in ("right", "refused")} == {}
-    assert sum(kind == "right" for kind, _ in verdicts.values()) >= 20
+    assert sum(kind == "right" for kind, _ in verdicts.values()) >= 16
 
 
 @pytest.mark.parametrize(

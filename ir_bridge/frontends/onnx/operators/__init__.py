@@ -5,6 +5,7 @@ from ir_bridge.frontends.onnx.operators import (  # noqa: F401
     convolutions,
     indexing,
     microsoft,
+    microsoft_attention,
     normalizations,
     pointwise,
     pools,

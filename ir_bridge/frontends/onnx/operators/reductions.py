@@ -128,7 +128,7 @@ def place_of_best(node: Node) -> Tensor:
     return views.reshape(places, replaced(x.shape, axis, 1)) if node.get("keepdims", 1) else places
 
 
-def _softmax(x: Tensor, axis: int) -> Tensor:
+def softmax_along(x: Tensor, axis: int) -> Tensor:
     powers = beside(x, [axis], lambda entry, top: s.exp(entry.wide - top), largest(x, [axis]))
     return beside(powers, [axis], lambda power, total: (power / total).to(x.element), summed(powers, [axis]))
 
@@ -154,7 +154,7 @@ def _hardmax(x: Tensor, axis: int) -> Tensor:
 
 @lowers("Softmax", "LogSoftmax", "Hardmax")
 def softmax(node: Node) -> Tensor:
-    x, along = node[0], {"Softmax": _softmax, "LogSoftmax": _log_softmax, "Hardmax": _hardmax}[node.operator]
+    x, along = node[0], {"Softmax": softmax_along, "LogSoftmax": _log_softmax, "Hardmax": _hardmax}[node.operator]
     axis = node.axis(x.rank, -1 if node.opset >= 13 else 1)
     if 0 in x.shape:
         return x
