@@ -10,7 +10,7 @@ from support import ROOT
 from bufferize import Statistics
 from bufferize.cli import SUBCOMMANDS
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
 
 
 def links(page):
