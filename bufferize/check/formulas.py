@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,7 +52,14 @@ class Fold:
     loops: tuple[Index | None, ...]
 
 
-Formula = Element | Applied | Fold | Value | None  # A value is a scalar, and None is undefined.
+@dataclass(frozen=True)
+class Counter:
+    """The result of a `linalg.index`."""
+
+    index: Index
+
+
+Formula = Element | Applied | Fold | Counter | Value | None  # A value is a scalar, and None is undefined.
 Case = tuple[Formula, tuple[Index, ...]]  # With what must hold for it.
 
 
@@ -60,6 +67,8 @@ class Formulas:
     def __init__(self, function: Function) -> None:
         self.function, self.numbers = function, Inequalities()
         self._conditions: dict[Value, Index] = {}
+        self._unknowns: dict[Hashable, Index] = {}  # Indices that a body computes from data.
+        self._keys: dict[Applied, Hashable] = {}
         self._bodies: dict[tuple[Op, Shape], Formula] = {}
 
     def then(self, indices: Shape, moment: Moment | None) -> Shape:
@@ -118,9 +127,7 @@ class Formulas:
             case Access(writes=[write]) if op.name == "memref.store" and write.part:
                 _, (inside, *outside) = self._inside(write.part, position, None, facts)
                 return [(op.operands[0], inside), *((Element(op.operands[1], position), case) for case in outside)]
-            case Access(writes=[write], loops=Loops(uses_index=False) as nest, repeats_body=False) if _is_spanned(
-                write, nest
-            ):
+            case Access(writes=[write], loops=Loops() as nest) if _is_spanned(write, nest) and _is_flat(op):
                 loops: list[Index | None] = [0 if size == 1 else None for size in nest.sizes]
                 for expression, index in zip(nest.maps[-1].results, position, strict=True):
                     if expression.kind == "variable" and nest.sizes[expression.number] != 1:
@@ -133,14 +140,58 @@ class Formulas:
         return None
 
     def body(self, op: Op, point: Shape, accumulator: Formula) -> Formula:
+        return self.scalars(op, point, accumulator).get(yielded := op.body.terminator.operands[0], yielded)
+
+    def scalars(self, op: Op, point: Shape, accumulator: Formula) -> dict[Value, Formula]:
         known: dict[Value, Formula] = {op.body.arguments[-1]: accumulator}
         for argument, operand, mapping in zip(op.body.arguments[:-1], op.operands, nest_of(op).maps, strict=False):
             position = tuple(self.evaluate(expression, point) for expression in mapping.results)
             known[argument] = Element(operand, position) if operand.buffered else operand
         for inner in (inner for inner in op.body.ops[:-1] if inner.name != "arith.constant" or not inner.result.owner):
             operands = tuple(known.get(operand, operand) for operand in inner.operands)
-            known |= {result: Applied(inner, n, operands) for n, result in enumerate(inner.results)}
-        return known.get(yielded := op.body.terminator.operands[0], yielded)
+            if inner.name == "linalg.index":
+                known[inner.result] = Counter(point[int(str(inner.attributes["dim"]).split()[0])])
+            elif inner.behaviour:
+                known[inner.result] = Element(inner.operands[0], tuple(map(self._index, operands[1:])))
+            else:
+                known |= {result: Applied(inner, n, operands) for n, result in enumerate(inner.results)}
+        return known
+
+    def _index(self, formula: Formula) -> Index:
+        """Of a load. It is within its tensor, so it is not negative."""
+        if isinstance(formula, Counter):
+            return formula.index
+        if isinstance(formula, Value) and isinstance(number := self.function.indices.get(formula), int):
+            return number
+        if isinstance(formula, Applied) and formula.op.name in (
+            "arith.addi",
+            "arith.muli",
+            "arith.divui",
+            "arith.remui",
+        ):
+            if formula not in self._unknowns:
+                a, b = map(self._index, formula.operands)
+                if formula.op.name in ("arith.addi", "arith.muli"):
+                    self._unknowns[formula] = a + b if formula.op.name == "arith.addi" else a * b
+                elif isinstance(b, int) and b > 0:
+                    self._unknowns[formula] = self.numbers.divide(frozenset(), a, b)[formula.op.name == "arith.remui"]
+            if formula in self._unknowns:
+                return self._unknowns[formula]
+        return self._unknown(self._key(formula))
+
+    def _unknown(self, key: Hashable) -> Index:
+        return self._unknowns.setdefault(key, variable(Symbol(None)))
+
+    def _key(self, formula: Formula) -> Hashable:
+        """The same for equal ops on the same elements."""
+        if isinstance(formula, Applied):
+            if formula not in self._keys:
+                parts = operation(formula.op), formula.result, *map(self._key, formula.operands)
+                self._keys[formula] = self._unknown(parts)
+            return self._keys[formula]
+        while isinstance(formula, Element) and (moved := moved_from(formula.value)) and moved[1] is None:
+            formula = formula._replace(value=moved[0])
+        return scalar_of(formula) if isinstance(formula, Value) else formula
 
     def evaluate(self, expression: Affine, point: Shape) -> Index:
         if not expression.operands:
@@ -252,6 +303,11 @@ def _is_spanned(write: Write, nest: Loops) -> bool:
     """Whether its loops reach each element, if a reduction has any terms."""
     results = nest.maps[-1].results
     return write.covers or len({e.number for e in results if e.kind == "variable"}) == len(results)
+
+
+def _is_flat(op: Op) -> bool:
+    """Whether its body has only scalar ops and loads from tensors."""
+    return not any(inner.regions or (inner.behaviour and inner.name != "memref.load") for inner in op.body.ops)
 
 
 def operation(op: Op) -> tuple[str, tuple[tuple[str, str], ...], tuple[object, ...]]:

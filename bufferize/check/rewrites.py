@@ -11,11 +11,13 @@ from itertools import islice
 from itertools import product as every
 from random import Random
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from bufferize.check.elements import called, scalar_of
+from bufferize.check.elements import called, moved_from, scalar_of
 from bufferize.check.formulas import (
     Applied,
     Case,
+    Counter,
     Element,
     Fold,
     Formula,
@@ -30,13 +32,14 @@ from bufferize.check.inequalities import Facts
 from bufferize.check.rings import Rings, is_ring_op
 from ir_bridge.ir.errors import Rejection
 from ir_bridge.ir.ops import Op, Value
-from ir_bridge.model.behaviour import Branch, Hold, Insert, Join, Spelled
+from ir_bridge.model.behaviour import Access, Branch, Constant, Hold, Insert, Join, Spelled
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index, Shape, Symbol, is_static, product, split, symbols, terms, variable
 from ir_bridge.model.terms import Replacement, Rewrite
 
 MOST_STEPS, SAMPLES = 20_000, 48  # For one replacement.
 _COUNTED = ("scf.for", "affine.for")
+_COMPARED: WeakKeyDictionary[Rewrite, str] = WeakKeyDictionary()
 _COMMUTATIVE = [f"arith.{name}" for name in "addf addi mulf muli maximumf minimumf maxsi minsi".split()]  # noqa: SIM905
 
 
@@ -93,7 +96,24 @@ def _known(formulas: Formulas, ops: list[Op], site: Op) -> Facts:
     return frozenset(known)
 
 
+def _maker(value: Value) -> Op | None:
+    while (moved := moved_from(value)) and moved[1] is None:
+        value = moved[0]
+    return value.owner
+
+
+def _is_used(load: Op) -> bool:
+    """Whether its structured op's result or an assertion depends on it. Then the proof has met it on both sides."""
+    assert load.block is not None
+    needed: set[Value] = set()
+    for op in reversed(load.block.ops):
+        needed.update(op.operands if not op.results or not needed.isdisjoint(op.results) else ())
+    return load.result in needed
+
+
 def _is_defined(formulas: Formulas, op: Op, visited: list[Op]) -> bool:
+    if op.behaviour and op.block and op.block.owner and isinstance(op.block.owner.behaviour, Access):
+        return _is_used(op)
     try:
         goals, numbers = list(formulas.requirements(op)) if op.behaviour else [], formulas.numbers
         if numbers.holds(frozenset(), *goals):
@@ -109,7 +129,7 @@ def _is_defined(formulas: Formulas, op: Op, visited: list[Op]) -> bool:
 class _Prover:
     def __init__(self, formulas: Formulas, replacement: Replacement) -> None:
         self.formulas, self.numbers, self.function = formulas, formulas.numbers, formulas.function
-        self.old, self.new = replacement.old, replacement.new
+        self.old, self.new, self.rewrite, self.assertions = replacement
         self.builds_ops = replacement.rewrite.builds_ops
         self.site = self.function.definer(self.new)
         self.visited: dict[Op, None] = {}
@@ -118,6 +138,11 @@ class _Prover:
         self._steps = iter(range(MOST_STEPS))
 
     def prove_replacement(self) -> None:
+        if self._is_folded(self.new):
+            if self._constant_difference():
+                raise Undecided
+            return
+        self._same_assertions()
         join = self.function.joins.get(self.old)
         if join and join.carried and self.new.block is self.old.block and self._is_at_top(join.op):
             counter, step, lower, _ = counter_of(join.op)
@@ -125,6 +150,33 @@ class _Prover:
                 self._same_tensor(handed, Moment(join.op, counter + step if stage else lower, stage))
         else:
             self._same_tensor(self.old, None)
+
+    def _is_folded(self, value: Value) -> bool:
+        op = _maker(value)
+        return op in self.function.added and op is not None and isinstance(op.behaviour, Constant)
+
+    def _constant_difference(self) -> str:
+        from bufferize.check.numbers import first_difference  # It imports NumPy, which is slow.
+
+        if self.rewrite not in _COMPARED:  # Each trial has the same two tensors, and they may be large.
+            _COMPARED[self.rewrite] = first_difference(self.old, self.new)
+        return _COMPARED[self.rewrite]
+
+    def _same_assertions(self) -> None:
+        """At each point, the new op asserts what the old one did."""
+        old, new = _maker(self.old), _maker(self.new)
+        is_gather = new in self.function.added and new and isinstance(new.behaviour, Access) and new.own_blocks
+        found = [op for op in new.body.ops if op.name == "cf.assert"] if new and is_gather else []
+        if not (self.assertions or found):
+            return
+        if not (old and new) or len(found) != len(self.assertions) or nest_of(old).sizes != nest_of(new).sizes:
+            raise Undecided
+        point = tuple(variable(Symbol(None, low=0)) for _ in nest_of(old).sizes)
+        facts = frozenset((size or 0) - 1 - index for size, index in zip(nest_of(old).sizes, point, strict=True))
+        running = Value(old.body.arguments[-1].type)
+        before, after = (self.formulas.scalars(op, point, running) for op in (old, new))
+        for (a,), (b,) in ((one.operands, other.operands) for one, other in zip(self.assertions, found, strict=True)):
+            self.prove(Goal(before.get(a, a), after.get(b, b), facts))
 
     def _is_at_top(self, loop: Op) -> bool:
         """Whether it replaces a carried tensor from the start of an iteration."""
@@ -210,6 +262,8 @@ class _Prover:
         if isinstance(old, Element) and isinstance(new, Element):
             is_alike = old.value is new.value and old.moment == new.moment
             return is_alike and self.numbers.equal(facts, old.position, new.position)
+        if isinstance(old, Counter) and isinstance(new, Counter):
+            return self.numbers.equal(facts, [old.index], [new.index])
         return old is new or (isinstance(old, Value) and isinstance(new, Value) and scalar_of(old) == scalar_of(new))
 
     def _step_back(self, goal: Goal) -> Iterator[Goal]:
@@ -220,6 +274,8 @@ class _Prover:
             if isinstance(formula, Element) and (join := self.function.joins.get(formula.value)):
                 if exit_ := self._at_exit(formula.value):
                     return iter([goal.with_side(is_old, Element(exit_[0], formula.position, exit_[1]))])
+                if isinstance(other, Element) and self._end_together(formula, other):
+                    return self._kept(goal)
                 is_outside = isinstance(other, Element) and not other.moment and other.value.number < join.op.number
                 if isinstance(other, Element) and is_outside and join.op.name in _COUNTED:
                     return self._invariant(goal, is_old, formula, other)
@@ -257,25 +313,52 @@ class _Prover:
 
     def _is_overwritten(self, goal: Goal, join: Join, position: Shape) -> bool:
         """Whether some iteration inserts this element, with the right value whatever it was."""
+        with suppress(Undecided):
+            witness, counter = self._visit_of(goal.facts, join, position), counter_of(join.op)[0]
+            self.prove(goal._replace(facts=goal.facts | {counter - witness, witness - counter}))
+            return True
+        return False
+
+    def _visit_of(self, facts: Facts, join: Join, position: Shape) -> Index:
+        """The counter of an iteration that surely runs, and whose insertion may reach this element."""
         op = join.sources[1][0].owner
         while op and isinstance(op.behaviour, Hold | Spelled) and op.operands:
             op = op.operands[0].owner
-        if not (op and isinstance(op.behaviour, Insert) and op.behaviour.window):
-            return False
-        with suppress(Undecided):
-            counter, step, lower, upper = counter_of(join.op)
-            window = op.behaviour.window
-            for index, offset, extent in zip(position, window.offsets, window.extents, strict=True):
-                moving, fixed = split(offset, lambda symbol: variable(symbol) == counter)
-                if (pace := terms(moving)[0][1]) and moving == counter * pace:
-                    distance = index - fixed - lower * pace
-                    trip, _ = self.numbers.divide(
-                        goal.facts, distance if pace > 0 else extent - 1 - distance, abs(pace) * step
-                    )
-                    if self.numbers.holds(goal.facts, trip, upper - 1 - (witness := lower + trip * step)):
-                        self.prove(goal._replace(facts=goal.facts | {counter - witness, witness - counter}))
-                        return True
-        return False
+        if not (op and isinstance(op.behaviour, Insert) and (window := op.behaviour.window)):
+            raise Undecided
+        counter, step, lower, upper = counter_of(join.op)
+        for index, offset, extent in zip(position, window.offsets, window.extents, strict=True):
+            moving, fixed = split(offset, lambda symbol: variable(symbol) == counter)
+            if (pace := terms(moving)[0][1]) and moving == counter * pace:
+                distance = index - fixed - lower * pace
+                trip, _ = self.numbers.divide(facts, distance if pace > 0 else extent - 1 - distance, abs(pace) * step)
+                if self.numbers.holds(facts, trip, upper - 1 - (witness := lower + trip * step)):
+                    return witness
+        raise Undecided
+
+    def _end_together(self, *elements: Element) -> bool:
+        """Whether they are of results of one counted loop."""
+        a, b = (None if element.moment else self.function.joins.get(element.value) for element in elements)
+        are_results = a and b and a.follows and b.follows and a.op is b.op and a.op.name in _COUNTED
+        return bool(are_results) and not any(self._at_exit(element.value) for element in elements)
+
+    def _kept(self, goal: Goal) -> Iterator[Goal]:
+        """Two results are equal if one iteration makes them so, and each later one keeps that."""
+        self.is_exact, now, following = False, list[Element](), list[Element]()
+        for element in goal[:2]:
+            assert isinstance(element, Element)
+            argument = self.function.joins[element.value].follows
+            assert argument is not None
+            now.append(Element(argument, element.position))
+            following.append(Element(self.function.joins[argument].sources[1][0], element.position))
+        join = self.function.joins[now[0].value]
+        if join.op.body.encloses(self.site.block) or goal.assumed:
+            raise Undecided
+        witness, (counter, step, _, upper) = self._visit_of(goal.facts, join, now[0].position), counter_of(join.op)
+        yield Goal(following[0], following[1], goal.facts | {counter - witness, witness - counter})
+        later = counter - witness - step, upper - 1 - counter
+        if not self.numbers.is_empty(goal.facts, *later):
+            yield Goal(following[0], following[1], goal.facts.union(later), ((now[0], now[1]),))
 
     def _folds(self, goal: Goal, old: Fold, new: Fold) -> Iterator[Goal]:
         sizes = [[nest_of(f.op).sizes[n] or 0 for n, loop in enumerate(f.loops) if loop is None] for f in (old, new)]
@@ -298,6 +381,8 @@ class _Prover:
     def difference(self) -> str:
         """An element that surely differs, if one of those that are tried does."""
         shape, other = self.old.sizes, self.new.sizes
+        if self._is_folded(self.new):
+            return _COMPARED.get(self.rewrite, "")
         if not is_static(shape + other) or self.old in self.function.joins:
             return ""
         if shape != other:
@@ -317,6 +402,8 @@ class _Prover:
         return ""
 
     def _text(self, formula: Formula) -> str:
+        if isinstance(formula, Counter) or (isinstance(formula, Element) and self._is_folded(formula.value)):
+            return ""
         if isinstance(formula, Element):
             if self.builds_ops and not is_static(formula.position):
                 return f"an element of {called(self.function, formula.value)}"

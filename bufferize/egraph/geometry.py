@@ -19,7 +19,7 @@ SIGNATURES = {
     "Compose": "SS", "Inverse": "B", "Cover": "B", "Arrangement": "B", "Intersect": "BB", "Apart": "BB", "Within": "BB",
     "Peel": "BB", "Trim": "BB", "Image": "TCB", "Unshape": "BRB", "Reshape": "BRB", "Band": "BCNN", "Previous": "LB",
     "Sweep": "LB", "Length": "BC", "Number": "C", "Plus": "NN", "SoFar": "LN", "Total": "LN",
-    "Minus": "NN", "Offset": "BC", "Extent": "BC", "Axis": "BC",
+    "Minus": "NN", "Offset": "BC", "Extent": "BC", "Axis": "BC", "Visit": "LBB", "LastVisit": "L", "WindowAt": "LBN",
 }  # fmt: skip
 _GIVE_CONSTANTS = ("Offset", "Extent", "Axis")
 _CLASSES: dict[str, Any] = {"B": Box, "S": Step, "R": Reshape, "N": Index}
@@ -55,6 +55,9 @@ class Geometry:
             "Band": windows.band,
             "Previous": _previous,
             "Sweep": _sweep,
+            "Visit": partial(_visit, at_most=at_most),
+            "LastVisit": _last_visit,
+            "WindowAt": _window_at,
             "Length": lambda view, axis: _entry(view.extents, axis),
             "Number": lambda number: number,
             "Plus": lambda a, b: a + b,
@@ -157,6 +160,38 @@ def _previous(loop: Op, window: Box) -> Box | None:
     fixed = (split(offset, lambda symbol: variable(symbol) == now)[1] for offset in window.offsets)
     is_known = _is_steady(loop, *fixed, *window.strides, *window.shape) and tuple(offsets) != window.offsets
     return Box.of(offsets, window.strides, window.axes, window.shape) if is_known else None
+
+
+def _window_at(loop: Op, window: Box, count: Index) -> Box | None:
+    if (counter := _counter(loop)) is None or _previous(loop, window) is None:
+        return None
+    offsets = [substitute(n, lambda s: count if variable(s) == counter[0] else variable(s)) for n in window.offsets]
+    return Box.of(offsets, window.strides, window.axes, window.shape)
+
+
+def _last_visit(loop: Op) -> Index | None:
+    if (counter := _counter(loop)) is None or not isinstance(loop.behaviour, Loop):
+        return None
+    (_, step, lower, upper), trips = counter, loop.behaviour.trips
+    return lower + step * (trips - 1) if trips else upper - 1 if step == 1 else None
+
+
+def _visit(loop: Op, window: Box, view: Box, at_most: windows.AtMost) -> Index | None:
+    """For a window that moves along one axis, by its own length or more."""
+    counter, before = _counter(loop), _previous(loop, window)
+    if not (counter and before and (first := _window_at(loop, window, counter[2]))) or len(view.axes) != len(
+        window.axes
+    ):
+        return None
+    _, step, lower, upper = counter
+    axis, *others = (axis for axis, offset in enumerate(window.offsets) if offset != before.offsets[axis])
+    pace, extent = window.offsets[axis] - before.offsets[axis], window.extents[axis]
+    if others or not isinstance(pace, int) or not at_most(extent, abs(pace)):
+        return None
+    distance = view.offsets[axis] - first.offsets[axis]
+    distance = distance if pace > 0 else extent - 1 - distance
+    trip = distance if abs(pace) == 1 else distance // abs(pace) if isinstance(distance, int) else None
+    return count if trip is not None and at_most(0, trip) and at_most(count := lower + step * trip, upper - 1) else None
 
 
 def _sweep(loop: Op, window: Box) -> Box | None:

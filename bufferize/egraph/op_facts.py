@@ -227,9 +227,14 @@ class _Body:
                 if all(self._loops_of(factor) <= set(order) for factor, order in pairs):
                     for sees_through in (True, False):
                         a, b = (self._typed(self._value(f, self._frame(order, sees_through))) for f, order in pairs)
-                        if [len(a.shape), len(b.shape)] == [*map(len, orders)] and not (a.runs or b.runs):
+                        if self._is_factor(a, orders[0]) and self._is_factor(b, orders[1]):
                             self.facts.add("Gemm", total, a, b, init)
                     return
+
+    def _is_factor(self, node: _Node, order: Sequence[int | None]) -> bool:
+        """A matrix must have its own sizes. The windows of a convolution's input do not."""
+        sizes = self._frame(order, False).sizes
+        return len(node.shape) == len(order) and not node.runs and _has_sizes(node.shape[-2:], sizes[-2:])
 
     def _loops_of(self, value: Value) -> set[int]:
         arguments, needed = self.op.body.arguments, {value}

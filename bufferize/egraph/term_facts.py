@@ -3,6 +3,8 @@
 from collections import defaultdict
 
 from bufferize.egraph.geometry import Geometry
+from bufferize.egraph.term_constants import state_constants
+from bufferize.egraph.term_demand import state_demand
 from ir_bridge.describe.kernels import is_elementwise
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value
@@ -22,6 +24,12 @@ class TermFacts:
         self.parts: dict[Value, list[Value]] = {}  # For a core that has a term, the cores in that term.
         self.viewed: dict[Value, tuple[Value, Step]] = {}  # For a view, its source.
         self.filled: dict[Value, Value] = {}
+        self.forks: set[Value] = set()  # The results of branches that can be built anew from their arms' terms.
+        self.partly_read: set[Value] = set()
+        self.carried: list[tuple[Op, Value, Value, Value, Value]] = []  # As `carries` has them.
+        self.looked_up: dict[Value, set[Value]] = {}  # For a gather, the cores that it can compute by itself.
+        self.foldable: set[Value] = set()
+        self.spared: dict[Value, list[Value]] = {}  # For a core without a term, those that go once it has no use.
         self.users: dict[Value, list[Op]] = defaultdict(list)
         self.last_uses: dict[Value, Op] = {}  # For an update, the op of the input after which it is done with.
         self._layers: dict[Value, int] = defaultdict(int)
@@ -34,6 +42,8 @@ class TermFacts:
         self._find_users()
         for loop in function.loops.values():
             self._loop(loop)
+        state_demand(self)
+        state_constants(self)
 
     def add(self, relation: str, *columns: Value | Op | int) -> None:
         self.values |= {column.number: column for column in columns if isinstance(column, Value)}
@@ -56,7 +66,7 @@ class TermFacts:
         name, source = self.function.names.get(value), _same_as(value)
         if source and source in self.cores:
             self.cores[value] = self.cores[source]
-        elif self._define(value) or name:
+        elif self._define(value) or name or (value.owner and getattr(value.owner.behaviour, "repeats_body", False)):
             self.cores[value] = value
             self.add("has-shape", value, self.geometry.shape(value.sizes))
         if name and self.names.setdefault(self.cores[value], name) is name:
@@ -69,9 +79,8 @@ class TermFacts:
             return False
         behaviour, tensors = op.behaviour, [operand for operand in op.operands if operand.buffered]
         if isinstance(behaviour, Branch):
-            holds_only = all(child.name == "hold" for block in op.blocks for child in block.ops[:-1])
             tensors = [source for source, _ in function.joins[value].sources]
-            if op.name != "scf.if" or not holds_only:
+            if op.name != "scf.if":
                 return False
         if any(tensor not in self.cores or tensor.space != value.space for tensor in tensors):
             return False
@@ -100,8 +109,11 @@ class TermFacts:
                 self.add("stores", value, op.operands[0], parts[0], geometry.number(write.part))
             case Access() as access if _is_plain(access):
                 parts = self._computation(op, access, shape)
-            case Branch() if all(part.block and part.block.encloses(op.block) for part in parts):
-                self.add("selects", value, op.operands[0], *parts)
+            case Branch():
+                self.forks.add(value)
+                holds_only = all(child.name == "hold" for block in op.blocks for child in block.ops[:-1])
+                if holds_only and all(part.block and part.block.encloses(op.block) for part in parts):
+                    self.add("selects", value, op.operands[0], *parts)
             case _:
                 return False
         self.parts[value] = parts
@@ -133,7 +145,7 @@ class TermFacts:
                 result = self.result_of(op)
                 is_hidden = result is core or (result in self.parts and core not in self.parts[result])
                 self.users[core] += [] if is_hidden or op.number in unused else [op]
-        partly_read: set[Value] = set()
+        partly_read = self.partly_read
         for core in reversed([value for value, core in cores.items() if value is core]):
             users = sorted(self.users[core], key=lambda op: op.number)
             is_sole = len({self._outer(op).source for op in users}) <= 1
@@ -153,6 +165,8 @@ class TermFacts:
 
     def result_of(self, op: Op) -> Value | None:
         """The core that the op helps to define."""
+        if op.block and op.block.owner and isinstance(op.block.owner.behaviour, Access):
+            op = op.block.owner  # It is a load in the body of a structured op.
         op = op if op.results else self._outer(op) if self._outer(op).name == "scf.if" else op
         return self.cores.get(op.result) if len(op.results) == 1 else None
 
@@ -178,7 +192,9 @@ class TermFacts:
             argument = result.buffered and self.function.joins[result].follows
             handed = [argument, *(v for v, _ in self.function.joins[argument].sources), result] if argument else []
             if handed and all(value in self.cores for value in handed):
-                self.add("carries", loop, *(self.cores[value] for value in handed))
+                carried, start, following, end = (self.cores[value] for value in handed)
+                self.carried.append((loop, carried, start, following, end))
+                self.add("carries", *self.carried[-1])
                 if handed[0].shape != handed[2].shape:
                     self.add("resized", handed[0])
 

@@ -15,7 +15,10 @@ from bufferize.egraph.rulebook import REWRITES, Rule, Rulebook, RuleFile, rule_c
 from bufferize.egraph.saturate import Engine
 
 MOST_ROUNDS = 48  # Of questions to the geometry. It bounds how far back a rewrite reaches, and keeps them all linear.
-CONSTRUCTORS = "Value View Insert Store Load Fill Empty Select Compute With Again Inline First Carried Final"
+CONSTRUCTORS = (
+    "Value View Insert Store Load Fill Empty Select Compute With Again Inline First Carried Final"
+    " AtVisit Reoriented LookedUp Folded"
+)
 RELATIONS = ("becomes-by", "becomes-too-by", "becomes-after-by", "continues", "operand-of-op")
 _OFFERS = ("becomes", "becomes-after")
 _ANSWERED = ("view-shape", "is-window", "moves-along")  # Answers may add to these, whatever the function has.

@@ -45,14 +45,16 @@ class Kinds:
             return self._reduced(self.reduction(term))
         parts = [] if term.kind == "Compute" else [self.of(operand) for operand in term.operands]
         match term.kind:
-            case "Value" | "Compute" if term.value:
+            case "Structured" if term.op and term.step:
+                return Kind(term.step.shape, element_of(term.op.body.arguments[-1].type))
+            case "Value" | "Compute" | "Folded" if term.value:
                 value = self.function.described.get(term.value, term.value)
                 if isinstance(value.type, OtherType):
                     return Kind((), value.type)
                 return Kind(term.step.shape if term.step else value.sizes, value.tensor.element)
             case "Constant":
                 return Kind((), element_of(self.scalars.constant(term.words[0]).result.type))
-            case "First":
+            case "First" | "AtVisit":
                 return Kind((), BOOLEAN)
             case "At":
                 return Kind(placed(parts[0].shape, parsed(term.words[0])), parts[0].element)

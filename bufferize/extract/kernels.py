@@ -56,6 +56,8 @@ class Kernels:
                 if len(inner := self.kinds.of(operands[0]).shape) > len(shape):
                     raise Malformed(f"{extents_text(inner)} cannot be spread to {extents_text(shape)}")
                 return _Nest(self, broadcast(shape, inner), element).pointwise(operands[0])
+            case "Structured":
+                return term
             case "Stored":
                 return self.tensor(operands[0], element)
             case "Early":
@@ -93,7 +95,7 @@ class Kernels:
         return self.tensor(operand, element)
 
     def is_scalar(self, term: Term) -> bool:
-        return term.kind in ("Load", "First") or bool(
+        return term.kind in ("Load", "First", "AtVisit") or bool(
             term.kind == "Value" and term.value and isinstance(term.value.type, OtherType)
         )
 

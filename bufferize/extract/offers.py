@@ -9,22 +9,26 @@ from math import prod
 from typing import Any, NamedTuple
 
 from bufferize.cost.work import estimate
+from bufferize.egraph.term_demand import aligned_slots
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.egraph.terms import Row, Terms
 from bufferize.extract.expressions import REDUCTIONS, Kinds
 from bufferize.extract.kernels import Kernels
+from bufferize.extract.lookups import looked_up
 from bufferize.extract.problem import REWRITE
 from bufferize.options import Weights
+from ir_bridge.describe.kernels import is_elementwise, reoriented
 from ir_bridge.describe.scalar_ops import ScalarOps
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.graphs import post_order
-from ir_bridge.ir.ops import Op, Value
+from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.places import Box, Step
 from ir_bridge.model.terms import Change, Malformed, Rewrite, Term
+from ir_bridge.model.windows import whole
 
 DEEPEST, DEEPEST_FUSION = 96, 12  # Terms within each other.
 _WEIGHTS, _ELEMENT = Weights(), 4  # They only choose among terms, and so that a replay finds the same ones.
-_FRESH = ("Compute", "Fill", "Empty", "Insert")  # Such a piece can be made in its window.
+_FRESH = ("Compute", "Fill", "Empty", "Insert", "Structured")  # Such a piece can be made in its window.
 
 
 class _Found(NamedTuple):
@@ -64,11 +68,16 @@ def read_offers(facts: TermFacts, terms: Terms) -> list[Offer]:
                 key = offer.rewrite.rule, facts.parts[core][0] if is_piece and core in facts.parts else offer
                 if (first := offers.setdefault(key, offer)) is not offer:
                     first.rewrite.changes += offer.rewrite.changes
+                    first.rewrite.continuations |= offer.rewrite.continuations
+                    first.rewrite.builds_ops |= offer.rewrite.builds_ops
                     first.cost, first.targets, first.kept = (
                         first.cost + offer.cost,
                         [*first.targets, core],
                         first.kept | offer.kept,
                     )
+    for offer in offers.values() if facts.spared else ():
+        replaced = post_order(offer.targets, lambda core: () if core in offer.kept else facts.parts.get(core, ()))  # noqa: B023
+        offer.targets += [one for core in set(replaced) - offer.kept for one in facts.spared.get(core, ())]
     return list({(offer.rewrite.identifier, offer.rewrite.rule): offer for offer in offers.values()}.values())
 
 
@@ -100,6 +109,7 @@ class _Extractor:
         self._depth = self._fused = 0
         self._scalars = ScalarOps(self.function.module, self.function.definer(self.site).location)
         self._kinds = Kinds(self.function, self._scalars)
+        self._block = self.site.block  # Where the terms are to stand.
         self._horizon = 0  # Values up to this number can be used.
 
     def offers(self, own: int, is_improvable: bool) -> Iterator[Offer]:
@@ -201,12 +211,7 @@ class _Extractor:
     def _existing(self, number: int) -> _Found | None:
         for core in self.members.get(number, ()):
             block = core.block
-            if (
-                core.number < self._horizon
-                and block
-                and block.encloses(self.site.block)
-                and core.space == self.core.space
-            ):
+            if core.number < self._horizon and block and block.encloses(self._block) and core.space == self.core.space:
                 return _Found(Term("Value", value=self.facts.names[core]), self._assembly(core))
         scalars = (self.facts.values[node[1]] for node in self.terms.nodes[number] if _is_value(self.facts, node))
         return next((_Found(Term("Value", value=scalar), 0) for scalar in scalars if not scalar.buffered), None)
@@ -255,7 +260,9 @@ class _Extractor:
             if inner is None:
                 return self._anew(columns[0])
             return _joined(Term("Inline"), [inner], -_size(inner.term.step) * _WEIGHTS.allocated)
-        if kind in ("First", "Carried"):
+        if kind in ("Reoriented", "LookedUp", "Folded"):
+            return self._remade(kind, *columns)
+        if kind in ("First", "AtVisit", "Carried"):
             return self._in_loop(number, kind, *columns)
         step = None if kind in ("Select", "Final") else self._step(columns.pop())
         parts = [found for column in columns if (found := self.best(column))]
@@ -303,6 +310,41 @@ class _Extractor:
         cost = _size(step) * (_WEIGHTS.written + _WEIGHTS.allocated)
         return _joined(Term("Compute", step=step, value=op.result), operands, cost)
 
+    def _remade(self, kind: str, result: int, window: int = -1) -> _Found | None:
+        facts, core = self.facts, self.facts.values.get(result)
+        if core is None or core.owner is None:
+            return None
+        if kind == "Folded":  # The checker compares only a whole tensor with a constant.
+            is_whole = core is self.core and self._depth == 1 and core in facts.foldable
+            return _Found(Term("Folded", value=core, words=({},)), 0) if is_whole else None
+        if kind == "Reoriented":
+            return self._reoriented(core.owner, window)
+        term = looked_up(facts, core) if core is self.core else None
+        return _Found(term, _size(term.step) * (_WEIGHTS.written + _WEIGHTS.allocated)) if term else None
+
+    def _reoriented(self, op: Op, window: int) -> _Found | None:
+        step, number = self._step(window), op.result.number
+        if not (number in self.facts.geometry.computed and is_elementwise(op) and isinstance(step, Box)):
+            return None
+        if step.broadcasts or not step.takes_all(op.result.sizes):
+            return None
+        rows, aligned = self.relations["operand-of-op"].get(number, ()), aligned_slots(op)
+        written, operands = self.facts.geometry.shape(op.result.sizes), list[_Found | None]()
+        for slot, value in enumerate(op.operands):
+            given = [x for cut, n, x in rows if n == slot and cut == (window if slot in aligned else written)]
+            if slot == len(op.operands) - 1 and slot not in aligned:
+                operands.append(_Found(Term("Empty", step=whole(step.shape)), 0))
+            else:
+                operands.append(
+                    (self.best(given[0]) if given else None)
+                    if value.buffered
+                    else _Found(Term("Value", value=value), 0)
+                )
+        if None in operands:
+            return None
+        term = Term("Structured", step=whole(step.shape), op=reoriented(op, step, aligned))
+        return _joined(term, [found for found in operands if found], _size(step) * _WEIGHTS.written)
+
     def _with(self, computation: int, slot: int, operand: int) -> _Found | None:
         old, new = self._computation(computation), self.best(operand)
         if not (old and new and old.term.value and (op := old.term.value.owner) and 0 <= slot < len(op.operands)):
@@ -322,6 +364,12 @@ class _Extractor:
         return tuple(cores.get(value, value) for value in op.operands[:-1]) if op and self.terms.expressions else ()
 
     def _in_loop(self, number: int, kind: str, loop: int, *init: int) -> _Found | None:
+        if kind == "AtVisit":
+            visited, things = self.facts.geometry.loops.get(loop), self.facts.geometry.things
+            is_number = 0 <= init[0] < len(things) and not isinstance(things[init[0]], Step)
+            return (
+                _Found(Term(kind, loop=visited.source, words=(things[init[0]],)), 0) if visited and is_number else None
+            )
         op, parts = self.facts.geometry.loops.get(loop), [found for one in init if (found := self.best(one))]
         if op is None or len(parts) < len(init):
             return None
@@ -337,10 +385,21 @@ class _Extractor:
         """Find the next values of what loops carry. They come last, as they lead back to terms under way."""
         while self._open:
             carried, following = self._open.pop()
-            if (continued := self.best(following)) is None:
+            loop = self.function.loops[carried.loop] if carried.loop else None
+            is_after = loop and not loop.body.encloses(self.site.block)
+            if (continued := self._within(loop.body, following) if loop and is_after else self.best(following)) is None:
                 return False
             self.continuations[carried] = continued.term
         return True
+
+    def _within(self, body: Block, number: int) -> _Found | None:
+        """For an offer that stands after that loop."""
+        outer = self._best, self._block, self._horizon
+        self._best = {n: found for n, found in self._best.items() if found and found.term.kind == "Carried"}
+        self._block, self._horizon = body, self.function.ends[body]
+        found = self.best(number)
+        self._best, self._block, self._horizon = outer
+        return found
 
 
 def _parts(*terms: Term) -> list[Term]:

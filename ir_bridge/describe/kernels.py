@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from ir_bridge.describe.linalg import as_generic, loops_missing_from, reductions
+from ir_bridge.describe.linalg import as_generic, identity, loops_missing_from, reductions
 from ir_bridge.ir.attributes import AffineMap, projection
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.read import MAPS
 from ir_bridge.model.behaviour import Access, Loops
-from ir_bridge.model.indices import static_shape
+from ir_bridge.model.indices import at_least, product, static_shape
 from ir_bridge.model.places import Box
 from ir_bridge.model.terms import Piece, Term, Unbuildable
 from ir_bridge.model.windows import operand_window
@@ -69,7 +69,8 @@ def kernel(term: Term) -> Kernel:
     if term.kind != "Compute" or not (term.value and (op := term.value.owner) and isinstance(term.step, Box)):
         raise Unbuildable("only a structured op can be merged into another")
     assert op.source is not None
-    loops, piece = loops_of(op), Piece((op.source, op.source_part), term.step, len(op.body.ops) - 1, loops_around(op))
+    loops, elements = loops_of(op), at_least(product(op.result.sizes))
+    piece = Piece((op.source, op.source_part), term.step, len(op.body.ops) - 1, loops_around(op), elements)
     made = Kernel(op, [], list(op.body.ops), [piece])
     for slot, (given, part) in enumerate(zip(op.operands, term.operands, strict=True)):
         window = window_of(op, slot, term.step) if given.buffered else None
@@ -109,10 +110,21 @@ def _merge(consumer: Kernel, operand: Operand, arguments: list[Value]) -> None:
         renamed[given.argument] = Value(given.argument.type)
         mapping = projection(operand.map.dimensions, [None if n is None else loops[n] for n in _axes(given.map)])
         consumer.operands.append(Operand(given.term, given.kind, given.window, mapping, renamed[given.argument]))
-    *ops, terminator = _cloned(producer.ops, renamed)
-    consumer.ops = ops + _cloned(consumer.ops, dict.fromkeys(arguments, terminator.operands[0]))
+    *ops, terminator = cloned(producer.ops, renamed)
+    consumer.ops = ops + cloned(consumer.ops, dict.fromkeys(arguments, terminator.operands[0]))
     consumer.pieces += producer.pieces
     consumer.is_generic = True
+
+
+def reoriented(op: Op, transpose: Box, aligned: list[int]) -> Op:
+    """An elementwise op that gives that transpose of its result, from the same of the operands in these slots."""
+    loops, rank = loops_of(op), len(transpose.shape)
+    assert loops.axes is not None
+    turned = dict(zip(loops.axes[-1], transpose.axes, strict=True)) | {None: None}
+    maps = [projection(rank, map(turned.__getitem__, axes)) for axes in loops.axes]
+    maps = [identity(rank) if slot in (*aligned, len(maps) - 1) else mapping for slot, mapping in enumerate(maps)]
+    attributes = as_generic(op, maps, frozenset(), len(maps) - 1) | {MAPS: maps}
+    return Op("linalg.generic", [], [], attributes, [[Block(list(op.body.arguments), list(op.body.ops))]])
 
 
 def _axes(mapping: AffineMap) -> list[int | None]:
@@ -121,7 +133,7 @@ def _axes(mapping: AffineMap) -> list[int | None]:
     return [e.number if e.kind == "variable" else None for e in mapping.results]
 
 
-def _cloned(ops: list[Op], renamed: dict[Value, Value]) -> list[Op]:
+def cloned(ops: list[Op], renamed: dict[Value, Value]) -> list[Op]:
     clones = []
     for op in ops:
         operands = [renamed.get(operand, operand) for operand in op.operands]

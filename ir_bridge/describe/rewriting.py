@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ir_bridge.describe.describer import Describer
-from ir_bridge.describe.terms import TermBuilder
+from ir_bridge.describe.terms import TermBuilder, element_given
 from ir_bridge.ir.ops import Block, Op, Value, captured
 from ir_bridge.model.behaviour import Spelled
 from ir_bridge.model.function import Function
@@ -65,7 +65,7 @@ class _Planter:
     def earliest(self, term: Term) -> Op | None:
         """The op of the input that gives the last of what the term needs, if that is a tensor."""
         written, parts = self.written, list(term.parts())
-        if any(part.kind in ("State", "Carried", "Final", "First") for part in parts):
+        if any(part.kind in ("State", "Carried", "Final", "First", "AtVisit") for part in parts):
             return None
         named = [part.value for part in parts if part.kind == "Value" and part.value]
         named += [
@@ -128,7 +128,12 @@ class _Planter:
     def change(self, rewrite: Rewrite, builder: TermBuilder, change: Change) -> None:
         kind = change.target.tensor
         new = self.building(rewrite, lambda: builder.typed(builder.tensor(change.term, kind.element), kind))
-        self.substitute(rewrite, change.target, self.d.get(change.target), new)
+        self.substitute(rewrite, change.target, old := self.d.get(change.target), new)
+        if change.term.kind == "Structured" and change.term.words and old.owner and old.owner.own_blocks:
+            body = old.owner.body  # The new gather has taken over its assertions, which would keep it alive.
+            assertions = tuple(op for op in body.ops if op.name == "cf.assert")
+            body.ops = [op for op in body.ops if op not in assertions]
+            self.d.replacements[-1] = self.d.replacements[-1]._replace(assertions=assertions)
 
     def substitute(self, rewrite: Rewrite, name: Value, old: Value, new: Value) -> None:
         d = self.d
@@ -139,9 +144,10 @@ class _Planter:
     def carry(self, rewrite: Rewrite, builder: TermBuilder, carried: Term, following: Term, like: Value) -> None:
         assert carried.loop is not None
         d, edit, names = self.d, self.edits[carried.loop], [Value(like.type) for _ in range(4)]
+        element = element_given(following) or like.tensor.element
 
         def start() -> None:
-            init = self.building(rewrite, lambda: builder.tensor(carried.operands[0], like.tensor.element))
+            init = self.building(rewrite, lambda: builder.tensor(carried.operands[0], element))
             for name in names:
                 name.type = init.type
             d.bind(names[0], init)

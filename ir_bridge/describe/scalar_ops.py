@@ -21,6 +21,15 @@ COMMON = {
     "Min": ("arith.minimumf", "arith.minsi"), "Neg": ("arith.negf",) * 2, "Exp": ("math.exp",) * 2,
     "Where": ("arith.select",) * 2,
 }  # fmt: skip
+# IEEE 754 or two's complement fixes each bit of their results.
+EXACT = {
+    *(f"arith.{name}" for name in (
+        "addf", "subf", "mulf", "divf", "negf", "maximumf", "minimumf", "cmpf", "extf", "truncf", "fptosi", "sitofp",
+        "uitofp", "addi", "subi", "muli", "andi", "ori", "xori", "shli", "shrsi", "shrui", "maxsi", "maxui", "minsi",
+        "minui", "cmpi", "extsi", "extui", "trunci", "select",
+    )),
+    *(f"math.{name}" for name in ("sqrt", "absf", "floor", "ceil", "roundeven")),
+}  # fmt: skip
 PREDICATES = {
     "arith.cmpf": "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split(),  # noqa: SIM905
     "arith.cmpi": "eq ne slt sle sgt sge ult ule ugt uge".split(),  # noqa: SIM905

@@ -10,9 +10,10 @@ from ir_bridge.describe.linalg import fill, generic, identity, structured, yield
 from ir_bridge.describe.tensor import reshape
 from ir_bridge.ir.attributes import projection
 from ir_bridge.ir.graphs import post_order
-from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.ops import Block, Op, Value, captured
 from ir_bridge.ir.types import BOOLEAN, INDEX, MemRefType, OtherType, TensorType
 from ir_bridge.model.behaviour import Access, Loop, Read, Size, Write
+from ir_bridge.model.constants import attribute_of
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import (
     Index,
@@ -63,10 +64,12 @@ class TermBuilder:
             return d.add("memref.load", operands, [Value(kind)], Access([Read(0, window)])).result
         if term.kind == "Constant" and term.op and term.op.result.type == kind:
             return d.scalar(term.op.name, [], kind, term.op.attributes)
-        if term.kind == "First" and term.loop and kind == BOOLEAN:
+        if term.kind in ("First", "AtVisit") and term.loop and kind == BOOLEAN:
             loop = self.written.loops[term.loop].behaviour
             assert isinstance(loop, Loop) and loop.limits and loop.induction
-            operands = [self._index_value(self.index(index)) for index in (loop.induction[0], loop.limits[0])]
+            operands = [
+                self._index_value(self.index(index)) for index in (loop.induction[0], *(term.words or loop.limits[:1]))
+            ]
             return d.scalar("arith.cmpi", operands, BOOLEAN, {"predicate": "0 : i64"})
         if term.kind != "Value" or term.value is None or term.value.type != kind:
             raise Unbuildable(f"({term.kind} …) is no {kind.text}")
@@ -195,9 +198,8 @@ class TermBuilder:
             else:
                 operands.append(self.typed(self.tensor(operand.term, operand.kind.element), operand.kind))
         op = made.as_op(operands)
-        inner = {*op.body.arguments, *(result for child in op.body.ops for result in child.results)}
-        for captured in {value for child in op.body.ops for value in child.operands} - inner:
-            self._visible(captured)
+        for value in captured(op):
+            self._visible(value)
         assert made.op.source is not None
         outer, d.source = d.source, made.op.source
         result = structured(d, op)[0]
@@ -216,13 +218,26 @@ class TermBuilder:
 
     def _structured(self, term: Term, _element: OtherType) -> Value:
         assert term.op is not None
+        arguments = term.op.body.arguments
         operands = [
-            (self.scalar if part.kind in ("Load", "First") or _is_scalar(part) else self.tensor)(
-                part, _element_of(argument)
-            )
-            for part, argument in zip(term.operands, term.op.body.arguments, strict=True)
+            (self.scalar if _is_scalar(part) else self.tensor)(part, _element_of(argument))
+            for part, argument in zip(term.operands, arguments, strict=False)
         ]
+        for part, name in zip(term.operands[len(arguments) :], term.words, strict=True):
+            self.d.bind(name, self.tensor(part, name.tensor.element))
+        for value in set(captured(term.op)).difference(term.words):
+            self._visible(value)
         return structured(self.d, replace(term.op, operands=operands))[0]
+
+    def _folded(self, term: Term, element: OtherType) -> Value:
+        from ir_bridge.describe.folding import fold  # It imports NumPy, which is slow.
+
+        assert term.value is not None
+        name, (attributes,) = Value(TensorType(static_shape(term.value.sizes), element)), term.words
+        if not attributes:  # They are kept for the next trial.
+            attributes["value"] = attribute_of(fold(term.value), name.tensor, self.written.module.context)
+        MODELS["arith.constant"](self.d, Op("arith.constant", [], [name], attributes))
+        return self.d.get(name)
 
     def _early(self, term: Term, element: OtherType) -> Value:
         return self.tensor(term.operands[0], element)
@@ -238,7 +253,7 @@ class TermBuilder:
         step = int(bounds(size)[1])
         inits, states, nexts = (loop.operands[n * len(elements) : (n + 1) * len(elements)] for n in range(3))
         for part in _steady(nexts, states, counter):
-            self.tensor(part, _element_of(part.op.body.arguments[-1]) if part.op else part.value.tensor.element)  # type: ignore[union-attr]
+            self.tensor(part, element_given(part) or elements[0])
         starts = [self.tensor(init, element) for init, element in zip(inits, elements, strict=True)]
         arguments, yielded, results = ([Value(start.type) for start in starts] for _ in range(3))
 
@@ -265,6 +280,8 @@ class TermBuilder:
         for shared in [part for part in sides[0].parts() if part in set(sides[1].parts())]:
             if shared.kind == "Compute":
                 raise Unbuildable("both sides would compute one tensor")
+            if shared.kind == "Structured":
+                self.tensor(shared, element_given(shared) or element)
 
         def build(side: Term, name: Value) -> None:
             value = self.tensor(side, element)
@@ -280,11 +297,21 @@ class TermBuilder:
         return d.get(result)
 
 
-_TENSORS = ("Empty", "Fill", "View", "Insert", "Store", "Compute", "Select", "Structured", "Early", "Result")
+_TENSORS = ("Empty", "Fill", "View", "Insert", "Store", "Compute", "Select", "Structured", "Folded", "Early", "Result")
 
 
 def _is_scalar(term: Term) -> bool:
-    return term.kind == "Value" and term.value is not None and isinstance(term.value.type, OtherType)
+    is_named = term.kind == "Value" and term.value is not None and isinstance(term.value.type, OtherType)
+    return is_named or term.kind in ("Load", "First", "AtVisit")
+
+
+def element_given(term: Term) -> OtherType | None:
+    """If a tensor of the input or an op tells it."""
+    if term.kind == "Structured" and term.op:
+        return _element_of(term.op.body.arguments[-1])
+    if term.value:
+        return _element_of(term.value) if _is_scalar(term) else term.value.tensor.element
+    return next(filter(None, map(element_given, term.operands[term.kind == "Select" :])), None)
 
 
 def _element_of(scalar: Value) -> OtherType:

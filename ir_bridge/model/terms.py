@@ -3,7 +3,9 @@
 The terms are those of `rules/core/terms.egg`. Their sizes and offsets are in the symbols of the function as written.
 Those of `rules/ops/structured.egg` have become these:
 
-- `Structured`: a new `op`, on its operands; `Constant`: a scalar `op`
+- `Structured`: a new `op`, on its operands. Further ones are the tensors that its body loads from, and its words are
+  the body's names for those
+- `Constant`: a scalar `op`
 - `Early`: its operand, whose element type is its word
 - `Loop`: the inits, each `State` and their next values. Its words are the counter, the limit, a block's size, and
   the states' element types. `Result`: the one of that loop whose position is its word
@@ -58,6 +60,7 @@ class Replacement(NamedTuple):
     old: Value
     new: Value
     rewrite: Rewrite
+    assertions: tuple[Op, ...] = ()  # They were in the body of the old one's op, and the new one's must have them.
 
 
 class Piece(NamedTuple):
@@ -67,6 +70,7 @@ class Piece(NamedTuple):
     window: Box
     scalar_ops: int  # For each point of its loops.
     loops: int  # How many are around that op.
+    elements: float  # The least that its whole result has.
 
 
 class Malformed(Exception):

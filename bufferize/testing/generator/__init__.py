@@ -24,6 +24,7 @@ from bufferize.testing.generator import (
     scheduling,
     structured,
     tensors,
+    unread,
 )
 from bufferize.testing.generator.builder import Builder, Kind
 from bufferize.testing.generator.types import listed
@@ -125,6 +126,12 @@ KINDS: dict[str, tuple[Kind, int]] = {
     "sweep-below": (rewritable.sweep_below, 1),
     "reflect": (rewritable.reflect, 2),
     "convert-in-between": (rewritable.convert_in_between, 1),
+    "sliced-call": (unread.sliced_call, 1),
+    "row-of-stack": (unread.row_of_stack, 2),
+    "shifted-result": (unread.shifted_result, 2),
+    "lookup": (unread.lookup, 2),
+    "viewed-branch": (unread.viewed_branch, 2),
+    "of-constants": (unread.of_constants, 1),
 }
 
 

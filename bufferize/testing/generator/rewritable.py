@@ -17,7 +17,7 @@ from bufferize.testing.generator.types import TensorType, Value, Window, listed
 from bufferize.testing.generator.writer import Frame, braced
 
 
-def _elementwise(b: Builder, source: Value) -> Value:
+def elementwise(b: Builder, source: Value) -> Value:
     if b.one_in(3):
         return mix(b, b.of_type(source.type), source)
     return named(b, b.pick(["add", "mul"]), [used(source), b.shaped_like(source.type)], b.empty(source.type))
@@ -37,7 +37,7 @@ def sliced_result(b: Builder) -> None:
         if b.one_in(2):
             b.pick([matmul, convolution])(b)
         else:
-            _elementwise(b, b.any_tensor(sliceable))
+            elementwise(b, b.any_tensor(sliceable))
         value = _last(b)
         for style in (b.below(5) for _ in range(b.below(3))):
             if style == 0 and value.type.rank > 1:
@@ -46,7 +46,7 @@ def sliced_result(b: Builder) -> None:
                 reduce_from(b, value)
                 value = _last(b)
             else:
-                value = used(_elementwise(b, value))
+                value = used(elementwise(b, value))
     for _ in range(b.pick([1, 1, 2]) * sliceable(value.shape)):
         b.extract(value, b.any_window(value))
 
@@ -67,7 +67,7 @@ def use_assembly(b: Builder) -> None:
     with b.privately():
         whole, style = _assembly(b), b.below(4)
         if style < 2 or not sliceable(whole.shape):
-            result = _elementwise(b, whole)
+            result = elementwise(b, whole)
         elif style == 2:
             result = b.extract(whole, b.any_window(whole))
         else:
@@ -79,13 +79,13 @@ def use_assembly(b: Builder) -> None:
 def reassemble(b: Builder) -> None:
     """Split a tensor, change one part, and join the parts again."""
     with b.privately():
-        whole = used(_elementwise(b, b.any_tensor(has_long_axis)))
+        whole = used(elementwise(b, b.any_tensor(has_long_axis)))
         axis, origin = long_axis(b, whole), (0,) * whole.type.rank
         seam = 1 + b.below(whole.shape[axis] - 1)
         cuts = [(0, seam), (seam, whole.shape[axis] - seam)]
         windows = [box(whole, along(axis, start, origin), along(axis, size, whole.shape)) for start, size in cuts]
         parts, changed = [used(b.extract(whole, window)) for window in windows], b.below(2)
-        parts[changed] = used(_elementwise(b, parts[changed]))
+        parts[changed] = used(elementwise(b, parts[changed]))
         result = joined(b, parts[::-1] if b.one_in(6) else parts, axis)
     _offer(b, result)
 
@@ -104,7 +104,7 @@ def _small_update(b: Builder, whole: Value) -> Value:
         return used(write_element(b, b.scalar(whole.type.element), used(whole)))
     window = b.any_window(whole)
     piece = b.of_type(window.type)
-    return used(b.insert(_elementwise(b, piece) if b.one_in(3) else piece, whole, window))
+    return used(b.insert(elementwise(b, piece) if b.one_in(3) else piece, whole, window))
 
 
 def guarded_update(b: Builder) -> None:
@@ -115,7 +115,7 @@ def guarded_update(b: Builder) -> None:
     b.define(f"arith.select {b.condition()}, {listed(sides[:: b.pick([1, -1])])} : {old.type}", old.type)
 
 
-def _loop(b: Builder, counter: str, trips: int, carried: list[tuple[Value, Value]], lines: list[str]) -> list[Value]:
+def loop(b: Builder, counter: str, trips: int, carried: list[tuple[Value, Value]], lines: list[str]) -> list[Value]:
     bounds = f"{b.constant_index(0)} to {b.index(trips)} step {b.constant_index(1)}"
     types, bindings = [inner.type for inner, _ in carried], listed(f"{inner} = {init}" for inner, init in carried)
     return b.define_all(
@@ -137,26 +137,26 @@ def nudge(b: Builder) -> None:
             body.counters.append((counter, 1))
             read_element(b, old)
             body.lines.append(f"scf.yield {mix(b, inner, _small_update(b, old)).typed}")
-        _loop(b, counter, b.pick([2, 1, 2, 0]), [(inner, total)], body.lines)
+        loop(b, counter, b.pick([2, 1, 2, 0]), [(inner, total)], body.lines)
     old.used = False
 
 
-def _rows(b: Builder) -> tuple[Value, TensorType]:
+def rows(b: Builder) -> tuple[Value, TensorType]:
     whole = b.any_tensor(lambda shape: len(shape) == 2 and all(shape))
     return whole, whole.type.with_shape(whole.shape[1:])
 
 
-def _row(whole: Value, row: TensorType, counter: str) -> Window:
+def row_window(whole: Value, row: TensorType, counter: str) -> Window:
     return Window(whole.shape, f"[{counter}, 0] [1, {row.shape[0]}] [1, 1]", row)
 
 
 def stacking_for(b: Builder) -> None:
     """A loop that stacks a row on each trip: its state, a row of another tensor, or what a callee returns."""
-    source, row = _rows(b)
+    source, row = rows(b)
     counter, style, trips = b.name("i"), b.below(4), source.shape[0]
     is_blank = b.one_in(2)
     inits = [b.empty(source.type) if is_blank else b.of_type(source.type), *([b.of_type(row)] if style < 2 else [])]
-    inner, window = [b.value(init.type) for init in inits], _row(source, row, counter)
+    inner, window = [b.value(init.type) for init in inits], row_window(source, row, counter)
     with b.block() as body:
         piece = used(b.extract(source, window))
         if style < 2:
@@ -165,7 +165,7 @@ def stacking_for(b: Builder) -> None:
             piece = used(b.define(f"func.call {_doubling(b, row)}({piece}) : ({row}) -> {row}", row))
         results = [b.insert(piece, inner[0], window), piece][: len(inits)]
         body.lines.append(f"scf.yield {listed(results)} : {listed(value.type for value in results)}")
-    final = _loop(b, counter, trips - (not is_blank and b.one_in(4)), list(zip(inner, inits, strict=True)), body.lines)
+    final = loop(b, counter, trips - (not is_blank and b.one_in(4)), list(zip(inner, inits, strict=True)), body.lines)
     final[-1].used = style == 0
 
 
@@ -180,18 +180,18 @@ def _doubling(b: Builder, type_: TensorType) -> str:
 
 def sweep_below(b: Builder) -> None:
     """Each row is mixed into those below it."""
-    whole, row = _rows(b)
+    whole, row = rows(b)
     outer_counter, counter, outer, inner = b.name("i"), b.name("i"), b.value(whole.type), b.value(whole.type)
     with b.block() as outer_body:
-        pivot = used(b.extract(outer, _row(whole, row, outer_counter)))
+        pivot = used(b.extract(outer, row_window(whole, row, outer_counter)))
         first = b.auxiliary(f"arith.addi {outer_counter}, {b.constant_index(b.pick([1, 1, 0]))} : index", "i")
         with b.block() as body:
-            window = _row(whole, row, counter)
+            window = row_window(whole, row, counter)
             body.lines.append(f"scf.yield {b.insert(mix(b, b.extract(inner, window), pivot), inner, window).typed}")
         bounds = f"{first} to {b.constant_index(whole.shape[0])} step {b.constant_index(1)}"
         header = f"scf.for {counter} = {bounds} iter_args({inner} = {outer}) -> ({whole.type})"
         outer_body.lines.append(f"scf.yield {b.define(f'{header} {braced(body.lines)}', whole.type).typed}")
-    _loop(b, outer_counter, whole.shape[0], [(outer, whole)], outer_body.lines)
+    loop(b, outer_counter, whole.shape[0], [(outer, whole)], outer_body.lines)
 
 
 def reflect(b: Builder) -> None:
