@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from bufferize.options import Options
 from ir_bridge.describe.bounds import set_bounds
+from ir_bridge.describe.demand import partly_read_helpers
 from ir_bridge.describe.inlining import has_dynamic_signature, inline_helpers
 from ir_bridge.describe.out_params import add_out_params, split_off_body
 from ir_bridge.describe.state import keep_in_place, state_pairs
@@ -29,18 +30,21 @@ def prepare(module: Module, tables: Callable[[], Iterator[SymbolTable]], options
         return
     takes_all = options.workspace_arg or bool(options.space_limits)
     # A callee is planned first, so it would not know the sizes that it gets.
-    if takes_all or options.has_limit or options.state_in_place or any(map(declared_bounds, functions)):
-        for table in tables():
-            _inline(module, table, options, takes_all)
+    needs_sizes = options.has_limit or options.state_in_place or any(map(declared_bounds, functions))
+    narrows = not (options.dialects or "none" in options.rewrites or {"narrow", "narrow.egg"} & set(options.without))
+    for table in tables() if takes_all or needs_sizes or (narrows and functions[1:]) else ():
+        wanted = partly_read_helpers(table) if narrows and not options.copy_before_write_in else set()
+        wanted.update(one for one in _defined(table) if takes_all or (needs_sizes and has_dynamic_signature(one)))
+        if wanted or needs_sizes:
+            _inline(module, table, options, wanted)
 
 
-def _inline(module: Module, table: SymbolTable, options: Options, takes_all: bool) -> None:
-    kept: set[Op] = set()
+def _inline(module: Module, table: SymbolTable, options: Options, wanted: set[Op]) -> None:
     if options.is_steered:
         from bufferize.steering.helpers import decided_helpers  # Most runs need none of the steering.
 
-        kept = decided_helpers(module, table, options)
-    inline_helpers(table, lambda helper: helper not in kept and (takes_all or has_dynamic_signature(helper)))
+        wanted = wanted - decided_helpers(module, table, options)
+    inline_helpers(table, wanted.__contains__)
 
 
 def _defined(table: SymbolTable) -> list[Op]:
