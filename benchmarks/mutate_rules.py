@@ -24,7 +24,7 @@ from bufferize.egraph.facts import Facts
 from bufferize.egraph.rulebook import FIT, REWRITES, Rule, RuleFile, load, rule_files
 from bufferize.egraph.saturate import Engine, Saturated
 from bufferize.egraph.term_facts import TermFacts
-from bufferize.egraph.terms import saturate_terms, term_engine
+from bufferize.egraph.terms import encode_terms, saturate_terms, term_engine
 from bufferize.extract.offers import read_offers
 from bufferize.fit.liberties import fit_engine
 from bufferize.testing import CannotRun, Program, verify
@@ -133,9 +133,12 @@ def sample(recipe: Recipe) -> Sample:
 
     def recording_terms(function: Function) -> TermFacts:
         described.append(function)
-        return TermFacts(function)
+        return encode_terms(function)
 
-    with patch.object(Engine, "saturate", recording), patch("bufferize.pipeline.functions.TermFacts", recording_terms):
+    with (
+        patch.object(Engine, "saturate", recording),
+        patch("bufferize.pipeline.functions.encode_terms", recording_terms),
+    ):
         result = bufferize(program.text, OPTIONS)
     if problem := problem_with(program, result.output):
         sys.exit(f"error: the sound rules fail on this program: {problem}\n{program.text}")
@@ -147,7 +150,7 @@ def sample(recipe: Recipe) -> Sample:
 def offered(engine: Engine, function: Function) -> object:
     """The rewrites, down to the last term."""
     function.reclaim_scalars()
-    facts = TermFacts(function)
+    facts = encode_terms(function)
     return [
         (
             offer.rewrite.identifier,

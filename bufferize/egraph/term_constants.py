@@ -1,9 +1,9 @@
 """Find the tensors that depend only on constants, and that can be stored in their place."""
 
 from math import prod
-from typing import TYPE_CHECKING
 
 from bufferize.egraph.term_demand import behind
+from bufferize.egraph.term_facts import TermFacts
 from ir_bridge.describe.kernels import loops_of
 from ir_bridge.describe.scalar_ops import EXACT, spelling
 from ir_bridge.ir.ops import Op, Value, captured
@@ -13,14 +13,11 @@ from ir_bridge.model.indices import is_static
 from ir_bridge.model.places import Box
 from ir_bridge.model.subscripts import of_affine
 
-if TYPE_CHECKING:
-    from bufferize.egraph.term_facts import TermFacts
-
 GROWTH, SPARE_BYTES = 1.25, 64  # A result may take this multiple of the constants that go for it, and these bytes.
 MOST_TERMS, MOST_POINTS = 4096, 2**28  # Of one reduction, and of one op. They bound the time that folding takes.
 
 
-def state_constants(facts: "TermFacts") -> None:
+def state_constants(facts: TermFacts) -> None:
     cores = [value for value, core in facts.cores.items() if value is core]
     stored = {core for core in cores if core.owner and _is_stored(core.owner) and _is_plain(core)}
     varied = {core for core in stored if core.owner and core.owner.behaviour.splat is None}  # type: ignore[attr-defined]
@@ -36,7 +33,7 @@ def state_constants(facts: "TermFacts") -> None:
             covered.add(core)
 
 
-def _fold(facts: "TermFacts", core: Value, stored: set[Value], varied: set[Value]) -> bool:
+def _fold(facts: TermFacts, core: Value, stored: set[Value], varied: set[Value]) -> bool:
     step = facts.viewed[core][1] if core in facts.viewed else None
     if core not in facts.names or (isinstance(step, Box) and step.broadcasts):
         return False
@@ -69,7 +66,7 @@ def _is_number(scalar: Value) -> bool:
     return bool(scalar.owner and scalar.owner.name == "arith.constant" and scalar.type.text in DTYPES)
 
 
-def _is_exact(facts: "TermFacts", core: Value) -> bool:
+def _is_exact(facts: TermFacts, core: Value) -> bool:
     op = core.owner
     assert op is not None
     if core in facts.viewed:

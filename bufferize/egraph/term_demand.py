@@ -5,21 +5,18 @@ Each is stated only where its whole pattern is found, so that no other function 
 
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
-from typing import TYPE_CHECKING
 
+from bufferize.egraph.term_facts import TermFacts
 from ir_bridge.describe.kernels import is_elementwise, loops_of
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Insert
 from ir_bridge.model.indices import at_least, is_static, product
 from ir_bridge.model.places import Box, Step
 
-if TYPE_CHECKING:
-    from bufferize.egraph.term_facts import TermFacts
-
 MOST_IN_A_ROW = 32  # Ops that a transpose or a lookup moves through.
 
 
-def state_demand(facts: "TermFacts") -> None:
+def state_demand(facts: TermFacts) -> None:
     for core in list(facts.parts):
         if core in facts.forks and core in facts.partly_read and core.owner:
             facts.add("sliced-branch", core, core.owner.operands[0], *facts.parts[core])
@@ -35,7 +32,7 @@ def state_demand(facts: "TermFacts") -> None:
 
 
 def behind(
-    facts: "TermFacts", root: Value, parts: Callable[[Value], Iterable[Value]], admits: Callable[[Value], bool]
+    facts: TermFacts, root: Value, parts: Callable[[Value], Iterable[Value]], admits: Callable[[Value], bool]
 ) -> set[Value]:
     """The admitted cores that only the root needs, directly or through others of them."""
     found, seen, pending = {root}, {root}, [(0, root)]
@@ -53,7 +50,7 @@ def _window(core: Value) -> Box | None:
     return behaviour.window if core.owner and isinstance(behaviour := core.owner.behaviour, Insert) else None
 
 
-def _stack(facts: "TermFacts", loop: Op, argument: Value, start: Value, following: Value, result: Value) -> None:
+def _stack(facts: TermFacts, loop: Op, argument: Value, start: Value, following: Value, result: Value) -> None:
     window = _window(following) if following in facts.parts else None
     if window and result in facts.partly_read and facts.parts[following][1] is argument:
         readers = {user.source for core in (argument, following) for user in facts.users[core]}
@@ -65,14 +62,14 @@ def _stack(facts: "TermFacts", loop: Op, argument: Value, start: Value, followin
             facts.spared[result] = [result, following, *states, *[start] * (len(facts.users[start]) == 1)]
 
 
-def _slice_of_computed(facts: "TermFacts", core: Value) -> tuple[Value, Box] | None:
+def _slice_of_computed(facts: TermFacts, core: Value) -> tuple[Value, Box] | None:
     source, step = facts.viewed.get(core, (core, None))
     is_slice = isinstance(step, Box) and not (step.permutes or step.broadcasts) and len(facts.users[core]) == 1
     is_wanted = is_slice and source.number in facts.geometry.computed and len(facts.users[source]) == 2
     return (source, step) if is_wanted and isinstance(step, Box) else None
 
 
-def _shift(facts: "TermFacts", core: Value) -> None:
+def _shift(facts: TermFacts, core: Value) -> None:
     (piece, destination), number = facts.parts[core], facts.geometry.number
     if not ((to := _window(core)) and (taken := _slice_of_computed(facts, piece))):
         return
@@ -93,11 +90,11 @@ def aligned_slots(op: Op) -> list[int]:
     return [slot for slot in same if slot != write.slot or write.reads]
 
 
-def _is_pointwise(facts: "TermFacts", core: Value) -> bool:
+def _is_pointwise(facts: TermFacts, core: Value) -> bool:
     return core.number in facts.geometry.computed and core.owner is not None and is_elementwise(core.owner)
 
 
-def _turn(facts: "TermFacts", root: Value, source: Value, step: Step) -> None:
+def _turn(facts: TermFacts, root: Value, source: Value, step: Step) -> None:
     if not (isinstance(step, Box) and step.permutes and not step.broadcasts and step.takes_all(source.sizes)):
         return
     askew: set[Value] = set()
@@ -126,7 +123,7 @@ def _turn(facts: "TermFacts", root: Value, source: Value, step: Step) -> None:
                 facts.add("unturnable", part)
 
 
-def _lookup(facts: "TermFacts", op: Op) -> None:
+def _lookup(facts: TermFacts, op: Op) -> None:
     root, function, nest = op.result, facts.function, loops_of(op)
     loads = [inner for inner in op.body.ops if inner.behaviour]
     tensors = [value for one in (op, *loads) for value in one.operands if value.buffered]

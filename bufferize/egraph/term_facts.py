@@ -3,8 +3,6 @@
 from collections import defaultdict
 
 from bufferize.egraph.geometry import Geometry
-from bufferize.egraph.term_constants import state_constants
-from bufferize.egraph.term_demand import state_demand
 from ir_bridge.describe.kernels import is_elementwise
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value
@@ -42,8 +40,6 @@ class TermFacts:
         self._find_users()
         for loop in function.loops.values():
             self._loop(loop)
-        state_demand(self)
-        state_constants(self)
 
     def add(self, relation: str, *columns: Value | Op | int) -> None:
         self.values |= {column.number: column for column in columns if isinstance(column, Value)}

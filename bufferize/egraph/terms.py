@@ -13,6 +13,10 @@ from bufferize.egraph.geometry import SIGNATURES, Geometry
 from bufferize.egraph.op_facts import state_ops
 from bufferize.egraph.rulebook import REWRITES, Rule, Rulebook, RuleFile, rule_commands
 from bufferize.egraph.saturate import Engine
+from bufferize.egraph.term_constants import state_constants
+from bufferize.egraph.term_demand import state_demand
+from bufferize.egraph.term_facts import TermFacts
+from ir_bridge.model.function import Function
 
 MOST_ROUNDS = 48  # Of questions to the geometry. It bounds how far back a rewrite reaches, and keeps them all linear.
 CONSTRUCTORS = (
@@ -43,6 +47,13 @@ class _Needs(NamedTuple):
     rule: Any
     reads: set[str]
     writes: set[str]
+
+
+def encode_terms(function: Function) -> TermFacts:
+    facts = TermFacts(function)
+    state_demand(facts)
+    state_constants(facts)
+    return facts
 
 
 def saturate_terms(book: Rulebook, geometry: Geometry, requested: Collection[str]) -> Terms:

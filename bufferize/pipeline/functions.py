@@ -13,8 +13,7 @@ from bufferize.cost.work import CostModel, frequencies
 from bufferize.egraph.facts import encode
 from bufferize.egraph.rulebook import REWRITES
 from bufferize.egraph.saturate import Engine
-from bufferize.egraph.term_facts import TermFacts
-from bufferize.egraph.terms import saturate_terms
+from bufferize.egraph.terms import encode_terms, saturate_terms
 from bufferize.extract import Extraction
 from bufferize.extract.bound import elidable_work, least_work
 from bufferize.extract.decode import decode
@@ -61,7 +60,7 @@ class FunctionPlanner:
         may_rewrite = options.emit == "memref" and not (options.dialects or "none" in options.rewrites)
         searches &= written.name not in options.copy_before_write_in
         with self.stages.timed("saturate"):  # Also without a search, since the bounds must hold for every strategy.
-            facts = TermFacts(written)
+            facts = encode_terms(written)
             terms = saturate_terms(book, facts.geometry, options.rewrites) if facts.parts and may_rewrite else None
             offers = read_offers(facts, terms) if terms else []
         pinned, open_ = self.wishes.select(written, offers)
