@@ -12,15 +12,17 @@ from tqdm import tqdm
 
 from bufferize import BufferizeError, Options
 from bufferize.cli.flags import add_option_flags, options_from
-from bufferize.cli.tables import positive
+from bufferize.cli.tables import counted, positive
 from bufferize.cli.verify import add_target_flags, donated_arguments, seconds
 from bufferize.egraph.rulebook import Rule, load, rule_files
-from bufferize.testing import CannotRun, Finding, Summary, fuzz
+from bufferize.testing import CannotRun, Finding, Summary, Tolerance, fuzz
+from bufferize.testing.aiming import aimed_target
 from bufferize.testing.generator import KINDS, MAX_STEPS
 from bufferize.testing.targets import Target
 from bufferize.testing.trusting import bufferize_on_trial
 
 _DEFAULT_EXAMPLES = 1000
+_BUDGET_FOR_RULES = 1  # More programs find a wrong rule sooner than cheaper plans do.
 _TRIVIAL_PROGRAM = "func.func @main() { return }"
 
 
@@ -41,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         if arguments.target is None and "rules" not in arguments:
             arguments.strict = True  # No shipped rule may need a warning.
+        elif arguments.target is None and "budget" not in arguments:
+            arguments.budget = _BUDGET_FOR_RULES
         options = options_from(arguments)
         rules = [*load(rule_files(options.rules), options.without).rules.values()] if arguments.target is None else []
         own = [rule for rule in rules if not rule.file.shipped]
@@ -52,18 +56,20 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     _print_rules([rule.name for rule in rules], summary)
+    _print_coverage(summary)
     _print_summary(summary)
     _warn_of_idle_rules(own, summary)
-    if not summary.passed and not summary.findings:
+    is_checked = summary.passed or summary.unmatched == summary.examples
+    if not is_checked and not summary.findings:
         print("error: no program could be checked", file=sys.stderr)
-    return 0 if summary.passed and not summary.findings else 1
+    return 0 if is_checked and not summary.findings else 1
 
 
 def _fuzz(arguments: argparse.Namespace, options: Options, own_rules: list[str]) -> Summary:
     target: Target = arguments.target
     if arguments.target is None:
         bufferize_on_trial(_TRIVIAL_PROGRAM, options)  # A mistake in a rule file is an error, not a finding.
-        target = functools.partial(bufferize_on_trial, options=options)
+        target = aimed_target(options) if own_rules else functools.partial(bufferize_on_trial, options=options)
     examples = arguments.examples or (None if arguments.time else _DEFAULT_EXAMPLES)
     saved = 0
     with tqdm(total=examples, unit=" programs", leave=False, disable=None) as bar:
@@ -84,6 +90,7 @@ def _fuzz(arguments: argparse.Namespace, options: Options, own_rules: list[str])
             findings=arguments.findings,
             allow_leaks=arguments.allow_leaks,
             donated=donated_arguments(arguments, options),
+            tolerance=Tolerance(arguments.rtol, arguments.atol),
             skip=arguments.skip,
             max_steps=arguments.max_steps,
             toward=own_rules,
@@ -102,6 +109,7 @@ def _save(finding: Finding, arguments: argparse.Namespace) -> str:
         "--allow-leaks"
     ] * arguments.allow_leaks
     words += [f"--timeout={arguments.timeout:g}"] * (finding.problem.kind == "target-hang")
+    words += [f"--{flag}={value!r}" for flag in ("rtol", "atol") if (value := getattr(arguments, flag))]
     notes = f"{finding.problem}\nreproduce: {shlex.join(words + _option_flags(arguments))}"
     path.parent.mkdir(parents=True, exist_ok=True)
     # The notes come last, so that line numbers in them hold for this file.
@@ -139,20 +147,35 @@ def _print_rules(rules: list[str], summary: Summary) -> None:
             print(f"{rule:{width}} {summary.rules_fired[rule]:>10} {summary.rules_chosen[rule]:>10}")
 
 
+def _print_coverage(summary: Summary) -> None:
+    for rule, tried in sorted(summary.coverage.items()):
+        sizes = [*_ranges({size for size in tried.sizes if size is not None}), *["dynamic"] * (None in tried.sizes)]
+        print(f"rule '{rule}' was tried on {counted(tried.programs, 'program')}:")
+        for title, entries in (("ranks", _ranges(tried.ranks)), ("sizes", sizes), ("types", sorted(tried.elements))):
+            print(f"  {title}: {', '.join(entries) or 'none'}")
+
+
+def _ranges(numbers: set[int]) -> list[str]:
+    ends = (sorted(n for n in numbers if n + step not in numbers) for step in (-1, 1))
+    return [str(first) if first == last else f"{first}-{last}" for first, last in zip(*ends, strict=True)]
+
+
 def _warn_of_idle_rules(rules: list[Rule], summary: Summary) -> None:
     """A program that fails may give no counts, so after a finding a zero says nothing."""
     for rule in rules:
-        if not (summary.rules_fired[rule.name] or summary.findings):
+        if not (rule.name in summary.coverage or summary.findings):
             where = f"{rule.file.path}:{rule.line}:1"
             print(f"{where}: warning: rule '{rule.name}' never fired, so it was not tested", file=sys.stderr)
 
 
 def _print_summary(summary: Summary) -> None:
     refused, unchecked = summary.refused.total(), summary.unchecked.total()
-    failed = summary.examples - summary.passed - refused - unchecked
+    failed = summary.examples - summary.passed - summary.unmatched - refused - unchecked
     print(
         f"{summary.examples} programs: {summary.passed} passed, {failed} failed ({len(summary.findings)} distinct),"
         f" {refused} refused, {unchecked} not checked"
+        + f", {summary.unmatched} matched no rule of yours"
+        * bool(summary.unmatched)
     )
     _print_reasons("refused", summary.refused)
     _print_reasons("not checked", summary.unchecked)

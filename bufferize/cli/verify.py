@@ -3,12 +3,13 @@
 import argparse
 import math
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from bufferize import BufferizeError, Options
 from bufferize.cli.flags import add_option_flags, options_from
 from bufferize.cli.tables import numbered_value, positive
-from bufferize.testing import CannotRun, Problem, Verdict, verify
+from bufferize.testing import CannotRun, Problem, Tolerance, Verdict, verify
 from bufferize.testing.permissions import Donated
 from bufferize.testing.targets import Refusal, run_command
 from bufferize.testing.trusting import bufferize_on_trial
@@ -21,6 +22,13 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number from 0 up, such as 1e-5, not {text!r}")
+
+
 def _seed(text: str) -> int:
     return 0 if text == "0" else positive(text)
 
@@ -30,6 +38,8 @@ def add_target_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", metavar="COMMAND", help="another bufferizer, which filters standard input")
     parser.add_argument("--allow-leaks", action="store_true", help="for a bufferizer that never frees")
     parser.add_argument("--seed", type=_seed, default=0, help="of the random choices (default: 0)")
+    for flag, kind in (("--rtol", "relative"), ("--atol", "absolute")):
+        parser.add_argument(flag, type=_tolerance, default=0, metavar="X", help=f"{kind} error that a float may have")
     add_option_flags(parser)
 
 
@@ -75,7 +85,8 @@ def run(arguments: argparse.Namespace) -> int:
     if verdict.problems:
         print(f"FAILED: {verdict.problems[0]}")
         return 1
-    print(f"passed: {verdict.runs} {'run' if verdict.runs == 1 else 'runs'}")
+    within = f", within --rtol {arguments.rtol:g} --atol {arguments.atol:g}" * bool(arguments.rtol or arguments.atol)
+    print(f"passed: {verdict.runs} {'run' if verdict.runs == 1 else 'runs'}{within}")
     return 0
 
 
@@ -111,4 +122,5 @@ def _verdict(arguments: argparse.Namespace) -> Verdict:
         donated=donated_arguments(arguments, options),
         engine="native" if arguments.native else "auto",
         timeout=arguments.timeout,
+        tolerance=Tolerance(arguments.rtol, arguments.atol),
     )

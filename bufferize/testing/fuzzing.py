@@ -12,18 +12,19 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from bufferize.testing.generator import MAX_STEPS, Program, build, kind_table
+from bufferize.testing.generator import MAX_STEPS, Program, build
 from bufferize.testing.permissions import Donated
 from bufferize.testing.recipes import Recipe, Steering
 from bufferize.testing.recipes import random_recipe as random_recipe
 from bufferize.testing.shrinking import shrink
-from bufferize.testing.targets import Output, Refusal, Target, portable, run_target
-from bufferize.testing.verification import Problem, Verdict, verify
+from bufferize.testing.targets import Output, Refusal, Target, Tensor, Unmatched, portable, run_target
+from bufferize.testing.verification import EXACT, Problem, Tolerance, Verdict, verify
 from ir_bridge.execute import CannotRun, Crashed
 from ir_bridge.execute.worker import Worker
 
 _SECONDS_TO_INTERPRET = 10.0
-_STEERING_LAG = 24  # Programs under way. It must not depend on the jobs, or what a recipe has learnt from would.
+_FIRED = 1000  # How near a program is to a rule that fires on it. Otherwise that is the number of premises that hold.
+_STEERING_LAG = 16  # Programs under way. It must not depend on the jobs, or what a recipe has learnt from would.
 
 
 @dataclass
@@ -32,6 +33,16 @@ class Finding:
     problem: Problem
     example: int  # The number of the first generated program that showed it.
     similar: int = 0  # Later failures of this kind whose programs contain the same kinds of step.
+
+
+@dataclass
+class Coverage:
+    """On what a rule was tried."""
+
+    programs: int = 0
+    ranks: set[int] = field(default_factory=set)
+    sizes: set[int | None] = field(default_factory=set)  # None for a dynamic one.
+    elements: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -44,11 +55,13 @@ class Summary:
     rules_fired: Counter[str] = field(default_factory=Counter)
     rules_chosen: Counter[str] = field(default_factory=Counter)
     warnings: Counter[str] = field(default_factory=Counter)  # The bufferizer's, without their locations.
+    coverage: dict[str, Coverage] = field(default_factory=dict)  # Of each rule in `toward` that fired.
+    unmatched: int = 0  # Programs that were left out, since none of those rules fires on them.
 
 
 @dataclass(frozen=True)
 class _Trial:
-    answer: Output | Refusal | Problem
+    answer: Output | Unmatched | Refusal | Problem
     problem: Problem | None = None
     unchecked: str | None = None
 
@@ -107,6 +120,7 @@ def fuzz(
     findings: int = 1,
     allow_leaks: bool = False,
     donated: Donated = (),
+    tolerance: Tolerance = EXACT,
     skip: Collection[str] = (),
     max_steps: int = MAX_STEPS,
     toward: Collection[str] = (),
@@ -118,10 +132,9 @@ def fuzz(
 
     `toward` names rules of this bufferizer: programs on which they fire become more likely.
     """
-    steering = Steering(toward, kind_table(skip), seed, max_steps)
-    check = functools.partial(
-        verify, runs=1, allow_leaks=allow_leaks, donated=donated, engine="monitor", timeout=_SECONDS_TO_INTERPRET
-    )
+    steering = Steering(toward, skip, seed, max_steps)
+    check = functools.partial(verify, runs=1, engine="monitor", timeout=_SECONDS_TO_INTERPRET)
+    check = functools.partial(check, allow_leaks=allow_leaks, donated=donated, tolerance=tolerance)
     bench, summary = _Bench(portable(target), check, timeout), Summary()
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
     numbers = itertools.count() if examples is None else range(examples)
@@ -129,7 +142,10 @@ def fuzz(
     with contextlib.closing(_trials(bench, recipes, skip, jobs, ahead)) as trials:
         for recipe, program, trial in trials:
             if isinstance(trial.answer, Output):
-                steering.learn(recipe, trial.answer.rules_fired, trial.answer.rules_chosen)
+                steering.learn(recipe, _nearness(trial.answer))
+                _cover(summary, program, trial.answer, toward)
+            elif isinstance(trial.answer, Unmatched):
+                steering.learn(recipe, trial.answer.premises)
             if trial.problem and not _count_as_similar(summary, program, trial.problem):
                 program, problem = bench.shrunk(recipe, skip, trial.problem, shrink_seconds)
                 if not _count_as_similar(summary, program, problem):
@@ -167,6 +183,21 @@ def _trials(
             worker.close()
 
 
+def _nearness(answer: Output) -> dict[str, int]:
+    return answer.premises | {rule: _FIRED + (rule in answer.rules_chosen) for rule in answer.applied}
+
+
+def _cover(summary: Summary, program: Program, answer: Output, rules: Collection[str]) -> None:
+    """A rule that only states facts names no op, so all tensors of the program count for it."""
+    for rule in answer.applied.intersection(rules):
+        coverage = summary.coverage.setdefault(rule, Coverage())
+        coverage.programs += 1
+        for shape, element in answer.tensors.get(rule) or (Tensor(t.shown, t.element) for t in program.types.values()):
+            coverage.ranks.add(len(shape))
+            coverage.sizes.update(shape)
+            coverage.elements.add(element)
+
+
 def _count_as_similar(summary: Summary, program: Program, problem: Problem) -> bool:
     for finding in summary.findings:
         if finding.problem.kind == problem.kind and finding.program.kinds <= program.kinds:
@@ -177,6 +208,7 @@ def _count_as_similar(summary: Summary, program: Program, problem: Problem) -> b
 
 def _tally(summary: Summary, trial: _Trial) -> None:
     summary.examples += 1
+    summary.unmatched += isinstance(trial.answer, Unmatched)
     if isinstance(trial.answer, Refusal):
         summary.refused[trial.answer.message] += 1
     elif isinstance(trial.answer, Output):

@@ -1,4 +1,4 @@
-"""Shrink the recipe of a failing program. Building a candidate is cheap; only smaller ones reach the bufferizer."""
+"""Shrink a failing program. Building a candidate is cheap; only smaller ones reach the bufferizer."""
 
 import itertools
 import time
@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 
 from bufferize.testing.generator import KINDS, STEP_BYTES, Program
 from bufferize.testing.generator.writer import KIND_BYTES, with_kind
+from bufferize.testing.pruning import smaller
 from bufferize.testing.recipes import Recipe
+
+_RECIPE_SHARE = 1 / 2  # Of the time.
 
 
 def _size(program: Program) -> tuple[int, int]:
@@ -33,7 +36,19 @@ def _simpler_choices(recipe: Recipe, step: int, position: int) -> Iterator[Recip
 def shrink(
     recipe: Recipe, build: Callable[[Recipe], Program], fails: Callable[[Program], bool], seconds: float
 ) -> Program:
-    """The smallest failing program found in the time."""
+    """The smallest failing program found in the time: first by its steps and their choices, then op by op."""
+    deadline = time.monotonic() + seconds
+    best = _shrink_recipe(recipe, build, fails, seconds * _RECIPE_SHARE)
+    while True:
+        candidates = itertools.takewhile(lambda _: time.monotonic() < deadline, smaller(best))
+        if (found := next(filter(fails, candidates), None)) is None:
+            return best
+        best = found
+
+
+def _shrink_recipe(
+    recipe: Recipe, build: Callable[[Recipe], Program], fails: Callable[[Program], bool], seconds: float
+) -> Program:
     best, deadline = build(recipe), time.monotonic() + seconds
     tried: set[tuple[str, str]] = set()
 

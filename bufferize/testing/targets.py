@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -20,12 +20,37 @@ from ir_bridge.ir.errors import BufferizeWarning
 Target = str | Callable[[str], Any]
 
 
+class Tensor(NamedTuple):
+    shape: tuple[int | None, ...]  # None for a dynamic size.
+    element: str
+
+
 @dataclass(frozen=True)
 class Output:
     text: str
     rules_fired: dict[str, int] = field(default_factory=dict)
     rules_chosen: dict[str, int] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    # By each rule of the user's, if the target tells:
+    premises: dict[str, int] = field(default_factory=dict)  # How many of its first ones hold together.
+    tensors: dict[str, set[Tensor]] = field(default_factory=dict)  # Of the ops for which it offers something.
+
+    @property
+    def applied(self) -> set[str]:
+        """The rules that fired, but for those that are known to have offered nothing."""
+        return {rule for rule in self.rules_fired if self.tensors.get(rule) != set()}
+
+    @staticmethod
+    def of(result: Any) -> "Output":
+        figures = result.statistics
+        return Output(result.output, dict(figures.rules_fired), dict(figures.rules_chosen), result.warnings)
+
+
+@dataclass(frozen=True)
+class Unmatched:
+    """None of the user's rules fires on the program, so it was not bufferized."""
+
+    premises: dict[str, int]
 
 
 class Refused(Exception):
@@ -70,7 +95,7 @@ def portable(target: Target) -> str | bytes:
 _loaded = lru_cache(maxsize=1)(pickle.loads)
 
 
-def _call(pickled: bytes, text: str) -> Output | Refusal | Problem:
+def _call(pickled: bytes, text: str) -> Output | Unmatched | Refusal | Problem:
     function = _loaded(pickled)
     try:
         with warnings.catch_warnings(action="ignore", category=BufferizeWarning):  # The result has them too.
@@ -81,16 +106,12 @@ def _call(pickled: bytes, text: str) -> Output | Refusal | Problem:
         return Problem(type(error).__name__, str(error))
     if isinstance(result, str):
         return Output(result)
-    statistics = result.statistics
-    return Output(
-        result.output,
-        dict(statistics.rules_fired),
-        dict(statistics.rules_chosen),
-        result.warnings,
-    )
+    return result if isinstance(result, (Output, Unmatched)) else Output.of(result)
 
 
-def run_target(target: str | bytes, text: str, worker: Worker, timeout: float) -> Output | Refusal | Problem:
+def run_target(
+    target: str | bytes, text: str, worker: Worker, timeout: float
+) -> Output | Unmatched | Refusal | Problem:
     """Every generated program is valid, so an error from a function is a finding, unless it is `Refused`."""
     if isinstance(target, str):
         return run_command(target, text, timeout)

@@ -51,7 +51,7 @@ def test_oracle_agrees_with_compiled_code():
     # Copy-before-write refuses or miscompiles these kinds, or leaves ops that do not compile; see test_oracle.py.
     skip = ["scatter", "map", "vector", "affine-for", "cf", "call", "recursion", "pack", "unpack"]
     skip += ["gather", "tensor-scatter", "zero-stride", "async", "external", "unranked", "layout"]
-    skip += ["copy-then-change", "store-then-change", "returned-buffer", "to-buffer", "holding"]
+    skip += ["copy-then-change", "store-then-change", "returned-buffer", "to-buffer", "holding", "global"]
     for number in range(30):
         program = build(random_recipe(2, number), skip)
         if any("concat" in line and re.search(r"[<x]0x", line) for line in program.text.splitlines()):

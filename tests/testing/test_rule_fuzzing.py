@@ -14,7 +14,7 @@ from bufferize import Options, bufferize
 from bufferize.cli import fuzz as fuzz_command
 from bufferize.egraph.rulebook import load, rule_files
 from bufferize.testing import Summary, fuzz
-from bufferize.testing.generator import build, kind_table
+from bufferize.testing.generator import build
 from bufferize.testing.recipes import Steering
 
 IDLE = '(rule ((pure op) (< op 0)) ((permit (RunEarly op))) :ruleset placement :name "idle")'
@@ -32,6 +32,16 @@ def test_every_rule_is_listed_and_an_idle_one_is_warned_of(tmp_path, capsys):
     assert printed.err == f"{path}:1:1: warning: rule 'idle' never fired, so it was not tested\n"
 
 
+def test_the_summary_says_on_what_a_rule_was_tried(tmp_path, capsys):
+    (path := tmp_path / "own.egg").write_text(
+        '(rule ((pure op)) ((permit (RunEarly op))) :ruleset placement :name "a")'
+    )
+    assert invoke(fuzz_command, "--rules", path, "--examples=3", "--max-steps=1", "--strategy=greedy") == 0
+    assert re.search(
+        r"'a' was tried on \d programs?:\n  ranks: \d.*\n  sizes: \d.*\n  types: ", capsys.readouterr().out
+    )
+
+
 def test_wrong_rule_is_found(tmp_path):
     (path := tmp_path / "own.egg").write_text(WRONG)
     target = functools.partial(bufferize, options=Options(rules=[path], strategy="greedy"))
@@ -40,11 +50,11 @@ def test_wrong_rule_is_found(tmp_path):
 
 def test_steering_makes_a_rare_match_common():
     def matches(rules):
-        steering, count = Steering(rules, kind_table(()), seed=0, max_steps=4), 0
+        steering, count = Steering(rules, (), seed=0, max_steps=4), 0
         for example in range(300):
             recipe = steering.recipe(example)
             fired = ["rare"] * ("tensor.gather" in build(recipe).text)
-            steering.learn(recipe, fired, [])
+            steering.learn(recipe, dict.fromkeys(fired, 1))
             count += len(fired)
         return count
 
@@ -96,7 +106,7 @@ def test_warning_is_a_finding_unless_the_user_has_a_rule(own_rule, tmp_path, mon
     targets = []
     monkeypatch.setattr(fuzz_command, "fuzz", lambda target, **_: targets.append(target) or Summary(1, 1))
     assert invoke(fuzz_command, *["--rules", path] * own_rule) == 0
-    assert targets[0].keywords["options"].strict != own_rule
+    assert (targets[0].options if own_rule else targets[0].keywords["options"]).strict != own_rule
 
 
 def doubtful(text):

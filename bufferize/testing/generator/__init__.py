@@ -27,7 +27,8 @@ from bufferize.testing.generator import (
     unread,
 )
 from bufferize.testing.generator.builder import Builder, Kind
-from bufferize.testing.generator.types import listed
+from bufferize.testing.generator.palette import Palette
+from bufferize.testing.generator.types import TensorType, listed
 from bufferize.testing.generator.writer import STEP_BYTES, kind_of
 from ir_bridge.execute.inputs import candidate_arguments
 from ir_bridge.execute.reader import read_module
@@ -82,6 +83,8 @@ KINDS: dict[str, tuple[Kind, int]] = {
     "materialize": (memory.materialize, 3),
     "store": (memory.store, 3),
     "global": (memory.global_, 1),
+    "shapes": (Builder.choose_shapes, 3),
+    "equal-parts": (idioms.equal_parts, 3),
     "growing-concat": (idioms.growing_concat, 3),
     "shift": (idioms.shift, 3),
     "update-nested-slice": (idioms.update_nested_slice, 2),
@@ -143,6 +146,7 @@ class Program:
     inputs: dict[int, str] = field(hash=False)  # By argument number: a scalar's value, or a shape such as "2x3".
     ops: int  # Without terminators, scalar constants and the bodies of structured ops.
     kinds: frozenset[str]  # Of the steps that wrote its ops.
+    types: dict[str, TensorType] = field(default_factory=dict, compare=False)  # Of its ranked tensors, by name.
 
     def arguments(self, seed: int = 0) -> list[np.ndarray]:
         return next(candidate_arguments(read_module(self.text).function("main"), self.inputs, seed))
@@ -163,9 +167,9 @@ def kind_table(skip: Collection[str]) -> list[str]:
     return [name for name, (_, weight) in KINDS.items() if name not in skip for _ in range(weight)]
 
 
-def build(recipe: Sequence[bytes], skip: Collection[str] = ()) -> Program:
+def build(recipe: Sequence[bytes], skip: Collection[str] = (), palette: Palette | None = None) -> Program:
     table = kind_table(skip)
-    b = Builder(recipe, [KINDS[name][0] for name in table])
+    b = Builder(recipe, [KINDS[name][0] for name in table], palette)
     while b.pending:
         b.take_step()
     # A few results stay unused, as in real programs.
@@ -175,12 +179,14 @@ def build(recipe: Sequence[bytes], skip: Collection[str] = ()) -> Program:
     names, types = zip(*results, strict=True)
     b.scope.lines.append(f"return {listed(names)} : {listed(types)}")
     main = b.frame.text(f"func.func @main({listed(b.parameters)}) -> ({listed(types)})")
-    text = _renumbered("".join([*b.globals.values(), *(callee.text for callee in b.callees), *b.functions, main]))
-    kinds = frozenset(kind_of(step, table) for step in recipe) - {"operand", "return"}
-    return Program(text, b.inputs, b.ops, kinds)
+    text, renamed = _renumbered(
+        "".join([*b.globals.values(), *(callee.text for callee in b.callees), *b.functions, main])
+    )
+    kinds = frozenset(kind_of(step, table) for step in recipe) - {"operand", "return", "shapes"}
+    return Program(text, b.inputs, b.ops, kinds, {renamed[old]: t for old, t in b.types.items() if old in renamed})
 
 
-def _renumbered(text: str) -> str:
+def _renumbered(text: str) -> tuple[str, dict[str, str]]:
     """Number the values of each prefix in reading order. Index constants and arguments are named by value."""
     numbers: dict[str, dict[str, int]] = {}
 
@@ -188,4 +194,5 @@ def _renumbered(text: str) -> str:
         taken = numbers.setdefault(found[1], {})
         return f"%{found[1]}{taken.setdefault(found[2], len(taken))}"
 
-    return re.sub(r"%([^cn])(\d+)", rename, text)
+    text = re.sub(r"%([^cn])(\d+)", rename, text)
+    return text, {f"%{p}{old}": f"%{p}{new}" for p, taken in numbers.items() for old, new in taken.items()}

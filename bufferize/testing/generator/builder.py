@@ -101,8 +101,10 @@ class Builder(Writer):
         known = [value for scope in self.frame.scopes for value in scope.scalars if value.type.element == element]
         if chosen := self.pick_value(known):
             return chosen.name
-        value = self.value(TensorType((), element, ()), "s")
-        text = literal(self.pick([0, 1, 2, 3, 5, 7]), element)
+        return self.number(self.pick([0, 1, 2, 3, 5, 7]), element)
+
+    def number(self, number: int, element: str) -> str:
+        value, text = self.value(TensorType((), element, ()), "s"), literal(number, element)
         self.scope.lines.append(f"{value} = arith.constant {text}" + ("" if element == "i1" else f" : {element}"))
         self.scope.scalars.append(used(value))
         return value.name
@@ -160,9 +162,9 @@ class Builder(Writer):
         self.parameter(f"{value}: {wanted}{self.pick(_MARKS)}", wanted.given_shape)
         return value
 
-    def fill(self, target: Value) -> Value:
+    def fill(self, target: Value, scalar: str = "") -> Value:
         element = target.type.element
-        text = f"linalg.fill ins({self.scalar(element)} : {element}) outs({target.typed}) -> {target.type}"
+        text = f"linalg.fill ins({scalar or self.scalar(element)} : {element}) outs({target.typed}) -> {target.type}"
         return self.define(text, target.type)
 
     def dense(self, shape: Shape, element: str) -> str:

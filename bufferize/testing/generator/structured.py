@@ -273,10 +273,15 @@ def reduce_from(b: Builder, source: Value) -> None:
 
 
 def matmul(b: Builder) -> None:
-    left = b.any_tensor(lambda shape: len(shape) == 2)
-    (rows, inner), columns = left.shape, b.pick([[left.shape[1]], [left.shape[0]], [2], []])
-    right = b.shaped_like(left.type.with_shape([inner, *columns]))
-    named(b, "matmul" if columns else "matvec", [left, right], b.shaped_like(left.type.with_shape([rows, *columns])))
+    """One product, or a chain of two. Half of them start from zeros."""
+    left, is_plain = b.any_tensor(lambda shape: len(shape) == 2), b.one_in(2)
+    for _ in range(b.pick([1, 1, 2])):
+        (rows, inner), columns = left.shape, b.pick([[left.shape[1]], [left.shape[0]], [2], []])
+        right, result = b.shaped_like(left.type.with_shape([inner, *columns])), left.type.with_shape([rows, *columns])
+        init = used(b.fill(b.empty(result), b.number(0, result.element))) if is_plain else b.shaped_like(result)
+        left = named(b, "matmul" if columns else "matvec", [used(left), right], init)
+        if not columns:
+            return
 
 
 def convolution(b: Builder) -> None:
