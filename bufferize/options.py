@@ -154,6 +154,8 @@ class Options(Settings):
     def _check_combinations(self) -> None:
         if self.is_replay and (self.pin or self.forbid):
             raise UsageError("a replay fixes every decision, so it takes no pins")
+        if self.has_limit and self.emit == "tensor":
+            raise UsageError("--emit=tensor leaves the allocations to One-Shot, so no memory limit can be kept")
         if self.print_conflicts and self.emit != "analysis":
             raise UsageError("--print-conflicts needs --emit=analysis")
         if self.emit == "analysis" and self.strategy == "copy-before-write":

@@ -38,7 +38,7 @@ class OwnBuffers:
         """Of code that we do not see: a tensor that stays one, or a memref that the program frees."""
         is_call = op.name in CALLS_ONCE
         lent = [value for value in memrefs(op.results) if is_call and self.memory.fate([value]).is_freed]
-        left = [value for value in op.results if is_left(value) and not op.name.startswith(_NO_NEW_TENSOR)]
+        left = new_tensors_left(op)
         if not (lent or left):
             return Usage()
         parts = {value: self._buffer(op, value, numbers, ()) for value in (*lent, *left)}
@@ -91,8 +91,14 @@ def is_left(value: Value) -> bool:
     return isinstance(value.type, TensorType) and not value.buffered
 
 
+def new_tensors_left(op: Op) -> list[Value]:
+    """Whoever bufferizes the op later may allocate these."""
+    return [value for value in op.results if is_left(value) and not op.name.startswith(_NO_NEW_TENSOR)]
+
+
 def gives_pointer(op: Op) -> bool:
-    return len(op.results) == 1 and op.result.type.text.startswith("!llvm.ptr")
+    """As its result, or through its first argument."""
+    return len(op.results) == 1 and any(v.type.text.startswith("!llvm.ptr") for v in (op.result, *op.operands[:1]))
 
 
 def _most(count: Value, numbers: Numbers) -> float:

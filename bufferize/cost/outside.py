@@ -106,6 +106,9 @@ class Outside(OwnBuffers):
         targets, callbacks = calls.targets(op), calls.callbacks(op)
         if callee_name(op) in C_ALLOCATORS and not any(target.blocks for target in targets) and gives_pointer(op):
             return self.allocation(op, numbers)
+        if op.name == "async.call":  # Unless it is awaited at once, it may go on beside all that follows.
+            usage, block = either([*map(self.function, targets)]), op.block.ops if op.block else [op]
+            return usage if awaited_by(op, block[block.index(op) + 1 :][:1]) else usage._replace(kept=usage.peak)
         is_seen = op.name in CALLS_ONCE and targets and all(target.blocks for target in targets)
         usage = either([*map(self.function, targets)]) if is_seen else self.results(op, numbers)
         if is_seen and op.has_tensors:  # The call stays on tensors, so nobody frees what it returns.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from bufferize.cost.buffers import ON_HEAP
+from bufferize.cost.buffers import ON_HEAP, new_tensors_left
 from bufferize.cost.price import allocations
 from bufferize.layout.storage import thread_scope
 from bufferize.options import Options
@@ -33,7 +33,7 @@ def check_promises(module: Module, planned: Mapping[Op, Planned], options: Optio
     if options.has_limit:
         _refuse(list(_limits_missed(module, planned, options)))
     if options.workspace_arg:
-        _refuse([*_allocations_left(planned), *_heap_ops_left(module)])
+        _refuse([*_allocations_left(planned), *_heap_ops_left(module), *_tensors_left(planned)])
 
 
 def _limits_missed(module: Module, planned: Mapping[Op, Planned], options: Options) -> Iterator[Doubt]:
@@ -93,6 +93,13 @@ def _heap_ops_left(module: Module) -> Iterator[Doubt]:
         if op.name in (*ON_HEAP, *FREES, "bufferization.dealloc") or callee_name(op) in (*C_ALLOCATORS, "free"):
             message = f"the program's own '{callee_name(op) or op.name}' stays outside the workspace"
             yield Doubt(module.locate(op), message, "make that buffer a tensor, or pass it as an argument")
+
+
+def _tensors_left(planned: Mapping[Op, Planned]) -> Iterator[Doubt]:
+    for function in (one.plan.function for one in planned.values()):
+        for op in (op for op in function.usages if new_tensors_left(op)):
+            message = f"'{op.name}' stays on tensors, so its result is allocated outside the workspace"
+            yield Doubt(function.locate(op), message, "have it bufferized; --ops describes an op of your own dialect")
 
 
 def _reasons(one: Planned, root: Root) -> list[tuple[str, str]]:

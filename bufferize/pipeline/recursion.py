@@ -55,7 +55,7 @@ def _with_depth(planned: dict[Op, Planned], options: Options) -> dict[Op, Planne
     held, where, _ = max(levels, key=lambda level: level[0], default=(0, None, ()))
     where = where or next(iter(planned.values())).plan.function.locate(None)
     if held and (limit := options.memory_limit) is not None:
-        message = f"cannot keep within {limit:,} bytes: each level of this recursion holds {held:,} more"
+        message = f"cannot keep within {limit:,} bytes: each level of this recursion holds {held:,} more bytes"
         raise BufferizeError(message, where, "write it as a loop")
     spaces = {space for _, _, some in levels for space in some}
     usages = with_depth([one.best.usage for one in planned.values()], list(planned), held, spaces, where)

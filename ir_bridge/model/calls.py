@@ -9,7 +9,12 @@ from ir_bridge.mlir.bindings import ir
 
 CALLS_ONCE = ("func.call", "func.call_indirect", "llvm.call", "llvm.invoke")
 # Each with the arguments whose product is the size.
-C_ALLOCATORS = {"malloc": slice(1), "calloc": slice(2), "realloc": slice(1, 2), "aligned_alloc": slice(1, 2)}
+C_ALLOCATORS = {
+    "malloc": slice(1),
+    "calloc": slice(2),
+    **dict.fromkeys(("realloc", "aligned_alloc", "memalign"), slice(1, 2)),
+    "posix_memalign": slice(2, 3),
+}
 _TAKES_ADDRESS = ("func.constant", "llvm.mlir.addressof")
 _NEVER_CALLS = (
     *(f"{dialect}." for dialect in ("arith", "math", "linalg", "tensor", "scf", "cf", "affine", "memref", "vector")),

@@ -68,9 +68,9 @@ def runs_at_once(op: Op) -> bool:
 
 
 def awaited_by(op: Op, neighbours: Iterable[Op]) -> Op | None:
-    """The op of the same block after which an `async.execute` is done."""
+    """The op of the same block after which an `async.execute` or `async.call` is done."""
     handles = set(op.results)
-    for other in neighbours if op.name == "async.execute" else ():
+    for other in neighbours if op.name in ("async.execute", "async.call") else ():
         if not handles.isdisjoint(other.operands):
             if other.name in ("async.await", "async.await_all"):
                 return other

@@ -112,6 +112,20 @@ def test_the_programs_own_malloc_counts(freed, rows):
     assert_peak(declared + looped(body + freed), rows * ROW, runs=False)
 
 
+def test_an_allocator_that_returns_through_a_pointer_counts():
+    call = "%e = llvm.call @posix_memalign(%p, %k, %k) : (!llvm.ptr, i64, i64) -> i32"
+    source = main("(%p: !llvm.ptr)", "%k = arith.constant 64 : i64", call, "return")
+    assert_peak("llvm.func @posix_memalign(!llvm.ptr, i64, i64) -> i32\n" + source, ROW, runs=False)
+
+
+@pytest.mark.parametrize("tensors", [True, False])
+@pytest.mark.parametrize(("awaited", "rows"), [("async.await %t : !async.token", 1), ("", 5)])
+def test_asynchronous_calls_that_are_not_awaited_run_together(awaited, rows, tensors):
+    task = f"async.func private @task(%v: f32) -> !async.token {{\n{ALLOC}{FREE}return\n}}\n"
+    body = f"%t = async.call @task(%v) : (f32) -> !async.token\n{awaited}\n%w = arith.negf %v : f32"
+    assert_peak(task + looped(body, tensors=tensors), rows * ROW, runs=False)
+
+
 def test_a_memrefs_space_is_the_one_that_a_limit_names():
     far = "memref<16xf32, 1>"
     computed = f"%x = bufferization.to_tensor %m restrict : {far} to !v\n%t = math.absf %x : !v\n{READ}return %w : f32"

@@ -33,11 +33,17 @@ B = "memref<16xf32>"
             + main("(%v: f32) -> f32", "%w = func.call @work(%v) : (f32) -> f32\nreturn %w : f32"),
             "'work' takes none",
         ),
+        (main("(%x: !v) -> !v", '%t = "acme.new"(%x) : (!v) -> !v\nreturn %t : !v'), "'acme.new' stays on tensors"),
     ],
 )
 def test_an_allocation_or_a_free_beside_a_workspace_is_an_error(source, cause):
     with pytest.raises(BufferizeError, match=cause):
-        bufferize(source, Options(**PASSED))
+        bufferize(source, Options(**PASSED, allow_unknown_ops="acme" in source))
+
+
+def test_no_limit_is_promised_for_what_one_shot_allocates():
+    with pytest.raises(UsageError, match="leaves the allocations to One-Shot"):
+        Options(emit="tensor", memory_limit=1024)
 
 
 NAMED = "(%s: !d {tf.aliasing_output = 0 : i32}, %x: !d, %k: index) -> !d"
