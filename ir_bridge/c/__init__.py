@@ -3,26 +3,18 @@
 import re
 from importlib.resources import files
 from math import prod
-from typing import Any
 
 from ir_bridge.c import constants, memory, scalars, vectors  # noqa: F401  They register their ops.
 from ir_bridge.c.code import NAMES, POINTER, Code, Unit, refusals
 from ir_bridge.c.control import call
 from ir_bridge.c.kinds import scalar
-from ir_bridge.c.nests import is_linear
-from ir_bridge.c.structured import absorb_fills
+from ir_bridge.c.preparation import prepared
 from ir_bridge.emit.header import Interface, c_header
 from ir_bridge.ir.attributes import string
-from ir_bridge.ir.ops import walk
 from ir_bridge.ir.types import MemRefType
-from ir_bridge.mlir.bindings import ir, run_passes
 from ir_bridge.mlir.data_layout import index_bits
-from ir_bridge.mlir.parse import first_diagnostic
-from ir_bridge.mlir.read import SIGNATURE, Module, plain_type, read
+from ir_bridge.mlir.read import SIGNATURE, Module, plain_type
 
-_PASSES = """
-    symbol-dce, scf-forall-to-for, linalg-generalize-named-ops, convert-bufferization-to-memref,
-    convert-complex-to-standard, convert-math-to-funcs, expand-strided-metadata, lower-affine, canonicalize"""
 _EXACT_FLOATS = """\
 /* Each float is rounded after each op, as in the model. */
 #ifdef __FAST_MATH__
@@ -36,7 +28,7 @@ _EXACT_FLOATS = """\
 
 def c_source(module: Module, entries: list[Interface]) -> tuple[str, int]:
     """The file, and the bytes of its constants. It repeats the header, and so needs no other."""
-    header, lowered = c_header(entries, declares=True), _lowered(module)
+    header, lowered = c_header(entries, declares=True), prepared(module)
     symbols = {string(op, "sym_name"): op for op in lowered.op.body.ops}
     unit = Unit(lowered, index_bits(lowered.op.original), symbols)
     roots = [_entry(unit, entry) for entry in entries]
@@ -59,22 +51,6 @@ def global_bytes(module: Module) -> tuple[int, int]:
             assert isinstance(kind, MemRefType)
             totals["constant" not in op.attributes] += prod(n or 0 for n in (*(kind.shape or ()), kind.element.size))
     return totals[0], totals[1]
-
-
-def _lowered(module: Module) -> Module:
-    copy: Any = module.op.original.clone(ip=False).operation
-    try:
-        run_passes(copy, _PASSES)
-        for function in read(copy, module.name).op.body.ops:
-            if not all(is_linear(op) for op in walk(function.blocks) if op.name == "linalg.generic"):
-                run_passes(function.original, "convert-linalg-to-loops, lower-affine")
-    except ir.MLIRError as error:
-        raise first_diagnostic(error, module.name, "cannot prepare this for C: ") from None
-    lowered = read(copy, module.name)
-    for op in walk(lowered.op.blocks):
-        for block in op.blocks:
-            absorb_fills(block)
-    return lowered
 
 
 def _entry(unit: Unit, entry: Interface) -> str:

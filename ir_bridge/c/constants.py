@@ -24,16 +24,22 @@ def elements(unit: Unit, attribute: Any, one: Scalar, count: int) -> NDArray[Any
     if resource := re.fullmatch(r"dense_resource<(.*)>", text):
         if resource[1] not in (blobs := _resources(unit)):
             raise Unsupported(f"the input lacks the contents of {text}", "export the model with its weights")
-        words = np.frombuffer(bytes.fromhex(blobs[resource[1]][8:]), f"<u{one.size}")  # Its alignment comes first.
+        words = _words(blobs[resource[1]][8:], one)  # Its alignment comes first.
     elif text.startswith('dense<"0x'):
-        raw, width = np.frombuffer(bytes.fromhex(text[9:-2]), np.uint8), -(-one.width // 8)
-        words = np.pad(raw.reshape(-1, width), ((0, 0), (0, one.size - width))).view(f"<u{one.size}").ravel()
+        words = _words(text[9:-2], one)
     elif text.startswith("sparse"):
         raise Unsupported("its elements are sparse")
     else:
         tokens = re.findall(r"[-\w.+]+", text.removeprefix("dense"))
         words = np.array([_bits(token, one) % (1 << 8 * one.size) for token in tokens], f"<u{one.size}")
     return words if len(words) == count else np.tile(words, count // max(1, len(words)))
+
+
+def _words(digits: str, one: Scalar) -> NDArray[Any]:
+    """MLIR keeps an element in as few bytes as it can, but an `index` in 8, whatever the data layout says."""
+    width = 8 if one.name == "index" else -(-one.width // 8)
+    raw = np.frombuffer(bytes.fromhex(digits), np.uint8).reshape(-1, width)[:, : one.size]
+    return np.pad(raw, ((0, 0), (0, one.size - raw.shape[1]))).view(f"<u{one.size}").ravel()
 
 
 def _bits(token: str, one: Scalar) -> int:
@@ -55,7 +61,7 @@ def _resources(unit: Unit) -> dict[str, str]:
     return unit.resources
 
 
-@writes("arith.constant", "complex.constant", "index.constant")
+@writes("arith.constant", "complex.constant")
 def _constant(c: Code, op: Op) -> list[Atoms]:
     one, value = scalar(c, op.result.type), op.attributes["value"]
     if op.name == "complex.constant":

@@ -22,7 +22,7 @@ Loaded = dict[tuple[str, str], Atoms]  # By pointer and offset.
 
 
 def write_loops(c: Code, nest: Nest) -> None:
-    if nest.sums and (nest.reductions or nest.start):
+    if nest.sums and nest.reductions:
         _sums(c, nest)
     elif not _move(c, nest):
         _points(c, nest, _ordered(nest), {}, {})
@@ -107,7 +107,7 @@ def _sums(c: Code, nest: Nest) -> None:
     while is_short and rolled and 0 < (count := number(nest.extents[rolled[-1]]) or 0) <= _UNROLLED_TERMS // len(terms):
         loop = rolled.pop()
         terms = [{loop: ("0", n)} | term for n in range(count) for term in terms]
-    choices = [(loop, _width(c, nest, loop)) for loop in nest.parallel if is_short and nest.reductions]
+    choices = [(loop, _width(c, nest, loop)) for loop in nest.parallel if is_short]
     along, width = min(choices, key=lambda choice: _loads(nest, terms, *choice), default=(-1, 1))
 
     def nested(loops: Sequence[int], position: Position, count: int) -> None:

@@ -47,7 +47,8 @@ def _filled(op: Op) -> Value | None:
 @writes("linalg.generic")
 def _generic(c: Code, op: Op) -> None:
     nest = generic_nest(c, op)
-    if (fill := op.attributes.get(_FILL)) and nest.sums and "0" not in nest.extents and (value := _filled(fill)):
+    fill = op.attributes.get(_FILL)
+    if fill and nest.sums and nest.reductions and "0" not in nest.extents and (value := _filled(fill)):
         nest = replace(nest, start=c[value])
     elif fill:
         _call(c, generic_nest(c, fill))

@@ -74,6 +74,15 @@ def test_integers_wrap_as_llvms_do(width):
     assert_as_in_llvm(*pairwise(t, t, lines, edges))
 
 
+def test_the_index_dialect_gives_what_llvm_does():
+    cast = "%p = index.casts %a : i32 to index\n %q = index.castu %b : i32 to index\n %k = index.constant 5\n"
+    steps = [f"%s = index.{name} %p, %q" for name in ("add", "mul", "maxs", "minu", "xor")]
+    steps += [f"%s = index.{name} %p, %k" for name in ("ceildivs", "floordivs", "remu", "shrs")]
+    lines = [f"{cast} {step}\n %r = index.casts %s : index to i32" for step in steps]
+    lines += [f"{cast} %s = index.cmp {name}(%p, %q)\n %r = arith.extui %s : i1 to i32" for name in ("slt", "ult")]
+    assert_as_in_llvm(*pairwise("i32", "i32", lines, np.array([-9, 0, 3, 2**31 - 1], np.int32)))
+
+
 def test_vector_ops_give_what_llvms_do():
     v, m, row = "vector<4xf32>", "vector<4x4xf32>", "memref<4x4xf32>"
     maps = "[affine_map<(i, k) -> (i, k)>, affine_map<(i, k) -> (k)>, affine_map<(i, k) -> (i)>]"
