@@ -10,7 +10,7 @@ def lower_exports(module: Module, options: Options) -> None:
     def keeps(op_name: str) -> bool:
         return options.allow_unknown_ops or not options.bufferizes(op_name) or op_name in load_models(options.ops)
 
-    def is_bounded(function: str) -> bool:
-        return any(bound.function in (None, function) for bound in options.bounds)
+    def bounded_axes(function: str) -> set[int]:
+        return {bound.axis for bound in options.bounds if bound.function in (None, function)}
 
-    lower_exported(module, keeps, options.donates, is_bounded)
+    lower_exported(module, keeps, options.donates, bounded_axes)

@@ -20,12 +20,12 @@ def lower_exported(
     module: Module,
     keeps: Callable[[str], bool],
     donates: Callable[[str, int], bool],
-    is_bounded: Callable[[str], bool] = lambda _: False,
+    bounded_axes: Callable[[str], set[int]] = lambda _: set(),
 ) -> None:
     """`keeps` tells by its name whether an op is to stay. The MLIR that was read is left as it is."""
     if module.written is not None:
         return
-    if isinstance(module, BatchOfOne) and is_bounded("main"):
+    if isinstance(module, BatchOfOne) and bounded_axes("main"):
         opened = module.opened()
         module.op, module.context = opened.op, opened.context
     names, wraps_scalars = set[str](), False
@@ -36,7 +36,7 @@ def lower_exported(
     if (exported := set(filter(is_exported, names))) or wraps_scalars or IMPORTED in module.op.attributes:
         from ir_bridge.frontends.lowering import lower  # Most inputs need none of it.
 
-        lowered = read(lower(module, exported, set(filter(keeps, exported)), donates, is_bounded), module.name)
+        lowered = read(lower(module, exported, set(filter(keeps, exported)), donates, bounded_axes), module.name)
         module.written, module.op, module.context = module.op.original, lowered.op, lowered.context
 
 

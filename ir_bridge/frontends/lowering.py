@@ -27,7 +27,7 @@ def lower(
     exported: set[str],
     kept: set[str],
     donates: Callable[[str, int], bool],
-    is_bounded: Callable[[str], bool],
+    bounded_axes: Callable[[str], set[int]],
 ) -> Any:
     # A terminator goes with its op.
     dialects = {name.partition(".")[0] for name in exported - kept if not name.endswith((".yield", ".return"))}
@@ -41,7 +41,7 @@ def lower(
             if "tm_tensor" in dialects:
                 lower_tm_tensor(copy)
             if "tosa" in dialects:
-                lower_tosa(copy, is_bounded)
+                lower_tosa(copy, bounded_axes)
             if dialects - {"tm_tensor", "tosa"}:
                 lower_stablehlo(copy)
             scalarize_bodies(copy)

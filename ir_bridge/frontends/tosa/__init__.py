@@ -19,8 +19,8 @@ _TO_LINALG = """
     tosa-to-arith{include-apply-rescale=true}, tosa-to-tensor, resolve-shaped-type-result-dims, canonicalize"""
 
 
-def lower_tosa(module: Any, is_bounded: Callable[[str], bool]) -> None:
-    infer_shapes(module, is_bounded)
+def lower_tosa(module: Any, bounded_axes: Callable[[str], set[int]]) -> None:
+    infer_shapes(module, bounded_axes)
     run_passes(module, "func.func(tosa-layerwise-constant-fold, canonicalize)")
     lower_convolutions(module)
     lower_rescales(module)

@@ -1,5 +1,6 @@
 """Converters leave a model's batch size open. It is 1, unless the user bounds it."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,20 +8,25 @@ from ir_bridge.frontends import builder as b
 from ir_bridge.mlir.bindings import ir, run_passes, walk
 
 
-def infer_shapes(module: Any, is_bounded: Callable[[str], bool]) -> None:
-    """`is_bounded` tells by a function's name whether the options bound any of its dimensions."""
+def infer_shapes(module: Any, bounded_axes: Callable[[str], set[int]]) -> None:
+    """`bounded_axes` tells by a function's name along which axes the options bound its arguments."""
     called = {op.attributes["callee"].value for op in b.named(module, "func.call")}
     closed = []
     for function in b.named(module, "func.func"):
         name, marks = function.attributes["sym_name"].value, function.attributes.get("arg_attrs", ())
         is_model = len(function.regions[0].blocks) == 1 and any(op.name.startswith("tosa.") for op in walk(function))
-        if is_model and not (name in called or is_bounded(name) or any("bufferize.max_dim" in own for own in marks)):
+        is_bounded = 0 in bounded_axes(name) or any(_bounds_batch(own) for own in marks)
+        if is_model and not (name in called or is_bounded):
             _close_arguments(function)
             closed.append(name)
     run_passes(module, "func.func(tosa-infer-shapes, canonicalize)")
     for function in b.named(module, "func.func"):
         if function.attributes["sym_name"].value in closed:
             _close_results(function)
+
+
+def _bounds_batch(marks: Any) -> bool:
+    return "bufferize.max_dim" in marks and not re.search(r"^(\[|array<\w+: )-1", str(marks["bufferize.max_dim"]))
 
 
 def _close_arguments(function: Any) -> None:
