@@ -1,6 +1,7 @@
 """Take each .tflite model in a folder to an emulated Cortex-M4, and print a table of its RAM, flash and instructions.
 
-It needs arm-none-eabi-gcc, newlib and qemu-system-arm. Exits with 1 unless each output is TFLite Micro's.
+It needs arm-none-eabi-gcc, newlib and qemu-system-arm. Exits with 1 unless each output is TFLite Micro's:
+bit for bit, unless the model calls libm, whose last bits differ between the host and the board.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import sysconfig
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -92,7 +94,9 @@ def measure(model: Path, flags: Sequence[str], folder: Path) -> dict[str, float]
     seconds = time.perf_counter() - start
     output_of(folder, *GCC, *STRICT, "-c", "model.c")
     run = on_board(folder, [*inputs, *map(np.zeros_like, expected)])
-    is_right = not run.status and all(map(np.array_equal, run.arrays[len(inputs) :], expected))
+    calls_libm = re.search(r"(?m)^(exp|log|sin|cos|tanh|pow)", output_of(folder, "arm-none-eabi-nm", "-uj", "model.o"))
+    agree = partial(np.allclose, rtol=1e-5, atol=1e-6) if calls_libm else np.array_equal
+    is_right = not run.status and all(map(agree, run.arrays[len(inputs) :], expected))
     code, data = map(int, output_of(folder, "arm-none-eabi-size", "model.o").splitlines()[1].split()[:2])
     ram = statistics["ram_bytes"] + run.stack
     return {"right": is_right, "ram": ram, "flash": code + data, "instructions": run.instructions, "seconds": seconds}

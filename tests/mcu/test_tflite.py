@@ -56,6 +56,8 @@ def operators(m):
         yield m.op("DEQUANTIZE", [x], m.tensor(x.shape, np.float32))
     else:
         yield m.softmax(x, beta=2.5)
+        halves = m.op("MUL", [m.op("FLOOR", [x], x.shape), m.tensor([1], values=[4.5])], x.shape, "Mul")
+        yield from (m.op(name, [one], x.shape) for name in ("ROUND", "LOGISTIC") for one in (x, halves))
         yield m.op("LOG_SOFTMAX", [x], x.shape)
         yield m.op("L2_NORMALIZATION", [x], x.shape, "L2Norm")
         yield m.op("SQRT", [m.op("SQUARE", [m.op("ADD", [x, y], x.shape, "Add")], x.shape)], x.shape)

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from ir_bridge.frontends import builder as b
-from ir_bridge.frontends.tflite.model import Graph, Model, Operator, Tensor
+from ir_bridge.frontends.tflite.model import Graph, Model, Operator, Tensor, reading
 from ir_bridge.frontends.tflite.operators import lowering_of, obstacle, separate_activations
 from ir_bridge.frontends.tflite.rewriting import OURS, label, rewritten
 from ir_bridge.ir.dialects import IMPORTED, SCALE, ZERO_POINT
@@ -57,7 +57,8 @@ class Conversion:
     def converted(self, keeps_batch_open: bool) -> str:
         """In a process of its own, since it brings another MLIR, and aborts on some models."""
         command = [sys.executable, "-P", "-m", f"{CONVERTER}.cli", "--text", "--emit-debug-info"]
-        contents = rewritten(self.model, set(self.ours.values()), keeps_batch_open)
+        with reading(self.model.contents, self.name):
+            contents = rewritten(self.model, set(self.ours.values()), keeps_batch_open)
         done = subprocess.run(command, input=contents, capture_output=True, check=False)
         if done.returncode == 0:
             return done.stdout.decode()
@@ -70,7 +71,10 @@ class Conversion:
         operator: Operator = self.ours[op.attributes["operator_name"].value]
         lowering = lowering_of(operator)
         assert lowering
-        return [lowering(operator, op.result.type, *op.operands)]
+        try:
+            return [lowering(operator, op.result.type, *op.operands)]
+        except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError):
+            raise self.refusal(operator.number, "its operands do not suit it, so the file may be damaged") from None
 
 
 def _describe(function: Any, graph: Graph) -> None:

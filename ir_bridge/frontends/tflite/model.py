@@ -1,12 +1,15 @@
 """What we need to know of a `.tflite` file: its operators and their tensors."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf, prod
 from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.builder import OffsetArithmeticError
 from numpy.typing import NDArray
 
 from ir_bridge.ir.errors import BufferizeError
@@ -57,22 +60,30 @@ class Model:
 
 
 def read_model(contents: bytes, name: str) -> Model:
-    try:
+    with reading(contents, name):
         _require(contents[4:8] == b"TFL3", "it does not start as one does")
         root, graphs = tflite.Model.GetRootAs(contents), list[Graph]()
         for number in range(root.SubgraphsLength()):
             graphs.append(_graph(root, root.Subgraphs(number), sum(len(graph.operators) for graph in graphs)))
         _require(bool(graphs and graphs[0].outputs), "it has no outputs")
-    except (struct.error, IndexError, ValueError, TypeError, AttributeError, _Damage) as error:
+        is_apart = any(root.Buffers(number).Offset() > 1 for number in range(root.BuffersLength()))
+    if is_apart:
+        hint = "export it without `use_buffer_offset`"
+        raise BufferizeError("this TFLite model keeps its weights behind its FlatBuffer", name, hint)
+    return Model(contents, graphs, root)
+
+
+@contextmanager
+def reading(contents: bytes, name: str) -> Iterator[None]:
+    """FlatBuffers checks nothing, so damage shows as whatever a wild offset causes."""
+    try:
+        yield
+    except (struct.error, IndexError, ValueError, TypeError, AttributeError, OffsetArithmeticError, _Damage) as error:
         reason = str(error) if isinstance(error, _Damage) else "a part of it points outside the file"
         hint = "copy or export it again"
         if contents.startswith(b"version https://git-lfs"):
             reason, hint = "it is a Git LFS pointer", "fetch the model with `git lfs pull`"
         raise BufferizeError(f"this is no TFLite model, or a damaged one: {reason}", name, hint) from None
-    if any(root.Buffers(number).Offset() > 1 for number in range(root.BuffersLength())):
-        hint = "export it without `use_buffer_offset`"
-        raise BufferizeError("this TFLite model keeps its weights behind its FlatBuffer", name, hint)
-    return Model(contents, graphs, root)
 
 
 class _Damage(Exception):

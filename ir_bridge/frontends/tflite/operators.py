@@ -175,6 +175,25 @@ def _sqrt(operator: Operator, kind: Any, x: Any) -> Any:
     return _each(x, lambda one: b.arith("math.sqrt", one))
 
 
+@_lowers("ROUND", _FLOAT)
+def _round(operator: Operator, kind: Any, x: Any) -> Any:
+    def nearest_even(one: Any) -> Any:
+        return b.arith("addf", b.arith("math.roundeven", one), _float(0))  # It gives no negative zero.
+
+    return _each(x, nearest_even)
+
+
+@_lowers("LOGISTIC", _FLOAT)
+def _logistic(operator: Operator, kind: Any, x: Any) -> Any:
+    def logistic(one: Any) -> Any:
+        is_low = _ordered(one, _float(-9))
+        power = b.arith("math.exp", b.arith("select", is_low, one, b.arith("negf", one)))
+        middle = b.arith("divf", _float(1), b.arith("addf", _float(1), power))
+        return b.arith("select", _ordered(_float(16.619047), one), _float(1), b.arith("select", is_low, power, middle))
+
+    return _each(x, logistic)
+
+
 @_lowers("ELU", _FLOAT)
 def _elu(operator: Operator, kind: Any, x: Any) -> Any:
     return _each(x, lambda one: b.arith("select", _ordered(one, _float(0)), b.arith("math.expm1", one), one))
