@@ -79,7 +79,8 @@ def _format(one: Scalar) -> str:
 def floating(c: Code, name: str, one: Scalar, *atoms: str) -> str:
     operands, suffix = [real(c, one, atom) for atom in atoms], "" if one.name == "f64" else "f"
     if name in _LIBM:
-        return rounded(c, one, f"{_LIBM[name]}{suffix}({', '.join(operands)})")
+        function = {"expf": "bz_expf"}.get(_LIBM[name] + suffix, _LIBM[name] + suffix)
+        return rounded(c, one, f"{function}({', '.join(operands)})")
     return rounded(c, one, _FLOATS[name].format(*operands, f=suffix))
 
 

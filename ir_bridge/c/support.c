@@ -97,6 +97,26 @@ static uint64_t bz_high(uint64_t a, uint64_t b) {
   return (a >> 32) * (b >> 32) + (middle >> 32) + (((a & low) * (b >> 32) + (middle & low)) >> 32);
 }
 
+/* newlib's expf is often off in its last bit, so a softmax would differ from the host's. This one sums the
+   series of x - k ln 2 in fixed point, and rounds once. */
+static float bz_expf(float x) {
+#ifdef __NEWLIB__
+  static const uint64_t terms[] = {
+    0x23DDB1DFFu, 0x1AE64567F5u, 0x127E4FB7789u, 0xB8EF1D2AB63u, 0x680680680680u, 0x3403403403403u, 0x16C16C16C16C16u,
+    0x88888888888888u, 0x2AAAAAAAAAAAAAAu, 0xAAAAAAAAAAAAAAAu, 1ull << 61, 1ull << 62, 1ull << 62};  /* 2^62 / n! */
+  const int64_t ln2 = 0x58B90BFBE8E7BD;  /* Times 2^55, as is the rest. */
+  if (!(fabsf(x) < 87)) return expf(x);
+  int32_t k = (int32_t)(x * 1.442695f), high = (int32_t)(x * 0x1p24f);
+  int64_t rest = (int64_t)high * 0x80000000 + (int32_t)((x * 0x1p24f - (float)high) * 0x1p31f) - k * ln2;
+  uint64_t sum = 0;
+  for (; rest < 0; k--) rest += ln2;
+  for (int n = 0; n < 13; n++) sum = terms[n] + bz_high(sum, (uint64_t)rest << 9);
+  return (float)((uint32_t)(sum >> 32) | ((uint32_t)sum != 0)) * 0x1p-30f * bz_f32((uint32_t)(k + 127) << 23);
+#else
+  return expf(x);
+#endif
+}
+
 /* From a small float with these counts of bits in its exponent and its fraction. */
 static float bz_widen(int32_t bits, int e, int m) {
   uint32_t x = (uint32_t)bits, top = (1u << e) - 1, exponent = x >> m & top, fraction = x & ((1u << m) - 1);

@@ -136,6 +136,16 @@ def test_small_floats_round_as_numpys_do():
         np.testing.assert_array_equal(out, [a + b, a * b, a / b, np.maximum(a, b)])
 
 
+def test_the_exponential_for_newlib_is_the_nearest_float():
+    x = np.float32([*CHANCE.uniform(-87, 87, 2000), *CHANCE.normal(size=2000), 0, 1e-30, -1e-9, -200, 200, np.nan])
+    source = main(f"""(%x: memref<{x.size}xf32>)
+        linalg.exp ins(%x : memref<{x.size}xf32>) outs(%x : memref<{x.size}xf32>)
+        return""")
+    _, (found,) = in_c(source, [x.copy()], [*QUICK, "-D__NEWLIB__"])
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(found, np.exp(x.astype(np.float64)).astype(np.float32))
+
+
 def test_floats_are_not_contracted():
     lines = ["%p = arith.mulf %a, %a : f32\n %r = arith.subf %p, %b : f32"]
     text, (a, b, out) = in_c(*pairwise("f32", "f32", lines, CHANCE.normal(size=4).astype(np.float32)))
