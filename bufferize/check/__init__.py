@@ -7,7 +7,6 @@ from bufferize.check.contents import check_contents
 from bufferize.check.loans import check_loans
 from bufferize.check.output import check_output
 from bufferize.check.permissions import check_permissions
-from bufferize.check.slabs import check_slabs
 from bufferize.check.structure import check_structure
 from bufferize.check.timing import check_timing
 from bufferize.check.values import check_values
@@ -30,7 +29,6 @@ def check_module(plans: Iterable[Plan]) -> list[Rejection]:
         conducts.check_calls(plan)
         check_loans(plan, conducts)
         check_contents(plan, conducts)
-        check_slabs(plan)
     return undecided
 
 

@@ -97,9 +97,7 @@ class Storage:
     def coincide(self, a: Place, b: Place) -> bool:
         """Whether each element of one has the very bytes of that element of the other."""
         is_whole = all(view.only_reshapes for place in (a, b) for view in place.chain()) and a.shape == b.shape
-        is_packed = all(
-            isinstance(self.plan.host(root), Arena) and root not in self.plan.slab_buffers for root in (a.root, b.root)
-        )
+        is_packed = all(isinstance(self.plan.host(root), Arena) for root in (a.root, b.root))
         if not (is_whole and is_packed and is_static(a.shape or ())):
             return False
         one, other = (self.plan.suballocations[root] for root in (a.root, b.root))
@@ -107,7 +105,7 @@ class Storage:
 
     def _shared(self, root: Root) -> list[Root]:
         if root not in self._roots:
-            real = dict.fromkeys(self.plan.stored(leaf.root) for leaf in leaves(root)) if self._hosts else {}
+            real = dict.fromkeys(leaf.root for leaf in leaves(root)) if self._hosts else {}
             self._roots[root] = [one for one in real if self.plan.host(one) in self._hosts]
         return self._roots[root]
 

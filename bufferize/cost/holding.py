@@ -99,7 +99,7 @@ class Holding:
             {place.root: place for place in plan.places.values() if place.root.origin is Origin.MERGE} if found else {}
         )
         choices = [{leaf.root for leaf in leaves(place)} for place in merges.values()]
-        return {plan.stored(root) for root in found.union(*(some for some in choices if some & found))}
+        return found.union(*(some for some in choices if some & found))
 
     def _is_freed(self, op: Op) -> bool:
         root = self.plan.places[op.operands[0]].root if op.name == "buffer" else None

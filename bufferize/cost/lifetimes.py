@@ -58,10 +58,6 @@ class Lifetimes:
         for number, (value, join) in enumerate(plan.function.joins.items()):
             if value in plan.places and (join.carried or plan.places[value].root.value is value):
                 self._hand_over(value, join, number)
-        for loop in plan.slab_loops:
-            for value in (value for op in loop.ops for value in self.used_by(op)):
-                self._touch(loop.ops[0], value)
-                self._touch(loop.ops[-1], value)
         self._dissolve_merges()
         for root, span in self.spans.items():
             self._cover_loops(span)
@@ -138,7 +134,7 @@ class Lifetimes:
         """What a call or an op of the program allocates, beyond the results that have spans."""
         usage, timeline, holding = self.plan.function.usages[op], self.timeline, self.holding
         places = (self.plan.places[result] for result in op.results if result.buffered)
-        roots = {self.plan.stored(root) for place in places for root in (place.root, *_sources(place.root))}
+        roots = {root for place in places for root in (place.root, *_sources(place.root))}
         made = (self.spans[root] for root in roots if root.origin in OWN and root.value.owner is op)
         returned = sum(span.size // span.instances for span in made)
         sizes = zip(op.results, usage.returned, strict=False)
@@ -152,7 +148,7 @@ class Lifetimes:
             yield Held(op, usage.stack, holding.on_stack(op))
 
     def _touch(self, op: Op, value: Value) -> Span:
-        root, use = self.plan.stored(self.plan.places[value].root), (op, value)
+        root, use = self.plan.places[value].root, (op, value)
         return self._extend(root, self.timeline.starts[op], self.timeline.ends[op], use, use, op.block)
 
     def _extend(self, root: Root, start: int, end: int, first: Use, last: Use, block: Block | None) -> Span:

@@ -134,7 +134,7 @@ def placed_work(plan: Plan, costs: CostModel) -> Iterator[tuple[Root, Work]]:
         if work := costs.work(primitive):
             target = plan.transfer(primitive.op)[1] if primitive.op in plan.arrivals else primitive.op.result
             if target in plan.places:
-                yield plan.stored(plan.places[target].root), work
+                yield plan.places[target].root, work
 
 
 def _moved_work(plan: Plan, costs: CostModel) -> Iterator[Work]:

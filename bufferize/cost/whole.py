@@ -89,9 +89,7 @@ def whole_plan(plan: Plan, lifetimes: Lifetimes, usage: Usage, costs: CostModel)
     }
 
     def touch(value: Value, size: int) -> Iterator[Touch]:
-        if found := [
-            buffers[root] for leaf in leaves(plan.places[value]) if (root := plan.stored(leaf.root)) in buffers
-        ]:
+        if found := [buffers[leaf.root] for leaf in leaves(plan.places[value]) if leaf.root in buffers]:
             first, *others = dict.fromkeys(found)
             yield Touch(first, size, tuple(others))
 

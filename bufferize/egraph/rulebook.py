@@ -9,6 +9,7 @@ from typing import Any
 
 from bufferize.egraph import native as bindings
 from bufferize.egraph.questions import questions
+from bufferize.egraph.routing import DECLARATIONS, crossing, routes
 from bufferize.options import UsageError
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
@@ -19,11 +20,10 @@ from ir_bridge.model.plan import Kind
 FOLDERS = ("core", "rewrites", "placement", "permissions", "fit")
 SCHEDULE, TERMS, REWRITES, FIT = "schedule", "terms", "rewrites", "fit"
 REQUIRED = ("vocabulary", "contents", "baseline", "destination-passing", "flow", "conflicts", TERMS, "fitting")
-_RECORDS = {"Use": "offered-by", "permit": "permitted-by", "allow": "allowed-by"}
+_RECORDS = {"Use": "offered-by", "permit": "permitted-by"}
+_FIT_RECORDS = {"allow": "allowed-by", "offer": "means-by", "reads": "reads-by"}
 _OFFERS = {name: f"{name}-by" for name in ("becomes", "becomes-too", "becomes-after")}
 _LATER_FIELDS = ("eval_mode", "no_decomp", "include_subsumed")  # Of a rule, since egglog 14.
-# The other commands run a schedule, print or touch files, outside every limit.
-_DECLARATIONS = "ActionCommand AddRuleset Constructor Datatype Datatypes FunctionCommand Relation Sort"
 _KINDS = list(Kind)
 OPTIONS_OF = {
     "Destination": _KINDS[: _KINDS.index(Kind.ALREADY_THERE)],
@@ -97,25 +97,22 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
             commands: list[Any] = parser.parse_program(file.text, file.path)
         except bindings.EggSmolError as error:
             raise rule_error(file, error) from None
-        rulesets = {command.rule.ruleset for command in commands if isinstance(command, bindings.RuleCommand)}
-        rulesets |= {FIT} if file.shipped and file.name == "fitting" else set()
-        apart = [ruleset for ruleset in (REWRITES, FIT) if ruleset in rulesets][:1]
-        target = {REWRITES: book.rewriting, FIT: book.fitting}[apart[0]] if apart else book.commands
-        for command in commands:
+        for command, targets in zip(commands, _targets(commands, file, book), strict=True):
             if file.shipped and file.name == SCHEDULE:  # Each step is (saturate (run ruleset)).
                 book.rulesets += [step.args[0].args[0].name for step in command.args]
             elif isinstance(command, bindings.RuleCommand):
-                rule = _describe(command.rule, file, book, apart or book.rulesets)
+                rule = _describe(command.rule, file, book)
                 known[rule.name] = file
                 if not (is_dropped or rule.name in dropped):
                     book.rules[rule.name] = rule
-                    is_lazy = target is book.rewriting
-                    target.append((file, command if is_lazy else next(rule_commands(command.rule, file))))
+                    is_lazy = rule.ruleset == REWRITES
+                    targets[0].append((file, command if is_lazy else next(rule_commands(command.rule, file))))
             elif isinstance(command, (bindings.RewriteCommand, bindings.BiRewriteCommand)):
                 where = _location(file, command.rewrite.span)
                 raise BufferizeError("a rewrite has no name", where, 'write it as (rule (…) ((union …)) :name "…")')
-            elif type(command).__name__ in _DECLARATIONS.split():
-                target.append((file, command))
+            elif type(command).__name__ in DECLARATIONS:
+                for target in targets:
+                    target.append((file, command))
                 _check_constructor(command, commands, file)
             else:
                 where = _location(file, getattr(command, "span", None) or _schedule_span(command))
@@ -128,6 +125,25 @@ def load(sources: tuple[RuleFile, ...], without: Iterable[str] = ()) -> Rulebook
     return book
 
 
+def _graph_of(rule: Any) -> str:
+    return str(rule.ruleset) if rule.ruleset in (REWRITES, FIT) else ""
+
+
+def _targets(commands: list[Any], file: RuleFile, book: Rulebook) -> list[list[list[tuple[RuleFile, Any]]]]:
+    """For each command, those of the e-graphs that it belongs in."""
+    graphs = {"": book.commands, REWRITES: book.rewriting, FIT: book.fitting}
+    own = [{_graph_of(one.rule)} if isinstance(one, bindings.RuleCommand) else set() for one in commands]
+    used = sorted(set[str]().union(*own)) or [FIT if file.shipped and file.name == "fitting" else ""]
+    if len(used) == 1:
+        return [[graphs[used[0]]]] * len(commands)
+    if stray := crossing(commands, _graph_of):
+        message = f"rule '{stray[0].name}' reads '{stray[1]}', which only the rules of another stage fill"
+        hint = "rewrites, tiles and placements each have an e-graph, and number the ops in their own way"
+        raise BufferizeError(message, _location(file, stray[0].span), hint)
+    needed = zip(own, routes(commands, _graph_of), strict=True)
+    return [[graphs[name] for name in sorted(one | other or used[:1])] for one, other in needed]
+
+
 def _location(file: RuleFile, span: Any) -> SourceLocation:
     before = file.text.encode()[: getattr(span, "i", 0)].decode(errors="replace")
     return SourceLocation(file.path, before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1)
@@ -137,18 +153,14 @@ def _schedule_span(command: Any) -> Any:
     return command.schedule.span if isinstance(command, bindings.RunSchedule) else None
 
 
-def _describe(rule: Any, file: RuleFile, book: Rulebook, rulesets: list[str]) -> Rule:
+def _describe(rule: Any, file: RuleFile, book: Rulebook) -> Rule:
     where = _location(file, rule.span)
     if not rule.name or rule.name.startswith("(rule"):
         raise BufferizeError("this rule has no name", where, 'add :name "what-it-does"')
     if rule.name in book.rules:
         raise BufferizeError(f"{book.rules[rule.name].file.path} has a rule named '{rule.name}' already", where)
     if not file.shipped:
-        if rule.ruleset in book.rulesets and rule.ruleset not in rulesets:
-            others = "rewrites" if REWRITES in rulesets else "fit rules"
-            hint = f"{others} have a vocabulary of their own, so give them a file of their own"
-            raise BufferizeError(f"rule '{rule.name}' places buffers, in a file of {others}", where, hint)
-        if rule.ruleset not in rulesets:
+        if rule.ruleset not in (*book.rulesets, REWRITES, FIT):
             hint = f"give it a :ruleset, one of {', '.join([*book.rulesets, REWRITES, FIT])}"
             raise BufferizeError(f"rule '{rule.name}' is in no ruleset that runs", where, hint)
         _check_offers(rule, file)
@@ -200,7 +212,7 @@ def rule_commands(rule: Any, file: RuleFile) -> Iterator[Any]:
 
 
 def _recording(rule: Any, file: RuleFile) -> list[Any]:
-    head, records = list(rule.head), _OFFERS if rule.ruleset == REWRITES else _RECORDS
+    head, records = list(rule.head), {REWRITES: _OFFERS, FIT: _FIT_RECORDS}.get(rule.ruleset, _RECORDS)
     name = bindings.Lit(rule.span, bindings.String(rule.name))
     for position, action in enumerate(rule.head):
         if isinstance(action, bindings.Panic) and not file.shipped:

@@ -3,14 +3,13 @@
 It writes CP-SAT's models as text: the model builder takes 0.8 s to import, the solver 0.1 s.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
 WORK_UNIT = 0.003  # Of CP-SAT's deterministic time.
 CALL_WORK, LINE_WORK = 0.05, 1 / 800  # That time leaves out loading a model.
 SMALL_MODEL, PLAIN_WORK = 2500, 2  # Lines, and units.
-SOURCE, SINK = 0, 1  # Of a flow network.
 
 
 @dataclass(frozen=True)
@@ -76,21 +75,3 @@ class Model:
         return Answer(
             values, bound, complete, response.deterministic_time / WORK_UNIT + CALL_WORK + LINE_WORK * len(self.lines)
         )
-
-
-def minimum_cuts(
-    arcs: Sequence[tuple[int, int, int]], drained: Sequence[int], rounds: Iterable[Sequence[int]]
-) -> Iterator[list[int]]:
-    """The nodes on the source's side, for each round of capacities from the drained nodes to the sink.
-
-    An arc is its tail, its head and its capacity.
-    """
-    from ortools.graph.python.max_flow import SimpleMaxFlow
-
-    flow = SimpleMaxFlow()
-    flow.add_arcs_with_capacity(*zip(*arcs, strict=True))
-    drains = flow.add_arcs_with_capacity(list(drained), [SINK] * len(drained), [0] * len(drained))
-    for capacities in rounds:
-        flow.set_arcs_capacity(drains, capacities)
-        if flow.solve(SOURCE, SINK) == flow.OPTIMAL:
-            yield flow.get_source_side_min_cut()

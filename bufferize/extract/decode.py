@@ -41,19 +41,18 @@ def decode(function: Function, facts: Facts, saturated: Saturated, book: Ruleboo
 def _permissions(saturated: Saturated) -> Permissions:
     terms = (t for t in saturated.rules if t[0] in PERMISSIONS and (t[0] != "HoldOneSlab" or t[2] > 0))
     rules = {term: tuple(sorted(saturated.rules[term])) for term in sorted(terms, reverse=True)}
-    early, splits, lends, slabs = ({t[1]: rules[t] for t in rules if t[0] == name} for name in PERMISSIONS[:4])
-    sizes = {term[1]: term[2] for term in rules if term[0] == "HoldOneSlab"}
+    early, splits, lends = ({t[1]: rules[t] for t in rules if t[0] == name} for name in PERMISSIONS[:3])
+    slabs = {term[1]: (term[2], rules[term]) for term in rules if term[0] == "HoldOneSlab"}
     retypes = {term[1:]: rules[term][0] for term in rules if term[0] == "Retype"}
     stored = (term for name in PERMISSIONS[:4:-1] for term in rules if term[0] == name)  # The first one counts.
     storage = {t[1]: (t[0], memory_space(str(t[2])) if t[2:] else None, rules[t][0]) for t in stored}
-    return Permissions(early, splits, lends, slabs, sizes, retypes, storage)
+    return Permissions(early, splits, lends, slabs, retypes, storage)
 
 
 class _Decoder:
     def __init__(self, problem: Problem, facts: Facts, saturated: Saturated, book: Rulebook) -> None:
         self.problem, self.function, self.facts, self.saturated = problem, problem.function, facts, saturated
         self.required = {name for name, rule in book.rules.items() if rule.file.required} - {"contents-stay"}
-        self.files = {name: rule.file.path for name, rule in book.rules.items()}
         self.decisions: dict[Term, Decision] = {}
         self.options: dict[Term, Node] = {}
         self.dead: list[Node] = []
@@ -292,8 +291,6 @@ class _Decoder:
                 problem.register(option)
                 if decision.kind != "reach":
                     option.price, option.cost = problem.costs.weigh(option)
-                    if not option.safe and len(files := {self.files[rule] for rule in option.rules}) == 1:
-                        problem.optional.setdefault(files.pop(), []).append(option)
         self.options = {term: option for term, option in self.options.items() if option.number >= 0}
 
     def mark_certain(self) -> None:

@@ -47,7 +47,7 @@ def peak_floor(problem: Problem, with_slabs: bool = True, ops: Container[Op] | N
     function = problem.function
     if function.watched or any(argument.writable for argument in function.arguments.values()):
         return 0
-    floor, slabs = 0, with_slabs and problem.permissions.slab_sizes
+    floor, slabs = 0, with_slabs and problem.permissions.slabs
     sizes: dict[Value, int] = {}
     for op in (op for op in function.body.ops if ops is None or op in ops):
         access, is_given = op.behaviour, op in problem.runs and problem.runs[op].is_given

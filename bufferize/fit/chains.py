@@ -1,20 +1,19 @@
 """Grow a tile loop backwards from its last op, and estimate the loop that starts at each op on the way."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
 from bufferize.fit.graph import Graph
-from bufferize.fit.liberties import ACCUMULATE, CUT
-from bufferize.fit.nodes import Form, Node, shape_of
+from bufferize.fit.nodes import PIECE, Node
 from bufferize.fit.passes import Pass, cut_loops, pulled, result_windows
-from bufferize.fit.windows import Window, Windows, merged, tiles
+from bufferize.fit.windows import Window, Windows, corners, merged, stretch, tiles
 from bufferize.options import Work
+from ir_bridge.describe.outlines import Form, shape_of
 from ir_bridge.ir.ops import Value
-
-MOST_OUTSIDE = 24  # Large steps. A chain with more of them outside its loop is not worth growing.
 
 
 class Role(Enum):
@@ -30,6 +29,7 @@ class Seed(NamedTuple):
     loops: tuple[tuple[int, Window], ...]
     end: int
     is_rolling: bool = False
+    is_slab: bool = False
 
 
 class Chain(NamedTuple):
@@ -37,8 +37,11 @@ class Chain(NamedTuple):
     seed: Seed
     peak: int  # Of the loop and the small steps around it.
     whole: int  # The bytes of that which are not tiles.
-    outside: tuple[int, ...]  # Its large steps that run before or after the loop.
+    least: int  # No longer chain has a lower peak.
+    outside: tuple[tuple[int, int], ...]  # Its large steps before or after the loop, and the bytes that each is spared.
     work: Work  # What it adds to the program.
+    is_loop: bool  # Whether a loop that starts there can save anything.
+    is_awkward: bool  # Some op cannot follow these very windows.
 
 
 @dataclass
@@ -59,16 +62,19 @@ class Growth:
         self._later: set[Value] = set()  # What the steps after the loop read.
         self._held: dict[Value, int] = {}  # The bytes that the loop keeps whole, though they die with the chain.
         self._written = 0  # The arithmetic of the steps inside, as they are written.
-        self._outside: tuple[int, ...] = ()
+        self._outside: dict[int, int] = {}
         self._before = self._after = 0  # The largest result of any step there.
         self._unborn = 0  # The bytes that outlive the chain, but are made only after the loop.
         self._open = 0  # The steps that are not taken in yet, and of whose results the loop reads only tiles.
+        self._is_awkward = False
 
-    def chains(self, starts: Collection[int], most_repeated: float, length: int) -> Iterator[Chain]:
-        while self.start > max(0, self.seed.end - length) and self.grow() and self.repeated <= most_repeated:
-            if self.start in starts and len(self.loops) > 1 and self.roles[self.start] is not Role.AFTER:
-                yield self._estimate()
-            if (self.loops and not self._open) or len(self._outside) > MOST_OUTSIDE:
+    def chains(self, starts: Container[int]) -> Iterator[Chain]:
+        """Ever longer ones."""
+        while self.start and self.grow():
+            is_last = self.loops and not self._open
+            if self.loops and (self.start in starts or is_last):
+                yield self.estimate()
+            if is_last:
                 return
 
     def grow(self) -> bool:
@@ -86,9 +92,11 @@ class Growth:
         if loops and not self._can_run(node, loops):
             if step == self.seed.step:
                 return False
+            self._is_awkward |= not all(window.divides(node.outline.extents[n]) for n, window in loops.items())
             loops = {}
         self.start, self.roles[step] = step, Role.INSIDE if loops else Role.BEFORE if wanted else Role.AFTER
-        self._outside += (step,) * (not loops and graph.large[step] and node.op.name != "arith.constant")
+        if not loops and graph.large[step]:
+            self._outside[step] = 0
         if loops:
             self._inside(step, node, loops)
         elif wanted:
@@ -98,12 +106,13 @@ class Growth:
         return True
 
     def _serving(self, node: Node, wanted: list[tuple[int, Windows]]) -> Windows:
-        if node.form is Form.OPAQUE:
+        if not node.means:
             return {}
         loops = cut_loops(node, wanted[0][1], wanted[0][0])
         for number, windows in wanted[1:]:
-            loops = merged(loops, cut_loops(node, windows, number), node.extents)
+            loops = merged(loops, cut_loops(node, windows, number), node.outline.extents)
         if len({window.digit.loop for window in loops.values()}) < len(self.counts):
+            self._is_awkward |= node.outline.form is Form.PADS
             return {}
         return loops
 
@@ -111,11 +120,8 @@ class Growth:
         """For an op whose results the loop does not read: tiles that read what the loop has at hand anyway."""
         if len(self.counts) > 1 or not self.loops:
             return {}
-        for _, loop in (liberty for liberty in node.liberties if liberty[0] in (CUT, ACCUMULATE)):
-            assert isinstance(loop, int)
-            if not 0 <= loop < len(node.extents):
-                continue
-            window = tiles(0, node.extents[loop], -(-node.extents[loop] // self.iterations))
+        for loop in (loop for loop in range(len(node.outline.extents)) if (PIECE, loop) in node.means):
+            window = tiles(0, node.outline.extents[loop], -(-node.outline.extents[loop] // self.iterations))
             if window.digit.base == self.iterations and node.follows(loop, window):
                 known = [
                     (root, some) for root, some in pulled(self.graph, node, {loop: window}) if self.needs.get(root)
@@ -132,9 +138,9 @@ class Growth:
 
     def _can_deliver(self, node: Node, loops: Windows, nest: Sequence[tuple[int, Window]]) -> bool:
         """Whether its tiles add up to its results."""
-        fits = Window.divides if any(loop in node.reduced for loop in loops) else Window.covers
+        fits = Window.divides if any(loop in node.outline.reduced for loop in loops) else Window.covers
         is_plain = sorted(window.digit for window in loops.values()) == [window.digit for _, window in nest]
-        return is_plain and all(fits(window, node.extents[loop]) for loop, window in loops.items())
+        return is_plain and all(fits(window, node.outline.extents[loop]) for loop, window in loops.items())
 
     def _hold(self, step: int) -> None:
         for root in self.graph.reads[step]:
@@ -147,6 +153,11 @@ class Growth:
                 self.outputs[result] = result_windows(node, loops, number)
             else:
                 self._held.pop(result, None)
+                last, size = self.graph.last_use(result), self.graph.sizes[result]
+                for other in reversed(self._outside):
+                    if other > last:
+                        break
+                    self._outside[other] += size
         self._open += self.body.run(step, loops, halo)
         self._hold(step)
         self._written += node.arithmetic
@@ -160,23 +171,70 @@ class Growth:
         self._hold(step)
         for result in node.op.results:
             size = self.graph.sizes[result]
-            self._after = max(self._after, size * (not node.pointwise))
+            self._after = max(self._after, size * (not node.outline.pointwise))
             self._unborn += size * (self.graph.last_use(result) >= self.seed.end)
             self._held.pop(result, None)
 
+    def views(self) -> Iterator[tuple[Node, Windows]]:
+        """The floating ops that the loop cuts, with the windows of their loops."""
+        pending = [(self.graph.steps[step], loops) for step, loops in self.loops.items()]
+        for node, loops in pending:
+            for slot in node.reads:
+                view = self.graph.floating.get(node.op.operands[slot])
+                if view and (own := cut_loops(view, node.pull(slot, loops))):
+                    pending.append((view, own))
+                    yield view, own
+
     def containers(self) -> dict[Value, Value]:
-        """The outputs whose tiles can take the place of the tiles of a tensor that dies with the loop."""
-        found: dict[Value, Value] = {}
-        given = [v for v in self._held if self._is_given(v) and self._is_own(v)] if self.outputs else []
-        for output, windows in self.outputs.items():
-            if windows and self._may_overwrite(output, windows):
-                home = self.graph.homes.get(output)
-                for value in filter(self._is_given, [home]) if home else given:
-                    is_alike = value.type == output.type and self._may_overwrite(output, self.needs.get(value, windows))
-                    if is_alike and value not in found.values():
-                        found[output] = value
-                        break
+        """The outputs whose tiles can take the place of those of a tensor that dies with the loop, and that tensor.
+
+        If the two differ in type, the output lies at the start of the other's elements.
+        """
+        graph, found, taken = self.graph, dict[Value, Value](), set[Value]()
+        outputs = [output for output, windows in self.outputs.items() if windows]
+        hosts: dict[Value | int, list[Value]] = defaultdict(list)  # By their home, or else their size.
+        for value in (v for v in self._held if outputs and self._is_given(v) and (v in graph.homes or self._is_own(v))):
+            hosts[graph.homes.get(value) or graph.sizes[value]].append(value)
+        for output in outputs:
+            home = graph.homes.get(output) or graph.heirs.get(output)
+            if self.seed.is_slab and graph.is_hosted(output):  # The input would have to lie in that window too.
+                continue
+            roots = [max([home, *hosts[home]], key=graph.last_use)] if home else hosts[graph.sizes[output]]
+            for root in (
+                r for r in roots if r not in taken and self._is_given(r) and graph.last_use(r) < self.seed.end
+            ):
+                if container := self._container(output, root):
+                    found[output] = container
+                    taken.add(root)
+                    break
         return found
+
+    def _container(self, output: Value, root: Value) -> Value | None:
+        """That tensor or a reshape of it, if the loop can overwrite it with the output."""
+        graph = self.graph
+        if root.type == output.type:
+            return root if self._may_overwrite(output, self.needs.get(root, self.outputs[output])) else None
+        readers = [step for step in graph.uses.get(root, ()) if step in self.loops]
+        operands = (v for step in readers[:1] for v in graph.steps[step].op.operands if v.type == output.type)
+        for view in (v for v in operands if (node := graph.floating.get(v)) and node.op.operands[:1] == [root]):
+            reads = [read for n in readers for read in pulled(graph, graph.steps[n], self.loops[n], view)]
+            is_all = graph.floating[view].outline.form in (Form.EXPANDS, Form.COLLAPSES) and root not in dict(reads)
+            if is_all and len(self.passes) == 1 and all(self._may_overwrite(output, w) for v, w in reads if v is view):
+                return view
+        return root if graph.heirs.get(output) is root and self._stays_behind(output, root) else None
+
+    def _stays_behind(self, output: Value, root: Value) -> bool:
+        """Whether each run writes only elements before those that the later runs read."""
+        written = stretch(self.outputs[output], shape_of(output))
+        read = stretch(self.needs.get(root, {}), shape_of(root))
+        if not (written and read and written.digit == read.digit):
+            return False
+        ends = {
+            run: written.start(run - 1) + written.length if run else written.first for run in corners(written, read)
+        }
+        tails = [stretch(one.needs[root], shape_of(root)) for one in self.passes[2:] if root in one.needs]
+        is_clear = all(tail and tail.first >= written.high + written.length for tail in tails)
+        return is_clear and all(end <= read.start(run) for run, end in ends.items())
 
     def _is_given(self, value: Value) -> bool:
         """Whether it exists before the loop, and nothing needs it afterwards."""
@@ -190,15 +248,19 @@ class Growth:
 
     def _is_own(self, value: Value) -> bool:
         """A loop's init may be overwritten, so it must not stand for an argument."""
-        return value not in self.graph.homes and bool(self.graph.steps[self.graph.defined[value]].inits)
+        graph = self.graph
+        return bool(graph.sizes[value]) and graph.steps[graph.defined[value]].outline.form is Form.COMPUTES
 
-    def _estimate(self) -> Chain:
-        graph, held = self.graph, sum(self._held.values())
-        after = graph.crossing[self.seed.end]
-        whole = after - self._unborn + held - sum(self._held.get(value, 0) for value in self.containers().values())
-        before = graph.crossing[self.start] + self._before
-        peak = max(whole + self._tile_bytes(), before, whole + self._after)
-        return Chain(self.start, self.seed, peak, whole, self._outside, self._work())
+    def estimate(self) -> Chain:
+        graph, containers, tile_bytes = self.graph, self.containers(), self._tile_bytes()
+        shared = sum(self._held.get(graph.root(value) or value, 0) for value in containers.values())
+        early = sum(graph.early_bytes(value, self.start) for value in self.outputs if value not in containers)
+        after = graph.crossing[self.seed.end] - self._unborn
+        whole = after + sum(self._held.values()) - shared + early
+        peak = max(whole + tile_bytes, graph.crossing[self.start] + self._before, whole + self._after)
+        is_loop = self.roles[self.start] is not Role.AFTER and (len(self.loops) > 1 or bool(containers))
+        outside, is_awkward = tuple(self._outside.items()), self._is_awkward or self.body.is_awkward
+        return Chain(self.start, self.seed, peak, whole, after + tile_bytes, outside, self._work(), is_loop, is_awkward)
 
     @property
     def repeated(self) -> int:

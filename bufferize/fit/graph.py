@@ -1,32 +1,17 @@
 """The ops of one block in their order, and an estimate of the memory that they need."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from bufferize.fit.ledger import Ledger, summed
-from bufferize.fit.nodes import Form, Node, bytes_of, is_tensor, node_of
+from bufferize.fit.nodes import Node, bytes_of
+from bufferize.tuning import SMALL_TENSOR
+from ir_bridge.describe.outlines import Form, is_tensor
 from ir_bridge.ir.graphs import post_order
-from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.ops import Value
 
-SMALL = 32  # A tensor below this part of the peak starts no chain, and ends none.
 _VIEWS = (Form.SLICES, Form.EXPANDS, Form.COLLAPSES, Form.UNIFORM)
-_OPAQUE_VIEWS = ("tensor.extract_slice", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
-
-
-def nodes_of(block: Block, anchored: set[Value]) -> list[Node]:
-    """`anchored` has the tensors that lie where the program has asked for, and gets those of the block."""
-    nodes = []
-    for op in block.ops:
-        is_anchored = op.name.startswith("bufferization.") or not anchored.isdisjoint(op.operands)
-        nodes.append(node := node_of(op))
-        if node.form is Form.COMPUTES and node.inits:
-            is_anchored = any(op.operands[slot] in anchored for slot in node.inits) or (is_anchored and node.only_moves)
-        if is_anchored:
-            nodes[-1] = node_of(op, is_anchored=True)
-            anchored.update(filter(is_tensor, (*op.results, *(a for inner in op.blocks for a in inner.arguments))))
-    nodes[-1].is_barrier = True
-    return nodes
 
 
 class Memory(NamedTuple):
@@ -35,26 +20,36 @@ class Memory(NamedTuple):
 
 
 class Graph:
-    """Views, fills and moves *float*: they have no step and no memory, and are made anew wherever they are needed."""
+    """Views, fills and moves *float*: they have no step and no memory, and are made anew wherever they are needed.
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    `writable` has the tensors from outside that the block may overwrite.
+    """
+
+    def __init__(self, nodes: Sequence[Node], writable: Collection[Value] = ()) -> None:
+        self.writable = writable
         self.steps: list[Node] = []
         self.floating: dict[Value, Node] = {}
         self.defined: dict[Value, int] = {}
         self.roots: dict[Value, Value | None] = {}  # What a floating tensor is made of.
-        self.homes: dict[Value, Value] = {}  # The tensor from outside that an update is an update of.
+        self.homes: dict[Value, Value] = {}  # The tensor from outside in whose buffer a result lies.
         self.sizes: dict[Value, int] = {}  # Of the buffer that a step's result needs.
+        self.heirs: dict[Value, Value] = {}  # Like `homes`, but it needs a buffer if it is born before that one dies.
+        self.uses: dict[Value, list[int]] = {}
         for node in nodes:
             if self._floats(node):
                 self.floating[node.op.result] = node
                 self.roots[node.op.result] = next(self._roots(node), None)
             else:
-                self._add_step(node)
-        self.uses: dict[Value, list[int]] = {}
-        self.reads = [[*dict.fromkeys(filter(self.defined.__contains__, self._roots(node)))] for node in self.steps]
-        for step, reads in enumerate(self.reads):
-            for root in reads:
+                self.defined.update(dict.fromkeys(node.op.results, len(self.steps)))
+                self.steps.append(node)
+        read = [[*dict.fromkeys(self._roots(node))] for node in self.steps]
+        for step, roots in enumerate(read):
+            for root in roots:
                 self.uses.setdefault(root, []).append(step)
+        self.reads = [[root for root in roots if root in self.defined] for roots in read]
+        for step in range(len(self.steps)):
+            self._house(step)
+        self._bequeath()
 
     def root(self, value: Value) -> Value | None:
         return self.roots.get(value, value)
@@ -80,21 +75,50 @@ class Graph:
         return (root for value in node.inputs if is_tensor(value) and (root := self.root(value)))
 
     def _floats(self, node: Node) -> bool:
-        if not node.only_moves:
-            return node.form in _VIEWS
-        is_fresh = self.roots.get(node.op.operands[-1], node) is None and node.inits[0] not in node.links
-        return is_fresh and len(node.links) < 2 and not any(map(is_tensor, node.captured))
+        own = node.outline
+        if not own.only_moves:
+            return own.form in _VIEWS
+        is_fresh = self.roots.get(node.op.operands[-1], node) is None and own.inits[0] not in own.walks
+        return is_fresh and len(own.walks) < 2 and not any(map(is_tensor, own.captured))
 
-    def _add_step(self, node: Node) -> None:
-        op = node.op
-        for result, destination in zip(op.results, destinations(node), strict=True):
-            self.defined[result] = len(self.steps)
-            home = self.homes.get(destination) if destination in self.defined else destination
-            if home and home not in self.floating:
+    def overwritable(self, step: int) -> list[Value]:
+        """The tensors that its first result could take the place of, if they die there."""
+        node = self.steps[step]
+        operands = (node.op.operands[slot] for slot in node.outline.pointwise)
+        return [root for v in operands if (root := self.root(v)) and bytes_of(root) == bytes_of(v)]
+
+    def home(self, value: Value) -> Value | None:
+        return value if value in self.writable else self.homes.get(value)
+
+    def _house(self, step: int) -> None:
+        node = self.steps[step]
+        for number, (result, slot) in enumerate(zip(node.op.results, node.outline.destinations, strict=True)):
+            init = None if slot is None else node.op.operands[slot]
+            home = self.homes.get(init) if init in self.defined else None if init in self.floating else init
+            dying = (root for root in self.overwritable(step) if number == 0 and self.last_use(root) == step)
+            alike = (root for root in dying if root.tensor.element == result.tensor.element)
+            if home := home or next(filter(None, map(self.home, alike)), None):
                 self.homes[result] = home
-            is_free = result in self.homes or op.name in ("arith.constant", "bufferization.to_tensor")
-            self.sizes[result] = 0 if is_free else bytes_of(result)
-        self.steps.append(node)
+            self.sizes[result] = 0 if home or node.outline.is_given else bytes_of(result)
+
+    def _bequeath(self) -> None:
+        """Each result of the block may lie at the start of a writable tensor that nothing else needs by the end."""
+        handed_on = [*self._roots(self.steps[-1])]
+        spare = sorted((v for v in self.writable if v not in {*map(self.home, handed_on)}), key=bytes_of)
+        for result in sorted({v: None for v in handed_on if self.sizes.get(v)}, key=bytes_of, reverse=True):
+            fitting = (
+                v for v in spare if v.tensor.element == result.tensor.element and bytes_of(v) >= bytes_of(result)
+            )
+            if host := min(fitting, key=lambda v: self.last_use(v) >= self.defined[result], default=None):
+                spare.remove(host)
+                self.heirs[result], self.sizes[result] = host, 0
+
+    def early_bytes(self, result: Value, birth: int) -> int:
+        """What an heir needs for itself, if it is born at that step."""
+        return bytes_of(result) if result in self.heirs and birth <= self.last_use(self.heirs[result]) else 0
+
+    def is_hosted(self, value: Value) -> bool:
+        return any(self.steps[step].outline.form in (Form.PADS, Form.JOINS) for step in self.uses.get(value, ()))
 
     def last_use(self, value: Value) -> int:
         return self.uses[value][-1] if value in self.uses else -1
@@ -107,12 +131,12 @@ class Graph:
         """
         node = self.steps[step]
         buffers = [ledger.define(result, step, size) for result, size in zip(node.op.results, sizes, strict=True)]
-        if node.form in (Form.PADS, Form.JOINS):
+        if node.outline.form in (Form.PADS, Form.JOINS):
             for value in filter(self.sizes.get, node.op.operands) if hosts else ():
                 ledger.use(value, step, buffers[0])
-        elif node.form is Form.OPAQUE:
-            for buffer, destination in zip(buffers, destinations(node), strict=True):
-                if destination and (root := self.root(destination)):
+        elif node.outline.form in (Form.OPAQUE, Form.UNKNOWN):
+            for buffer, slot in zip(buffers, node.outline.destinations, strict=True):
+                if slot is not None and (root := self.root(node.op.operands[slot])):
                     ledger.use(root, step, buffer)
         for root in self._overwritten[step]:
             if ledger.use(root, step, buffers[0]):
@@ -122,20 +146,20 @@ class Graph:
 
     @cached_property
     def _overwritten(self) -> list[list[Value]]:
-        found = []
-        for node in self.steps:
-            operands = (node.op.operands[slot] for slot in node.pointwise)
-            roots = (r for v in operands if (r := self.root(v)) and self.sizes.get(r) == bytes_of(v))
-            found.append(sorted(roots, key=self.defined.__getitem__))
-        return found
+        own = {value for value, step in self.defined.items() if not self.steps[step].outline.is_given}
+        found = (filter(own.__contains__, self.overwritable(step)) for step in range(len(self.steps)))
+        return [sorted(roots, key=self.defined.__getitem__) for roots in found]
 
     def memory(self, hosts: Callable[[int], bool]) -> Memory:
         """If only these steps host their operands."""
         ledger, count = Ledger(), len(self.steps)
         for step in reversed(range(count)):
-            self.record(ledger, step, (self.sizes[result] for result in self.steps[step].op.results), hosts(step))
-        held = summed(((buffer.start + 1, buffer.end, buffer.size) for buffer in ledger.buffers), count)
-        return Memory(summed(ledger.changes, count), [max(0, a - b) for a, b in zip(held, self.crossing, strict=True)])
+            results = self.steps[step].op.results
+            self.record(ledger, step, (self.sizes[v] or self.early_bytes(v, step) for v in results), hosts(step))
+        early = [(self.defined[v] + 1, count, -self.early_bytes(v, self.defined[v])) for v in self.heirs]
+        held = summed([*((buffer.start + 1, buffer.end, buffer.size) for buffer in ledger.buffers), *early], count)
+        slack = [max(0, a - b) for a, b in zip(held, self.crossing, strict=True)]
+        return Memory(summed(ledger.changes + early, count), slack)
 
     @cached_property
     def hosted(self) -> Memory:
@@ -150,38 +174,28 @@ class Graph:
         return max(self.profile)
 
     @cached_property
-    def large(self) -> list[bool]:
-        """Whether each step touches a tensor that matters to the peak."""
+    def touched(self) -> list[int]:
+        """For each step, the largest tensor with a buffer that it reads or writes."""
         touched = ((*node.op.results, *reads) for node, reads in zip(self.steps, self.reads, strict=True))
-        return [max(map(bytes_of, values), default=0) * SMALL > self.peak for values in touched]
+        return [max((bytes_of(v) for v in some if self.sizes[v] or v in self.heirs), default=0) for some in touched]
+
+    @cached_property
+    def large(self) -> list[bool]:
+        least = max(self.touched) * SMALL_TENSOR
+        return [size > least for size in self.touched]
+
+    @cached_property
+    def collapsed(self) -> set[Value | None]:
+        """The results of steps that are read through a collapse."""
+        views = (value for value, node in self.floating.items() if node.outline.form is Form.COLLAPSES)
+        return {*map(self.root, views)} & self.defined.keys()
 
     @cached_property
     def crossing(self) -> list[int]:
         """The bytes of the tensors that are live between each step and the one before."""
         spans = ((step + 1, self.last_use(value) + 1, self.sizes[value]) for value, step in self.defined.items())
-        return summed(spans, len(self.steps))
+        return summed(spans, len(self.steps) + 1)[:-1]
 
     @cached_property
     def arithmetic(self) -> int:
         return sum(node.arithmetic for node in self.steps)
-
-    @property
-    def results(self) -> int:
-        """The bytes of the tensors that it computes and hands on whole."""
-        returned = {value for value in self.steps[-1].op.operands if value in self.defined}
-        makers = {value: self.steps[self.defined[value]] for value in returned}
-        return sum(self.sizes[value] for value, node in makers.items() if node.liberties and node.arithmetic)
-
-
-def destinations(node: Node) -> list[Value | None]:
-    """For each result, the operand that it is an update or a view of, as the program is written."""
-    op: Op = node.op
-    if node.inits:
-        return [op.operands[slot] for slot in node.inits]
-    if op.name in ("tensor.insert_slice", "tensor.insert", "vector.transfer_write") and op.results:
-        return [op.operands[1]]
-    if op.name in _OPAQUE_VIEWS:
-        return [op.operands[0]]
-    if op.name.startswith(("linalg.", "scf.for", "affine.for")) and 0 < len(op.results) <= len(op.operands):
-        return [value if is_tensor(value) else None for value in op.operands[-len(op.results) :]]
-    return [None] * len(op.results)

@@ -1,13 +1,15 @@
 """Write a chain as a nest of `scf.for` loops on tensors."""
 
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 from bufferize.fit.chains import Growth
 from bufferize.fit.passes import Pass, result_windows
 from bufferize.fit.rolling import RollingGrowth
-from bufferize.fit.tiles import Tiles
-from bufferize.fit.windows import Windows
+from bufferize.fit.tiles import Tiles, tile_type
+from bufferize.fit.windows import Windows, fixed, stretch
+from ir_bridge.describe.outlines import shape_of
 from ir_bridge.ir.detours import TILE_LOOP
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import INDEX
@@ -35,6 +37,7 @@ def loop_nest(growth: Growth) -> list[Op]:
 class _Nest:
     def __init__(self, growth: Growth) -> None:
         self.growth, self.graph, self.containers = growth, growth.graph, growth.containers()
+        self.flat = [output for output, value in self.containers.items() if output.type != value.type]
         self.halos = growth.halos if isinstance(growth, RollingGrowth) else {}
         self.location = self.graph.steps[growth.seed.step].op.location
         self.counters = [(Value(INDEX), count) for count in growth.counts]
@@ -42,23 +45,31 @@ class _Nest:
         self.ahead = self.tiles({})
 
     def write(self) -> list[Op]:
-        inits = dict(self.containers)
+        ahead, behind = self.ahead, self.tiles({})
+        inits = {v: ahead.flat(value) if v in self.flat else value for v, value in self.containers.items()}
         for step, loops in self.growth.body.loops.items():
-            if any(loop in (node := self.graph.steps[step]).reduced for loop in loops):
+            if any(loop in (node := self.graph.steps[step]).outline.reduced for loop in loops):
                 view = self.graph.floating.get(init := node.op.operands[-1])  # A shared fill would have to last.
-                inits[node.op.result] = self.ahead.compute(view, {})[0][0] if view and view.only_moves else init
-        ops, finals = self.nest(0, {v: inits.get(v) or self.ahead.empty(v.tensor) for v in self.growth.outputs})
+                inits[node.op.result] = ahead.compute(view, {})[0][0] if view and view.outline.only_moves else init
+        ops, finals = self.nest(0, {v: inits.get(v) or ahead.empty(v.tensor) for v in self.growth.outputs})
+        for output in self.flat:
+            windows = {0: fixed(0, 0, prod(shape_of(output)))}
+            start = behind.narrow(finals[output], {}, tile_type(finals[output], windows), windows)
+            finals[output] = behind.reshape(start, shape_of(output))
         names = {final: output for output, final in finals.items()}
 
         def renamed(values: list[Value]) -> list[Value]:
             return [names.get(value, value) for value in values]
 
-        return self.ahead.ops + [replace(op, operands=renamed(op.operands), results=renamed(op.results)) for op in ops]
+        ops += behind.ops
+        return ahead.ops + [replace(op, operands=renamed(op.operands), results=renamed(op.results)) for op in ops]
 
     def tiles(self, carried: Carried) -> Tiles:
         tiles = Tiles(self.graph, self.counters, self.constant, carried)
         tiles.location = self.location
-        tiles.computed |= {value: (carried[v], {}) for v, value in self.containers.items() if v in carried}
+        for output, value in (entry for entry in self.containers.items() if entry[0] in carried):
+            whole = tiles.reshape(carried[output], shape_of(value)) if output in self.flat else carried[output]
+            tiles.computed[value] = whole, {}
         return tiles
 
     def constant(self, number: int) -> Value:
@@ -107,7 +118,11 @@ class _Nest:
                 halos[first] = tiles.add("bufferization.materialize_in_destination", [halo, home], halo.type, {})
             delivered |= {v: result_windows(node, loops, n) for n, v in enumerate(node.op.results) if v in outputs}
         for output, windows in reversed(delivered.items()):
-            if windows:
+            if output in self.flat and (window := stretch(windows, shape_of(output))):
+                outputs[output] = tiles.insert(
+                    tiles.flat(tiles.tile(output, windows)), {0: window}, outputs[output], {}
+                )
+            elif windows:
                 outputs[output] = tiles.insert(tiles.tile(output, windows), windows, outputs[output], {})
             else:
                 outputs[output] = tiles.computed[output][0]

@@ -1,115 +1,146 @@
-"""Compute a tensor again before a late use, instead of keeping it across the summit."""
+"""Keep a block within a budget of bytes by giving up tensors, and computing them again before their next use.
 
-from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+It walks the steps in their order. Wherever the next result does not fit, it gives up the tensors that are cheapest to
+make again for each byte and step that they would wait.
+"""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from heapq import heappop, heappush
 
 from bufferize.fit.graph import Graph
-from bufferize.fit.liberties import RECOMPUTE
-from bufferize.fit.nodes import Node
+from bufferize.fit.nodes import AGAIN
+from ir_bridge.describe.outlines import is_tensor
 from ir_bridge.ir.graphs import post_order
-from ir_bridge.ir.ops import Value
-
-MOST_ROUNDS, MOST_STEPS = 96, 12  # Tensors that are recomputed, and steps for one of them.
-NOTABLE = 32  # A tensor must hold this part of the peak.
-Schedule = list[tuple[int, bool]]  # Steps in their order, and whether each is a copy.
 
 
-class _Candidate(NamedTuple):
-    cost: float  # For each byte.
-    use: int  # The first step after the summit that reads it.
-    steps: list[int]
-    value: Value
+class _OverBudget(Exception):
+    pass
 
 
-def recomputing(graph: Graph, allowed: float) -> Iterator[Graph]:
-    """Graphs with ever lower peaks, which add at most so much arithmetic."""
-    lowest, most = graph.peak, graph.arithmetic + allowed
-    for _ in range(MOST_ROUNDS):
-        peak = graph.peak
-        found = sorted(_candidates(graph, graph.profile.index(peak)), key=lambda candidate: candidate[:3])
-        others = (_with_copies(graph, candidate) for candidate in found[:3])
-        better = (one for one in others if (one.peak, one.profile.count(peak)) < (peak, graph.profile.count(peak)))
-        if (following := next((one for one in better if one.arithmetic <= most), None)) is None:
-            return
-        graph = following
-        if graph.peak < lowest:
-            lowest = graph.peak
-            yield graph
+class Recomputation:
+    """The results of a step count as one tensor, which goes by that step's number."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, steps = graph, graph.steps
+        self.sizes = [sum(graph.sizes[result] for result in node.op.results) for node in steps]
+        self.makers = [[*{graph.defined[root]: None for root in reads}] for reads in graph.reads]
+        self.uses: list[list[int]] = [[] for _ in steps]
+        for step, makers in enumerate(self.makers):
+            for maker in makers:
+                self.uses[maker].append(step)
+        self.last = [uses[-1] if uses else -1 for uses in self.uses]
+        self.overwritable = [[graph.defined.get(root, -1) for root in graph.overwritable(n)] for n in range(len(steps))]
+        captured = {graph.root(value) for node in steps for value in node.outline.captured}
+        self.may_repeat = [
+            (AGAIN,) in node.means
+            and captured.isdisjoint(node.op.results)
+            and not any(map(is_tensor, node.outline.captured))
+            for node in steps
+        ]
+        self.deadlines = [len(steps)] * len(steps)  # After which a step's operands are overwritten.
+        for root, uses in graph.uses.items():
+            if (home := graph.home(root)) and any(graph.homes.get(v) is home for v in steps[uses[-1]].op.results):
+                for step in uses:
+                    self.deadlines[step] = min(self.deadlines[step], uses[-1])
+
+    def schedule(self, budget: int, most_repeated: float) -> list[int] | None:
+        """Steps in their order, some more than once. Each reads the latest results. None if it finds none."""
+        try:
+            return self._without_unused(_Walk(self, budget, most_repeated).run())
+        except _OverBudget:
+            return None
+
+    def _without_unused(self, schedule: list[int]) -> list[int]:
+        """A step whose first results nothing reads has only moved."""
+        wanted, kept = set[int](), []
+        for step in reversed(schedule):
+            if step in wanted or not self.may_repeat[step]:
+                wanted.discard(step)
+                wanted.update(self.graph.defined[value] for value in self.graph.sources[step])
+                kept.append(step)
+        return kept[::-1]
 
 
-def _candidates(graph: Graph, summit: int) -> Iterator[_Candidate]:
-    for value, uses in graph.uses.items():
-        if graph.defined[value] < summit < uses[-1] and graph.sizes[value] * NOTABLE > graph.profile[summit]:
-            later = uses[bisect_right(uses, summit) :]
-            is_renamable = all(value not in map(graph.root, graph.steps[step].captured) for step in later)
-            if summit not in uses and is_renamable and (steps := _steps_for(graph, value, summit)):
-                arithmetic = sum(graph.steps[step].arithmetic for step in steps)
-                yield _Candidate((1 + arithmetic) / graph.sizes[value], later[0], steps, value)
+class _Walk:
+    def __init__(self, block: Recomputation, budget: int, most_repeated: float) -> None:
+        self.block, self.budget, self.spare = block, budget, most_repeated
+        self.now = self.live = 0
+        self.schedule: list[int] = []
+        self.held: set[int] = set()
+        self.locks = Counter[int]()
+        self.burdens: dict[int, dict[int, int]] = defaultdict(
+            dict
+        )  # What was given up and starts from each, at a cost.
+        self.heap: list[tuple[float, int]] = []
 
+    def run(self) -> list[int]:
+        block = self.block
+        for self.now in range(len(block.sizes)):
+            steps = list(post_order([self.now], lambda step: (n for n in block.makers[step] if n not in self.held)))
+            self.locks.update(maker for step in steps for maker in block.makers[step])
+            for step in steps:
+                self.spare -= block.graph.steps[step].arithmetic * (step != self.now)
+                if self.spare < 0 or (step != self.now and not self.may_run(step, self.now)):
+                    raise _OverBudget
+                self.compute(step)
+        return self.schedule
 
-def _steps_for(graph: Graph, value: Value, summit: int) -> list[int]:
-    """Those that make it from what is live at the summit anyway, or small; or none if they may not run again."""
-    steps, pending, small = set[int](), [value], graph.sizes[value] // 8
-    while pending:
-        node = graph.steps[step := graph.defined[pending.pop()]]
-        lost = [root for root in graph.reads[step] if graph.last_use(root) < summit and graph.sizes[root] > small]
-        is_captured = not set(lost).isdisjoint(map(graph.root, node.captured))
-        if (RECOMPUTE,) not in node.liberties or len(steps) >= MOST_STEPS or is_captured:
-            return []
-        if step not in steps:
-            steps.add(step)
-            pending += lost
-    return sorted(steps)
+    def may_run(self, step: int, time: int) -> bool:
+        return self.block.may_repeat[step] and time <= self.block.deadlines[step]
 
+    def next_need(self, step: int) -> int | None:
+        """Its own next use, or that of a tensor which is to be made again from it."""
+        block, burden = self.block, self.burdens[step]
+        for other in [other for other in burden if other in self.held or block.last[other] <= self.now]:
+            del burden[other]
+        later = (block.uses[n] for n in (step, *burden) if block.last[n] > self.now)
+        return min((uses[bisect_left(uses, self.now + 1)] for uses in later), default=None)
 
-def _with_copies(graph: Graph, candidate: _Candidate) -> Graph:
-    """The copies stand before the use."""
-    schedule = [(step, step < candidate.use) for step in (*candidate.steps, *range(candidate.use, len(graph.steps)))]
-    return with_copies(graph, candidate.use, schedule, candidate.value)
+    def compute(self, step: int) -> None:
+        block, makers = self.block, self.block.makers[step]
+        dying = [n for n in makers if self.locks[n] == 1 and self.next_need(n) is None]
+        reused = max((block.sizes[n] for n in block.overwritable[step] if n in dying), default=0)
+        self.make_room(block.sizes[step] - reused)
+        self.schedule.append(step)
+        self.held.add(step)
+        self.live += block.sizes[step]
+        self.locks.subtract(makers)
+        for one in (*makers, step):
+            if not self.locks[one] and self.next_need(one) is None:
+                self.drop(one)
+            elif not self.locks[one] and block.sizes[one]:
+                heappush(self.heap, (0, one))
 
+    def drop(self, step: int) -> None:
+        self.held.remove(step)
+        self.live -= self.block.sizes[step]
 
-def with_copies(graph: Graph, start: int, schedule: Schedule, only: Value | None = None) -> Graph:
-    """The steps from `start` on read the copies, or `only` that of one tensor."""
-    names: dict[Value, Value] = {}
-    nodes: list[Node] = graph.with_floating(graph.steps[:start])
-    made = {node.op for node in nodes}
+    def make_room(self, size: int) -> None:
+        while self.live + size > self.budget:
+            if not self.heap:
+                raise _OverBudget
+            _, step = heappop(self.heap)
+            if step not in self.held or self.locks[step]:
+                continue
+            if (need := self.next_need(step)) is None:
+                self.drop(step)
+            elif remade := self.remade(step, need):
+                own = sum(1 + self.block.graph.steps[n].arithmetic for n in remade)
+                score = (own + sum(self.burdens[step].values())) / (self.block.sizes[step] * (need - self.now))
+                if self.heap and score > self.heap[0][0]:
+                    heappush(self.heap, (score, step))
+                else:
+                    self.give_up(step, remade, own)
 
-    def add(node: Node, is_copy: bool) -> None:
-        for value in post_order(node.inputs, graph.parts):
-            if (view := graph.floating.get(value)) and view.op not in made:
-                made.add(view.op)
-                nodes.append(view)
-            if view and value not in names and not names.keys().isdisjoint(view.op.operands):
-                nodes.append(_renamed(view, names, True))
-        nodes.append(_renamed(node, names, is_copy))
+    def remade(self, step: int, need: int) -> set[int]:
+        """The steps that make it again from what is held; or none, if they may not run by then."""
+        steps = set(post_order([step], lambda one: (n for n in self.block.makers[one] if n not in self.held)))
+        latest = max(self.block.last[n] for n in (step, *self.burdens[step]))
+        return steps if all(self.may_run(n, min(latest, need)) for n in steps) else set()
 
-    for step, is_copy in schedule:
-        if only and step == start:
-            names = {only: names[only]}
-        add(graph.steps[step], is_copy)
-        if is_copy:
-            nodes[-1].is_copy = True
-    return Graph(_without_unused(nodes))
-
-
-def _renamed(node: Node, names: dict[Value, Value], is_copy: bool) -> Node:
-    if not is_copy and names.keys().isdisjoint(node.op.operands):
-        return node
-    op = replace(node.op, operands=[names.get(value, value) for value in node.op.operands])
-    if is_copy:
-        op.results = [Value(result.type, op) for result in op.results]
-        names.update(zip(node.op.results, op.results, strict=True))
-    return replace(node, op=op)
-
-
-def _without_unused(nodes: list[Node]) -> list[Node]:
-    """If a tensor has no use before the summit, its ops have only moved."""
-    used: set[Value] = set()
-    kept = []
-    for node in reversed(nodes):
-        if not (node.liberties and used.isdisjoint(node.op.results)):
-            used.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]
+    def give_up(self, step: int, remade: set[int], cost: int) -> None:
+        self.drop(step)
+        waiting = self.burdens.pop(step) | {step: cost}
+        for start in {maker for one in remade for maker in self.block.makers[one]} - remade:
+            self.burdens[start] |= waiting

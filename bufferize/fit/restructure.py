@@ -1,149 +1,147 @@
-"""A module's ladder, and the module at each of its rungs."""
+"""The blocks of a module that can be restructured, and the choices for all of them that a peak calls for."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Collection, Container, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
 from bufferize.egraph.rulebook import Rulebook
-from bufferize.fit.chains import Growth, Role
-from bufferize.fit.graph import nodes_of
-from bufferize.fit.ladder import Price, Rung, ladder
-from bufferize.fit.liberties import ACCUMULATE, CUT, MOVE, RECOMPUTE, grant
-from bufferize.fit.loops import loop_nest
-from bufferize.fit.nodes import Node, is_tensor
-from bufferize.fit.rolling import RollingGrowth, grown
-from bufferize.options import Work
-from ir_bridge.describe.symbol_tables import LAYOUT, is_public
+from bufferize.fit.choices import Choice, Choices
+from bufferize.fit.graph import Graph
+from bufferize.fit.means import offered
+from bufferize.fit.names import decided, decisions
+from bufferize.fit.nodes import SLAB, Node, bytes_of
+from bufferize.fit.writer import Restructured, copied, functions_of, restructured
+from bufferize.options import Options
+from ir_bridge.describe.functions import declared_writable
+from ir_bridge.describe.outlines import is_tensor, outlines, sequential_blocks
+from ir_bridge.describe.own_ops import load_models
+from ir_bridge.describe.symbol_tables import function_labels, is_public
 from ir_bridge.ir.attributes import dictionaries
-from ir_bridge.ir.detours import Detour, DetourKind
-from ir_bridge.ir.ops import Block, Op, captured, walk
-from ir_bridge.mlir.build import build
-from ir_bridge.mlir.read import Module, read
+from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.ops import Block, Op, Value, used_values, walk
+from ir_bridge.ir.types import MemRefType
+from ir_bridge.mlir.read import Module
 
-_SEQUENTIAL = ("scf.for", "scf.if", "scf.while", "affine.for", "affine.if")
-
-
-def functions_of(module: Module) -> list[Op]:
-    return [op for op in walk(module.op.blocks) if op.name == "func.func"]
+# By the labels of a function and an op: the bytes of a slab of its result, and the rules that permit it.
+Slabs = Mapping[tuple[str, str], tuple[int, tuple[str, ...]]]
+Chosen = dict[Block, Choice]
 
 
-class Ladder:
-    """It depends on no limit. Each block has rungs of its own, and takes the first that is low enough for a target."""
+@dataclass
+class _Part:
+    function: Op
+    label: str
+    choices: Choices
 
-    def __init__(self, module: Module, book: Rulebook, price: Price, most_repeated: float) -> None:
-        self.module, self.fired = module, Counter[str]()
-        self.rungs: dict[Block, list[Rung]] = {}
-        self.whole = 0  # The bytes that stay whole at some step, by the estimate and under any of its chains.
-        self.results = 0  # The bytes that a function computes and returns.
-        for function in (op for op in functions_of(module) if op.has_tensors and len(op.blocks) == 1):
-            marks = dictionaries(function, "arg_attrs", len(arguments := function.body.arguments))
-            anchored = {v for v, own in zip(arguments, marks, strict=True) if LAYOUT in own}
-            for block in _blocks(function):
-                grant(nodes := nodes_of(block, anchored), book, self.fired)
-                if any(node.liberties for node in nodes):
-                    rungs, whole = ladder(nodes, price, most_repeated)
-                    self.rungs |= {block: rungs} if len(rungs) > 1 else {}
-                    self.whole = max(self.whole, whole)
-                    self.results = max(
-                        self.results, rungs[0].graph.results * (block is function.body and is_public(function))
-                    )
+
+class Restructurer:
+    """With `slabs` it knows only slab loops. `forbidden` has decisions, each with an option that it must not get."""
+
+    def __init__(
+        self,
+        source: Module,
+        book: Rulebook,
+        options: Options,
+        slabs: Slabs | None = None,
+        forbidden: Container[tuple[str, str]] = (),
+    ) -> None:
+        self.module, self.fired, self.is_slabs = copied(source), Counter[str](), slabs is not None
+        self.options, self.forbidden, self.parts = options, forbidden, dict[Block, _Part]()
+        price = replace(options, objective="balanced").price if options.objective == "peak" else options.price
+        labels, described = function_labels(self.module), load_models(options.ops)
+        functions = [op for op in functions_of(self.module) if op.has_tensors and len(op.blocks) == 1 and op in labels]
+        every = {op: own for function in functions for op, own in outlines(function, described).items()}
+        nodes = offered(every, book, self.fired, self.is_slabs)
+        for function, block in ((one, block) for one in functions for block in sequential_blocks(one)):
+            label, own = labels[function], [nodes[op] for op in block.ops]
+            if block is function.body or any(node.means for node in own):
+                writable = [v for v, may in self._writable(function).items() if may] if block is function.body else []
+                sizes = dict(self._permitted(label, own, slabs or {}))
+                graph = Graph(own, writable)
+                is_allowed = partial(self._is_allowed, label, graph)
+                choices = Choices(
+                    graph, price, options.max_recompute / 100, is_allowed, sizes if self.is_slabs else None
+                )
+                self.parts[block] = _Part(function, label, choices)
+
+    def _permitted(self, label: str, nodes: list[Node], slabs: Slabs) -> Iterator[tuple[Value, int]]:
+        """The rules that permit a slab are behind its op's terms too."""
+        for node in (node for node in nodes if (label, node.op.label) in slabs):
+            size, rules = slabs[label, node.op.label]
+            node.means = {term: (*own, *rules * (term[0] == SLAB)) for term, own in node.means.items()}
+            yield from ((result, size) for result in node.op.results)
+
+    def _writable(self, function: Op) -> dict[Value, bool | None]:
+        marks = dictionaries(function, "arg_attrs", len(arguments := function.body.arguments))
+        found = (declared_writable(function, n, own, self.options.donates) for n, own in enumerate(marks))
+        return {value: may for value, may in zip(arguments, found, strict=True) if is_tensor(value)}
+
+    def _is_allowed(self, label: str, written: Graph, choice: Choice) -> bool:
+        named = decisions(label, written, choice) if self.forbidden else ()
+        return not any(decision in self.forbidden for decision in named)
+
+    def within(self, target: int) -> Chosen:
+        """Each block that cannot get so low gets as low as it can."""
+        found = {block: part.choices.cheapest(target) for block, part in self.parts.items()}
+        return {b: one for b, one in found.items() if one.chains or one.graph is not self.parts[b].choices.written}
+
+    def peak(self, chosen: Chosen) -> int:
+        """By the estimate, and of the highest block alone."""
+        return max(((chosen.get(b) or part.choices.written).peak for b, part in self.parts.items()), default=0)
 
     @property
-    def targets(self) -> list[int]:
-        """From the highest down. Each gives another module."""
-        return sorted({rung.peak for rungs in self.rungs.values() for rung in rungs[1:]}, reverse=True)
+    def lowest(self) -> int:
+        return max((part.choices.lowest.peak for part in self.parts.values()), default=0)
 
-    def _taken(self, target: int) -> dict[Block, Rung]:
-        return {block: next((r for r in some if r.peak <= target), some[-1]) for block, some in self.rungs.items()}
+    def decided(self, wanted: Mapping[str, str]) -> Chosen:
+        left = dict(wanted)
+        found = {block: decided(part.label, part.choices.written, left) for block, part in self.parts.items()}
+        for identifier, option in left.items():
+            hint = "it needs the --rules and --without with which it was found"
+            raise BufferizeError(f"no rule offers '{identifier}={option[:80]}'", hint=hint)
+        return {block: choice for block, choice in found.items() if choice}
 
-    def estimate(self, target: int) -> int:
-        return max(rung.peak for rung in self._taken(target).values())
+    def names(self, chosen: Chosen) -> frozenset[tuple[str, str]]:
+        parts = ((self.parts[block], choice) for block, choice in chosen.items())
+        return frozenset(one for p, choice in parts for one in decisions(p.label, p.choices.written, choice))
 
-    def added(self, target: int) -> int:
-        """To the price, by the estimate, and if each block runs once."""
-        return sum(rung.price - self.rungs[block][0].price for block, rung in self._taken(target).items())
+    def written(self, chosen: Chosen, trusted: Collection[str]) -> Restructured:
+        changed = {b: (self.parts[b].label, self.parts[b].choices.written, choice) for b, choice in chosen.items()}
+        return restructured(self.module, changed, trusted)
 
-    def module_at(self, target: int) -> Module:
-        taken = {block: rung for block, rung in self._taken(target).items() if rung is not self.rungs[block][0]}
-        writer = _Writer(self.module, taken, self.rungs)
-        draft = replace(self.module, op=writer.op(self.module.op, []))
-        module = read(build(draft), self.module.name)
-        for old, drafted, new in zip(*map(functions_of, (self.module, draft, module)), strict=True):
-            if detours := writer.detours.get(old):
-                inner = ([block for op in (one, *walk(one.blocks)) for block in op.blocks] for one in (drafted, new))
-                blocks: dict[Block | None, Block] = dict(zip(*inner, strict=True))
-                module.detours[new] = tuple(detour._replace(block=blocks[detour.block]) for detour in detours)
-        return module
+    @property
+    def floor(self) -> tuple[int, Op | None]:
+        """What a public function computes and returns, less the arguments that could hold it; and that function."""
+        bodies = [
+            part for block, part in self.parts.items() if block is part.function.body and is_public(part.function)
+        ]
+        return max(((self._floor(part), part.function) for part in bodies), key=lambda one: one[0], default=(0, None))
 
-
-def _blocks(op: Op) -> Iterator[Block]:
-    for block in op.blocks:
-        yield block
-        for child in block.ops:
-            yield from _blocks(child) if child.name in _SEQUENTIAL and child.has_tensors else ()
-
-
-class _Writer:
-    def __init__(self, module: Module, taken: dict[Block, Rung], rungs: dict[Block, list[Rung]]) -> None:
-        self.module, self.taken, self.rungs = module, taken, rungs
-        self.detours: dict[Op, list[Detour]] = {}
-
-    def op(self, op: Op, detours: list[Detour]) -> Op:
-        if not (op.has_tensors and op.regions) or op.name.startswith(("linalg.", "tensor.")):
-            return op
-        detours = self.detours.setdefault(op, []) if op.name == "func.func" else detours
-        if any(len(region) > 1 for region in op.regions):
-            return op
-        return replace(op, regions=[[self.block(block, detours) for block in region] for region in op.regions])
-
-    def block(self, block: Block, detours: list[Detour]) -> Block:
-        if (rung := self.taken.get(block)) is None:
-            return Block(block.arguments, [self.op(op, detours) for op in block.ops])
-        graph, ops, position = rung.graph, list[Op](), 0
-        own = list(self._schedule_detours(rung, self.rungs[block][0]))
-        for chain in rung.chains:
-            growth = grown(graph, chain)
-            before, after = (
-                [graph.steps[step].op for step in sorted(growth.roles) if growth.roles[step] is role]
-                for role in (Role.BEFORE, Role.AFTER)
+    def _floor(self, part: _Part) -> int:
+        graph, function = part.choices.written, part.function
+        if self.options.rules or any(type(v.type) is MemRefType for op in walk(function.blocks) for v in op.operands):
+            return 0  # A rule may do without the results' ops, and they may lie in the program's own memory.
+        varying = set(function.body.arguments)  # What depends only on constants may become one.
+        for op in function.body.ops:
+            varying.update(() if varying.isdisjoint(used_values(op)) else op.results)
+        makers = {v: graph.steps[graph.defined[v]] for v in graph.steps[-1].op.operands if v in graph.defined}
+        floor = sum(
+            bytes_of(value)
+            for value, node in makers.items()
+            if node.arithmetic and value in varying and _is_static(value)
+        )
+        for value, may_write in self._writable(function).items():
+            users = (graph.steps[step] for step in graph.uses.get(value, ()) if step + 1 < len(graph.steps))
+            is_read = all(
+                (n.means or n.arithmetic)
+                and all(graph.root(n.op.operands[s]) is not value for s in n.outline.destinations if s is not None)
+                for n in users
             )
-            ops += [*(node.op for node in graph.steps[position : chain.start]), *before, *loop_nest(growth), *after]
-            position = chain.seed.end
-            own.append(self._loop_detour(growth, chain.work))
-        ops += [node.op for node in graph.steps[position:]]
-        nodes = graph.with_floating(Node(op, captured=captured(op)) for op in ops)
-        written = Block(block.arguments, [self.op(node.op, detours) for node in nodes])
-        detours += [detour._replace(block=written) for detour in own]
-        return written
+            if may_write or (may_write is None and not is_read):
+                floor -= bytes_of(value) if _is_static(value) else floor
+        return max(0, floor)
 
-    def _detour(self, kind: DetourKind, text: str, nodes: list[Node], rules: Iterable[str], work: Work) -> Detour:
-        locations, names = tuple(self.module.locate(node.op) for node in nodes), tuple(sorted(set(rules)))
-        return Detour(kind, text, locations, names, None, work.repeated, work.tiled, work.extra_ops)
 
-    def _loop_detour(self, growth: Growth, work: Work) -> Detour:
-        nodes = {growth.graph.steps[step]: loops for step, loops in sorted(growth.loops.items())}
-        rules = (n.liberties[ACCUMULATE if loop in n.reduced else CUT, loop] for n in nodes for loop in nodes[n])
-        last = self.module.locate(growth.graph.steps[growth.seed.step].op).line
-        text = f"{len(nodes)} ops up to line {last} run in {' x '.join(map(str, growth.counts))} tiles"
-        halos = growth.halos.values() if isinstance(growth, RollingGrowth) else []
-        text += f", with {len(halos)} {'halo' if len(halos) == 1 else 'halos'} in rolling buffers" * bool(halos)
-        return self._detour("tiles", text, list(nodes), [*rules, *(halo.rule for halo in halos)], work)
-
-    def _schedule_detours(self, rung: Rung, written: Rung) -> Iterator[Detour]:
-        steps, repeated = rung.graph.steps, rung.graph.arithmetic - written.graph.arithmetic
-        if copies := [node for node in steps if node.is_copy]:
-            rules = (node.liberties[RECOMPUTE,] for node in copies)
-            yield self._detour(
-                "recompute",
-                f"ops run again before a late use, {len(copies)} in all",
-                copies,
-                rules,
-                Work(repeated=repeated),
-            )
-        places = {node.op.original: step for step, node in enumerate(written.graph.steps)}
-        kept = [node for node in steps if not node.is_copy and any(map(is_tensor, node.op.results))]
-        swapped = ((a, b) for a, b in pairwise(kept) if places[a.op.original] > places[b.op.original])
-        if moved := [a if (MOVE,) in a.liberties else b for a, b in swapped if (MOVE,) in a.liberties | b.liberties]:
-            rules = (node.liberties[MOVE,] for node in moved)
-            yield self._detour("reorder", "ops run in another order", moved, rules, Work())
+def _is_static(value: Value) -> bool:
+    return is_tensor(value) and value.tensor.shape is not None and None not in value.tensor.shape

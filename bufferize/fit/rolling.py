@@ -4,20 +4,18 @@ Each op runs ahead of its users by their halos. A *head* before the loop gains t
 finishes. Only these two reach the ends of the axis, so no tile of the loop has a border there, or moves inwards.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from bufferize.fit.chains import Chain, Growth, Seed
 from bufferize.fit.graph import Graph
-from bufferize.fit.liberties import KEEP
-from bufferize.fit.nodes import Form, Node, bytes_of, shape_of
+from bufferize.fit.nodes import HALO, Node, bytes_of
 from bufferize.fit.passes import Pass, result_windows
 from bufferize.fit.windows import Window, Windows, fixed, tiles
 from bufferize.options import Work
+from ir_bridge.describe.outlines import Form, shape_of
 from ir_bridge.ir.ops import Value
-
-COUNTS = (3, 4, 8, 16, 32, 256)  # Of its tiles, roughly.
 
 
 class Halo(NamedTuple):
@@ -26,7 +24,7 @@ class Halo(NamedTuple):
     axis: int
     windows: Windows
     length: int
-    rule: str
+    rules: tuple[str, ...]
 
     def at(self, run: int) -> Windows:
         """Where it lies when that run of the innermost loop starts."""
@@ -59,8 +57,7 @@ class RollingGrowth(Growth):
         self._kept_bytes = 0  # Of the halos.
 
     def grow(self) -> bool:
-        is_useful = self._tile_bytes() < self.graph.peak
-        return is_useful and super().grow() and not self.needs_longer_tail
+        return super().grow() and not self.needs_longer_tail
 
     def _matching(self, node: Node) -> Windows:
         return {}
@@ -73,16 +70,16 @@ class RollingGrowth(Growth):
         along = [loop for loop, window in loops.items() if window.digit.loop == self.digit.loop]
         if len(node.op.results) > 1 or len(along) != 1 or loops[loop := along[0]].digit != self.digit:
             return None
-        window, extent, result = loops[loop], node.extents[loop], node.op.result
+        window, extent, result = loops[loop], node.outline.extents[loop], node.op.result
         kept = max(0, window.length - window.step)
         fresh = window.scaled(1, kept, 1)._replace(length=window.length - kept) if kept else window
         end = fresh.high + fresh.length
-        if (kept and (KEEP, loop) not in node.liberties) or not node.follows(loop, fresh):
+        if (kept and (HALO, loop) not in node.means) or not node.follows(loop, fresh):
             return None
-        if node.form is Form.PADS and any(borders := node.borders({loop: fresh})[loop]):
+        if node.outline.form is Form.PADS and any(borders := node.borders({loop: fresh})[loop]):
             self.needs_longer_tail = not borders[0]
             return None
-        axis = next((axis for axis, one in node.written[0].items() if one == loop), -1)
+        axis = next((axis for axis, one in node.outline.written[0].items() if one == loop), -1)
         head, tail = [(window.first, fresh.first)] * bool(kept), list[tuple[int, int]]()
         for one, spans in ((self.head, head), (self.tail, tail)):
             if result in one.needs:
@@ -98,7 +95,7 @@ class RollingGrowth(Growth):
         if not all(node.follows(loop, one) and one.length < extent for one in ends if one):
             return None
         before, after = ({**loops, loop: one} if one else {} for one in ends)
-        halo = Halo(axis, result_windows(node, loops), kept, node.liberties[KEEP, loop]) if kept else None
+        halo = Halo(axis, result_windows(node, loops), kept, node.means[HALO, loop]) if kept else None
         return _Parts(before, {**loops, loop: fresh}, after, halo)
 
     def _spanning(self, spans: list[tuple[int, int]]) -> Window | None:
@@ -140,30 +137,23 @@ class RollingGrowth(Growth):
         )
 
 
-def grown(graph: Graph, chain: Chain) -> Growth:
-    growth = (RollingGrowth if chain.seed.is_rolling else Growth)(graph, chain.seed)
-    while growth.start > chain.start:
-        growth.grow()
-    return growth
+def grown(graph: Graph, seed: Seed, start: int) -> Growth | None:
+    """The chain from that step on, if the rules offer it."""
+    growth = (RollingGrowth if seed.is_rolling else Growth)(graph, seed)
+    while growth.start > start:
+        if not growth.grow():
+            return None
+    return growth if growth.loops else None
 
 
-def rolling_seeds(plain: list[Seed], extent: int) -> Iterator[Seed]:
-    """Like these, with tiles of any length along their innermost loop, which has that extent."""
-    for seed in plain if len(plain[0].loops) > 1 else plain[:1]:
-        *outer, (loop, window) = seed.loops
-        lengths = {max(1, extent // count) for count in COUNTS} if not outer else {max(1, window.length // 2), 1}
-        for length in sorted(lengths, reverse=True):
-            yield Seed(seed.step, (*outer, (loop, tiles(len(outer), extent, length))), seed.end, is_rolling=True)
-
-
-def rolling_chains(graph: Graph, seed: Seed, starts: Collection[int], most: float, length: int) -> Iterator[Chain]:
+def rolling_chains(graph: Graph, seed: Seed, starts: Container[int]) -> Iterator[Chain]:
     """Like `Growth.chains`, each with about the shortest tail that it can have."""
     *outer, (loop, window) = seed.loops
-    runs, spared, reached = graph.steps[seed.step].extents[loop] // window.length, 0, seed.end
+    runs, spared, reached = graph.steps[seed.step].outline.extents[loop] // window.length, 0, seed.end
     while runs - spared > 1:
         inner = tiles(window.digit.loop, (runs - spared) * window.length, window.length)
         growth = RollingGrowth(graph, seed._replace(loops=(*outer, (loop, inner))))
-        yield from growth.chains({start for start in starts if start < reached}, most, length)
+        yield from (chain for chain in growth.chains(starts) if chain.start < reached)
         if not growth.needs_longer_tail:
             return
         spared, reached = max(spared + 1, spared * 3 // 2), min(reached, growth.start + 1)

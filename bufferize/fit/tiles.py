@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from bufferize.fit.graph import Graph
-from bufferize.fit.nodes import Form, Node, is_tensor, kept_axes, shape_of
+from bufferize.fit.nodes import Node
 from bufferize.fit.passes import cut_loops, result_windows
-from bufferize.fit.windows import Digit, Window, Windows, widened
+from bufferize.fit.windows import Digit, Window, Windows, corners, widened
+from ir_bridge.describe.outlines import Form, is_tensor, kept_axes, shape_of, shifted
 from ir_bridge.ir.attributes import DYNAMIC, array, integers
-from ir_bridge.ir.detours import TILE_LOOP
-from ir_bridge.ir.ops import Block, Op, Value
+from ir_bridge.ir.ops import Op, Value
 from ir_bridge.ir.types import INDEX, TensorType
 
 Tile = tuple[Value, Windows]  # With where it lies in its tensor.
@@ -50,6 +51,17 @@ class Tiles:
             self._known[key] = self.add(f"arith.{name}", [left, right], INDEX, {})
         return self._known[key]
 
+    def reshape(self, value: Value, shape: tuple[int, ...]) -> Value:
+        """To one axis, or from one."""
+        rank, kind = max(len(shape), len(shape_of(value))), replace(value.tensor, shape=shape)
+        attributes: dict[str, Any] = {"reassociation": f"[{list(range(rank))}]"}
+        attributes |= {"static_output_shape": array(shape)} if len(shape) > 1 else {}
+        name = "tensor.expand_shape" if len(shape) > 1 else "tensor.collapse_shape"
+        return self.add(name, [value], kind, attributes) if rank > 1 else value
+
+    def flat(self, value: Value) -> Value:
+        return self.reshape(value, (prod(shape_of(value)),))
+
     def digit(self, digit: Digit) -> Value:
         value, count = self.counters[digit.loop]
         value = self.index("divui", value, digit.unit) if digit.unit > 1 else value
@@ -68,7 +80,7 @@ class Tiles:
     def offset(self, window: Window, around: Window | None) -> Value | int:
         if around is None:
             return window.low if window.is_fixed else self.start(window)
-        distances = {own - other for own, other in zip(window.starts, around.starts, strict=True)}
+        distances = {window.start(run) - around.start(run) for run in corners(window, around)}
         return distances.pop() if len(distances) == 1 else self.index("subi", self.start(window), self.start(around))
 
     def box(self, kind: TensorType, windows: Windows, around: Windows) -> tuple[list[Value], dict[str, Any]]:
@@ -96,7 +108,7 @@ class Tiles:
     def tile(self, value: Value, windows: Windows) -> Value:
         view, key = self.graph.floating.get(value), (value, *sorted(windows.items()))
         if key not in self._known:
-            if view and (loops := cut_loops(view, windows)):
+            if view and value not in self.computed and (loops := cut_loops(view, windows)):
                 ((tile, around),) = self.compute(view, loops)
             else:
                 tile, around = self.computed.get(value, (value, {})) if windows else (value, {})
@@ -106,24 +118,25 @@ class Tiles:
     def compute(self, node: Node, loops: Windows) -> list[Tile]:
         op, windows = node.op, [result_windows(node, loops, number) for number in range(len(node.op.results))]
         kinds = [tile_type(result, some) for result, some in zip(op.results, windows, strict=True)]
-        if node.form is Form.PADS:
+        if node.outline.form is Form.PADS:
             return [self.pad(node, loops)]
         operands, attributes = list(op.operands), dict(op.attributes)
         for slot in (slot for slot, operand in enumerate(op.operands) if is_tensor(operand)):
-            if slot not in node.links:
-                operands[slot] = self.empty(kinds[slot - node.inits[0]])
-            elif slot in node.inits and any(loop in node.reduced for loop in loops):
+            if slot not in node.reads:
+                operands[slot] = self.empty(kinds[slot - node.outline.inits[0]])
+            elif slot in node.outline.inits and any(loop in node.outline.reduced for loop in loops):
                 operands[slot] = self.carried[op.result]
             else:
                 operands[slot] = self.tile(op.operands[slot], node.pull(slot, loops))
-        if node.form is Form.EXPANDS:
+        if node.outline.form is Form.EXPANDS:
             attributes["static_output_shape"] = array(size or 0 for size in kinds[0].shape or ())
-        if node.form is Form.SLICES:
+        if node.outline.form is Form.SLICES:
             cut = {axis: loops[loop].length for loop, axis in enumerate(kept_axes(op)) if loop in loops}
             for name, entries in (("static_offsets", dict.fromkeys(cut, 0)), ("static_sizes", cut)):
                 attributes[name] = array(entries.get(axis, entry) for axis, entry in enumerate(integers(op, name)))
-        regions = [[self.shifted(op.body, loops)]] if op.regions else []
-        self.ops.append(made := Op(op.name, operands, [*map(Value, kinds)], attributes, regions, op.location))
+        regions = [[shifted(op.body, lambda n: self.start(loops[n]) if n in loops else None)]] if op.regions else []
+        self.ops.append(made := replace(op, operands=operands, attributes=attributes, regions=regions, original=None))
+        made.results = [Value(kind, made) for kind in kinds]
         return list(zip(made.results, windows, strict=True))
 
     def pad(self, node: Node, loops: Windows, axis: int = 0, room: int = 0) -> Tile:
@@ -143,25 +156,9 @@ class Tiles:
     def after_halo(self, node: Node, loops: Windows, halo: Value, axis: int) -> Tile:
         """The tile of its result, with the halo before it."""
         length = shape_of(halo)[axis]
-        if node.form is Form.PADS:  # Its own border has room. A pad inside a concatenation is harder to place.
+        if node.outline.form is Form.PADS:  # Its own border has room. A pad inside a concatenation is harder to place.
             tile, both = self.pad(node, loops, axis, length)
             return self.insert(halo, {}, tile, {}), both
         ((tile, windows),) = self.compute(node, loops)
         kind = tile_type(node.op.result, both := widened(windows, axis, length))
         return self.add("tensor.concat", [halo, tile], kind, {"dim": f"{axis} : i64"}), both
-
-    def shifted(self, body: Block, loops: Windows) -> Block:
-        """`linalg.index` counts from the start of the tile."""
-        ops = []
-        for op in body.ops:
-            if op.name == "linalg.index" and (window := loops.get(int(op.attributes["dim"]))):
-                ops.append(inner := replace(op, results=[Value(INDEX)]))
-                op = Op(
-                    "arith.addi",
-                    [inner.result, self.start(window)],
-                    op.results,
-                    {TILE_LOOP: "unit"},
-                    location=op.location,
-                )
-            ops.append(op)
-        return Block(body.arguments, ops)

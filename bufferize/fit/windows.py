@@ -24,9 +24,8 @@ class Window(NamedTuple):
     high: int
     length: int
 
-    @property
-    def starts(self) -> list[int]:
-        return [min(self.high, max(self.low, self.step * n + self.first)) for n in range(self.digit.base)]
+    def start(self, run: int) -> int:
+        return min(self.high, max(self.low, self.step * run + self.first))
 
     @property
     def is_fixed(self) -> bool:
@@ -67,14 +66,20 @@ def fixed(loop: int, start: int, end: int) -> Window:
     return Window(Digit(loop, 1, 1), 0, start, start, start, end - start)
 
 
+def corners(*windows: Window) -> set[int]:
+    """The runs between which all of these move evenly. They share their digit."""
+    last = windows[0].digit.base - 1
+    bends = ((edge - w.first) // w.step for w in windows if w.step for edge in (w.low, w.high))
+    return {min(last, max(0, run + near)) for run in (0, last, *bends) for near in (-1, 0, 1)}
+
+
 @lru_cache(maxsize=4096)
 def hull(a: Window, b: Window, extent: int) -> Window | None:
     """One that holds both, or None if only the whole axis does."""
     if (a.digit, a.step) != (b.digit, b.step):
         return None
     both = Window(a.digit, a.step, min(a.first, b.first), min(a.low, b.low), min(a.high, b.high), 0)
-    ends = (max(x + a.length, y + b.length) for x, y in zip(a.starts, b.starts, strict=True))
-    length = max(end - start for start, end in zip(both.starts, ends, strict=True))
+    length = max(one.start(run) + one.length - both.start(run) for run in corners(a, b, both) for one in (a, b))
     return both._replace(length=length).within(extent) if length < extent else None
 
 
@@ -82,6 +87,14 @@ def merged(a: Windows, b: Windows, shape: tuple[int, ...]) -> Windows:
     if a == b:
         return a
     return {axis: both for axis, one in a.items() if axis in b and (both := hull(one, b[axis], shape[axis]))}
+
+
+def stretch(windows: Windows, shape: tuple[int, ...]) -> Window | None:
+    """The same elements as one window of the flat tensor, if they lie together."""
+    axis = min(windows, default=0)
+    if len(windows) != 1 or prod(shape[:axis]) > 1:
+        return None
+    return windows[axis].scaled(row := prod(shape[axis + 1 :]), 0, row)
 
 
 def widened(windows: Windows, axis: int, length: int) -> Windows:

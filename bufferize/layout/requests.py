@@ -15,9 +15,8 @@ from ir_bridge.model.plan import Permissions
 def successors(permissions: Permissions, lifetimes: Lifetimes) -> dict[Root, tuple[Root, str]]:
     """The buffers that one op fills while it reads another for the last time: by that other, with the rule."""
     plan, found = lifetimes.plan, dict[Root, tuple[Root, str]]()
-    in_slabs = {op for loop in plan.slab_loops for op in loop.ops}
     for op in lifetimes.timeline.ops if permissions.retypes else ():
-        if op in plan.running and op not in in_slabs and len(plan.written(op)) == 1 and op.name.startswith("linalg."):
+        if op in plan.running and len(plan.written(op)) == 1 and op.name.startswith("linalg."):
             rules = ((value, permissions.retypes.get((op.operands[-1].number, value.number))) for value in op.operands)
             heirs = ((value, rule) for value, rule in rules if rule and _hands_over(lifetimes, op, value))
             for given, rule in islice(heirs, 1):

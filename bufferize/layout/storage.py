@@ -16,7 +16,6 @@ from bufferize.cost.work import CostModel
 from bufferize.egraph.facts import is_parallel, repeats
 from bufferize.layout.packing import Item, height, pack
 from bufferize.layout.requests import requested, successors, typed_roots
-from bufferize.layout.slabs import all_in_slabs, in_slabs
 from bufferize.layout.spaces import choose, gains
 from bufferize.layout.stacking import stack
 from bufferize.layout.workspace import pass_arenas
@@ -30,7 +29,6 @@ from ir_bridge.model.plan import Arena, Permissions, Plan, Suballocation
 
 TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and these bytes.
 PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
-WORTH_SLABS = 0.9  # Loops are added only if they leave less than this share of the peak.
 FEWEST_BUFFERS, FEWEST_BYTES = 4, 1024  # An arena that is laid out on entry needs either, to be worth its padding.
 HOSTS_TRIED, ENDS_TRIED, RETREATS, MOST_PACKINGS = 32, 6, 3, 4
 _NARROW = re.compile(r"[su]?i[2-7]|f[46]E\w+")
@@ -40,21 +38,6 @@ def lay_out(
     lifetimes: Lifetimes, permissions: Permissions, costs: CostModel, options: Options
 ) -> tuple[Plan, Lifetimes]:
     planner, function = _Planner(permissions, lifetimes, costs, options), lifetimes.plan.function
-    is_plain = options.copies_before_write(function.name)
-    is_pressed = options.objective == "peak" or options.has_limit
-    peak_counts, share = is_pressed or costs.peak_price > 0, 1 if is_pressed else WORTH_SLABS
-    if (
-        peak_counts
-        and not is_plain
-        and "none" not in options.rewrites
-        and (sliced := in_slabs(permissions.slab_sizes, lifetimes, lifetimes.peak * share))
-    ):
-        other = _Planner(permissions, sliced, costs, options)
-        planner = other if other.least_peak < planner.least_peak * share else planner
-    may_stage = options.fast_spaces and not is_plain and "none" not in options.rewrites
-    if may_stage and (sliced := all_in_slabs(permissions.slab_sizes, lifetimes)):  # A slab may fit where no whole does.
-        other = _Planner(permissions, sliced, costs, options)
-        planner = other if other.gained > planner.gained else planner
     if planner.successors and options.arena and options.emit == "memref" and not function.is_called:
         other = _Planner(permissions, planner.lifetimes, costs, options, shares_results=True)
         planner = other if other.least_peak < planner.least_peak else planner
@@ -126,7 +109,6 @@ class _Planner:
         self._rooms: dict[Root, Index | None] = {}
         self.successors = successors(permissions, lifetimes)
         self.fixed = self._as_requested(permissions)
-        self.gained = 0  # Of the price, by the buffers that lie in faster memory spaces.
         for space in options.fast_spaces:
             self._fill(space, costs)
         if shares_results:
@@ -154,7 +136,6 @@ class _Planner:
                 arena.takes_guests = True
                 self.fixed |= packed | {root: replace(packed[root], rule=self.rule(root)) for root in guests}
                 self.movable = [root for root in self.movable if root not in packed]
-                self.gained += sum(gained[root] for root in guests)
                 return
             guests.remove(max(reversed(guests), key=lambda root: packed[root].offset + sizes[root]))
 

@@ -80,7 +80,9 @@ class FunctionPlanner:
             return attempt
 
         try:
-            planned, failure = Trials(facts, offers, plan, own).best(pinned, open_ * searches) if offers else plan(())
+            planned, failure = (
+                Trials(facts, offers, plan, own).best(pinned, open_ * searches, options.price) if offers else plan(())
+            )
         except Unbuildable as error:
             raise BufferizeError(f"cannot rewrite '{written.name}' as asked: {error}", written.locate(None)) from None
         if planned.plan.function is not written:

@@ -1,11 +1,12 @@
 """From a module to a checked plan for each of its functions."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from math import inf
+from typing import TYPE_CHECKING, Any
 
 from bufferize.check import check_module
 from bufferize.egraph.culprits import Culprits
@@ -13,30 +14,37 @@ from bufferize.egraph.rulebook import rule_files
 from bufferize.egraph.saturate import engine
 from bufferize.egraph.terms import term_engine
 from bufferize.extract import extract
-from bufferize.options import Options
+from bufferize.options import Options, Work
 from bufferize.pipeline.boundaries import prepare
 from bufferize.pipeline.display import Decisions
 from bufferize.pipeline.exports import lower_exports
+from bufferize.pipeline.fitted import Fitted
 from bufferize.pipeline.functions import Chooser, FunctionPlanner
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.promises import check_promises
 from bufferize.pipeline.recursion import plan_recursive
 from bufferize.pipeline.rewriting import Attempt
+from bufferize.pipeline.slabs import slab_sizes
 from bufferize.pipeline.statistics import Statistics, gather
 from bufferize.pipeline.trust import check_trust, settle_doubts
 from bufferize.pipeline.variants import Variant, cheapest_variant, passed_results
+from bufferize.steering.restructuring import asked_restructuring
 from bufferize.steering.rewrites import Wishes
-from bufferize.steering.selections import RUNG, PlanEntry, plan_entries
+from bufferize.steering.selections import PlanEntry, plan_entries
+from bufferize.tuning import WITHIN_REACH, WORTH_SLABS
 from ir_bridge.describe import Environment
 from ir_bridge.describe.calls import external_summary
 from ir_bridge.describe.own_ops import load_models
 from ir_bridge.describe.symbol_tables import SymbolTable, function_labels, symbol_tables
-from ir_bridge.ir.errors import BufferizeError, BufferizeWarning, CheckError, Rejection, SourceLocation
+from ir_bridge.ir.errors import BufferizeError, CheckError, Rejection
 from ir_bridge.ir.ops import Op
 from ir_bridge.mlir.read import Module
 from ir_bridge.model.behaviour import Summary
 from ir_bridge.model.function import Function, Usage
+
+if TYPE_CHECKING:
+    from bufferize.pipeline.fitting import Fitting
 
 Plans = dict[Op, Planned]  # By the input's function, callees first.
 
@@ -61,8 +69,6 @@ class Planner:
         self.declared: dict[Op, Summary] = {}
         self.warnings: list[str] = []
         self._is_free, self._is_brief = choose is None, False
-        self._rung: dict[str, PlanEntry] = {}
-        self._undecided: list[tuple[str, SourceLocation]] = []  # Of the restructured module.
         self._known: dict[Hashable, Plans] = {}  # By all that the plans of some functions depend on.
         self._smaller: dict[str, str] = {}  # The plan that the shipped rules give alone.
         self._described: dict[Op, Function] = {}
@@ -75,7 +81,12 @@ class Planner:
     @property
     def entries(self) -> Decisions:
         found = (plan_entries(one.problem, one.best.solution.chosen) for one in self.planned.values())
-        return Decisions(entry for entries in (self._rung, *found) for entry in entries.items())
+        detours = [detour for some in self.module.detours.values() for detour in some]
+        rules = {
+            one.identifier: {r for d in detours if d.identifier == one.identifier for r in d.rules} for one in detours
+        }
+        restructuring = {one.identifier: PlanEntry(one.option, tuple(sorted(rules[one.identifier]))) for one in detours}
+        return Decisions(entry for entries in (restructuring, *found) for entry in entries.items())
 
     @property
     def statistics(self) -> Statistics:
@@ -83,56 +94,82 @@ class Planner:
 
     def plan_module(self, module: Module) -> None:
         """If it has to be restructured for a lower peak, `module` becomes the restructured one."""
+        if self.options.is_replay:
+            from bufferize.steering.planfile import saved_options  # Most runs need none of the steering.
+
+            self.options = replace(self.options, replay=saved_options(self.options, module))
         options, self.module = self.options, module
         check_trust(options.trust, self._rules[0])
         with self.stages.timed("read"):
             lower_exports(module, options)
         prepare(module, partial(self._tables, module), options)
-        is_pressed = options.memory_limit is not None or options.objective == "peak"
-        is_open = self._is_free and not (self.wishes.is_closed or module.detours)
-        if is_open and options.may_restructure and (is_pressed or options.is_steered):
-            self._fit(module)
+        if self._is_free and options.may_restructure and not (self.wishes.is_closed or module.detours):
+            self._adopt(self._fitted(module))
         else:
             self._plan_as_it_is(module)
         self.check()
 
-    def _fit(self, module: Module) -> None:
-        target, options = None, self.options
-        if options.is_steered:
-            from bufferize.steering.rungs import asked_rung
+    def _other(self, module: Module, options: Options, is_brief: bool) -> "Planner":
+        planner = Planner(options, self.stages)
+        planner._is_brief = is_brief
+        planner._plan_as_it_is(module)
+        return planner
 
-            target, options = asked_rung(options, module)
-            if target is None:
-                return self._plan_as_it_is(module)
-        from bufferize.pipeline.fitting import Fitted, Fitting  # It imports NumPy, which is slow.
+    def _fitted(self, module: Module) -> "Fitted[Planner]":
+        asked, options = asked_restructuring(self.options)
+        limit, book = options.memory_limit, self.engine.book
 
-        def plan(one: Module, options: Options, is_brief: bool) -> Planner:
-            planner = Planner(options, self.stages)
-            planner._is_brief = is_brief
-            planner._plan_as_it_is(one)
-            return planner
+        @cache
+        def fitting() -> "Fitting[Planner]":
+            from bufferize.pipeline.fitting import Fitting  # Most runs need none of it.
 
-        fitting = Fitting(module, options, self.engine.book, self.stages, plan)
-        if target is None:
-            fitted = fitting.run()
-        else:
-            asked = fitting.ladder.module_at(target)
-            fitted = fitting.checked(Fitted(asked, plan(asked, options, False), target))
-        if fitted.module.detours:
-            fitted.module.written = module.input  # So that its ops can be named as the input names them.
-        chosen, module.detours = fitted.planning, fitted.module.detours
-        module.op = replace(fitted.module.op, original=module.op.original)
+            return Fitting(module, options, asked, book, self.stages, self._other)
+
+        def as_written(**changes: Any) -> Fitted[Planner]:
+            return Fitted(module, self._other(module, replace(options, **changes), False))
+
+        unsteered: dict[str, Any] = {"memory_limit": None, "pin": (), "forbid": (), "replay": None}
+        if asked.wanted:
+            with suppress(BufferizeError):  # That drops the dead ops, as it did when the loops were found.
+                as_written(**unsteered, strategy="greedy", budget=0)
+            return fitting().as_asked()
+        if options.is_replay:
+            return as_written()
+        if limit is not None:
+            fitting().refuse_hopeless()
+        failure = None
+        try:
+            free = as_written(memory_limit=None)
+        except BufferizeError as error:  # A pin may be about an op of a tile loop.
+            if not options.pin or isinstance(error, CheckError):
+                raise
+            free, failure = as_written(**unsteered), error
+        best = None if failure else free
+        share = inf if options.fast_spaces else 1 if options.objective == "peak" else WORTH_SLABS
+        if limit is not None and limit < free.peak and not options.fast_spaces:  # Then they serve only if they will do.
+            share = min(1, limit / WITHIN_REACH / free.peak)
+        if options.price(Work(peak=1)) and (slabs := slab_sizes(free.plans, book, share)):
+            best = fitting().in_slabs(best, slabs, share)
+        if options.objective == "peak" and (limit is None or free.is_exact):
+            best = fitting().lowest(best)
+        if limit is not None and not (best and free.is_exact and best.peak <= limit):
+            return fitting().meeting(limit, best if free.is_exact else None, free)
+        if best is None:
+            raise failure  # type: ignore[misc]
+        return best
+
+    def _adopt(self, fitted: "Fitted[Planner]") -> None:
+        module, chosen = self.module, fitted.planning
+        if fitted.module is not module:
+            module.written, module.detours = module.input, fitted.module.detours  # It names the ops as the input does.
+            module.op = replace(fitted.module.op, original=module.op.original)
         self.planned, self.declared, self._described = chosen.planned, chosen.declared, chosen._described
         self.choose, self.variant, self.wishes = chosen.choose, chosen.variant, chosen.wishes
-        self._undecided = fitted.undecided
-        if fitted.target is not None:
-            rules = sorted({rule for some in module.detours.values() for detour in some for rule in detour.rules})
-            self._rung = {RUNG: PlanEntry(f"{fitted.target}@{options.max_recompute:g}", tuple(rules))}
         for one in self.planned.values():
             one.plan.function.reclaim_scalars()
 
     def _plan_as_it_is(self, module: Module) -> None:
-        options = self.options
+        options, self.module = self.options, module
         self._start_from_shipped_rules(module)
         with self._blaming():
             if self._is_free and options.is_steered:
@@ -151,15 +188,6 @@ class Planner:
             doubts = check_module(one.plan for one in self.planned.values())
         settle_doubts(doubts, Culprits(*self._rules), list(self._described.values()), self.options.trust)
         check_promises(self.module, self.planned, self.options)
-        self.warnings = []
-        for doubt, location in self._undecided:
-            if self.options.strict:
-                raise CheckError(doubt, location, "without --strict, this is a warning")
-            self._warn(f"{location}: warning: {doubt}")
-
-    def _warn(self, text: str) -> None:
-        self.warnings.append(text)
-        warnings.warn(text, BufferizeWarning, stacklevel=1)
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -179,7 +207,7 @@ class Planner:
                 plain = Planner(
                     replace(options, rules=(), without=[n for n in options.without if n not in own]), self.stages
                 )
-                plain._is_brief = self._is_brief
+                plain._is_brief, plain.module = self._is_brief, module
                 plain._plan_with(module, plain.choose)
                 self._smaller = {identifier: entry.option for identifier, entry in plain.entries.items()}
                 self.variant = plain.variant if self._is_free else self.variant

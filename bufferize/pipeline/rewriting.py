@@ -9,19 +9,15 @@ from bufferize.cost.work import size_of
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.extract.bound import least_memory, least_work
 from bufferize.extract.offers import Offer
-from bufferize.options import Weights
+from bufferize.options import Work
+from bufferize.pipeline.chooser import Candidate, Chooser
 from bufferize.pipeline.planned import Bounds, Considered, Planned
-from ir_bridge.ir.errors import BufferizeError, CheckError
+from bufferize.tuning import ASKED_WORK, CORRECTIONS, MOST_PLANNED_TWICE, PLAN_WORK, TINY, TRIAL_WORK, WORTH_A_TRIAL
+from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Op, Value
-from ir_bridge.model.terms import Rewrite, Unbuildable
+from ir_bridge.model.terms import Rewrite
 
-# Decisions that trials may plan, beyond the first trial. Each trial counts for some more, which any plan takes.
-TRIAL_WORK, LEAST_WORK = 2000, 100
-MOST_PLANNED_TWICE = 10_000  # Ops.
-MOST_REPAIRS = 4
-MOST_BLIND = LEAST_WORK + 80  # In so small a function even those are tried that promise nothing.
-WORTH_A_TRIAL = 0.01  # Of the price: the least that a trial must promise in any other.
 Attempt = tuple[Planned, BufferizeError | None]
 Chosen = frozenset[Offer]
 
@@ -33,69 +29,62 @@ class Trials:
         self, facts: TermFacts, offers: list[Offer], plan: Callable[[Sequence[Rewrite]], Attempt], own: set[str]
     ) -> None:
         self.facts, self.offers, self._plan = facts, offers, plan
-        self.asked = {
-            offer for offer in offers if own.intersection(offer.rewrite.rules)
-        }  # Tried whatever they promise.
-        self.outcomes: dict[Chosen, Attempt | Exception] = {}
+        self.asked = {one for one in offers if own.intersection(one.rewrite.rules)}  # Tried whatever they promise.
         self._dying = {offer: self._find_dying(offer) for offer in offers}
 
-    def outcome(self, chosen: Chosen) -> Attempt | Exception:
-        if chosen not in self.outcomes:
-            try:
-                self.outcomes[chosen] = self._plan([offer.rewrite for offer in self.offers if offer in chosen])
-            except CheckError:
-                raise
-            except (BufferizeError, Unbuildable) as error:
-                self.outcomes[chosen] = error
-        return self.outcomes[chosen]
-
-    def rank(self, chosen: Chosen) -> tuple[float, ...]:
-        if isinstance(outcome := self.outcome(chosen), Exception):
-            return (inf,)
-        return outcome[1] is not None, outcome[0].best.penalty, outcome[0].best.price, len(chosen)
-
-    def best(self, pinned: Chosen, open_: list[Offer]) -> Attempt:
+    def best(self, pinned: Chosen, open_: list[Offer], price: Callable[[Work], int]) -> Attempt:
+        chooser = Chooser(
+            pinned,
+            lambda chosen: self._plan([offer.rewrite for offer in self.offers if offer in chosen]),
+            lambda attempt: (attempt[1] is not None, attempt[0].best.penalty, attempt[0].best.price),
+            lambda new, kept: self._compatible(pinned, [*self._ordered(new), *self._ordered(kept)]),
+        )
+        self.outcomes = chooser.outcomes
         is_huge = len(self.facts.function.ops) > MOST_PLANNED_TWICE and self.asked.isdisjoint(open_)
-        chosen = self._compatible(pinned, [offer for offer in open_[::-1] if is_huge and self._is_sure(offer)])
-        if chosen == pinned or isinstance(self.outcome(chosen := self._usable(pinned, chosen)), Exception):
-            chosen = self._climb(pinned, open_)
-        if isinstance(outcome := self.outcome(chosen), Exception):
-            raise outcome
-        return replace(outcome[0], bounds=self._bounds(outcome[0]), considered=self._verdicts(chosen, open_)), outcome[
-            1
-        ]
+        sure = self._compatible(pinned, [offer for offer in open_[::-1] if is_huge and self._is_sure(offer, price)])
+        if sure != pinned and chooser.outcome(sure := self._usable(chooser, sure)):
+            chooser.chosen = sure
+        else:
+            self._weigh(chooser, open_)
+        planned, failure = chooser.best
+        return replace(planned, bounds=self._bounds(planned), considered=self._verdicts(chooser.chosen, open_)), failure
 
-    def _usable(self, pinned: Chosen, chosen: Chosen) -> Chosen:
+    def _usable(self, chooser: Chooser[Offer, Attempt], chosen: Chosen) -> Chosen:
         """Without the first few that cannot be built, which would spoil the trial for all."""
-        for _ in range(MOST_REPAIRS):
-            faulty = getattr(self.outcome(chosen), "rewrites", ())
-            chosen = pinned | {offer for offer in chosen if offer.rewrite not in faulty}
+        for _ in range(CORRECTIONS + 1):
+            faulty = () if chooser.outcome(chosen) else getattr(chooser.outcomes[chosen], "rewrites", ())
+            chosen = chooser.chosen | {offer for offer in chosen if offer.rewrite not in faulty}
         return chosen
 
-    def _is_sure(self, offer: Offer) -> bool:
+    def _is_sure(self, offer: Offer, price: Callable[[Work], int]) -> bool:
         """Whether it costs less than the copies that it removes, of pieces which no op computes."""
         parts, dying = self.facts.parts, self._dying[offer]
         pieces = (parts[core][0] for core in dying if core in parts and core.owner and core.owner.name == "insert")
         copied = (piece for piece in pieces if piece.owner is None or piece.owner.name == "view")
-        return sum(map(size_of, copied)) * Weights().copied > offer.cost
+        return price(Work(copied=sum(map(size_of, copied)))) > offer.cost
 
-    def _climb(self, pinned: Chosen, open_: list[Offer]) -> Chosen:
-        """First all that promise a gain at once, then one change at a time while the work lasts."""
-        first = None if isinstance(outcome := self.outcome(pinned), Exception) else outcome[0]
-        size = LEAST_WORK + len(first.problem.decisions if first else self.facts.function.ops)
+    def _weigh(self, chooser: Chooser[Offer, Attempt], open_: list[Offer]) -> None:
+        """First all that promise a gain at once."""
+        first = attempt[0] if (attempt := chooser.outcome(chooser.chosen)) else None
+        size = len(first.problem.decisions if first else self.facts.function.ops)
         gains = self._gains(first, open_) if first else dict.fromkeys(open_, inf)
-        least = WORTH_A_TRIAL * first.best.price if first and size > MOST_BLIND else -inf
+        least = WORTH_A_TRIAL * first.best.price if first and size > TINY else -inf
 
         def is_worth(*offers: Offer) -> bool:
             return not self.asked.isdisjoint(offers) or sum(gains.get(offer, 0) for offer in offers) > least
 
-        together = self._compatible(pinned, [offer for offer in open_[::-1] if gains[offer] > 0 or offer in self.asked])
-        chosen = min(pinned, self._usable(pinned, together), key=self.rank) if is_worth(*together) else pinned
+        hopeful = [offer for offer in open_[::-1] if gains[offer] > 0 or offer in self.asked]
+        if is_worth(*(together := self._compatible(chooser.chosen, hopeful))):
+            chooser.offer(self._usable(chooser, together))
         ranked = sorted(filter(is_worth, open_), key=lambda offer: (offer not in self.asked, -gains[offer]))
-        for offer in ranked[: TRIAL_WORK // size]:
-            toggled = chosen - {offer} if offer in chosen else self._compatible(pinned, [offer, *self._ordered(chosen)])
-            chosen = min(chosen, toggled, key=self.rank)
-        return chosen
+        candidates = [Candidate(frozenset([one]), frozenset(self._shared(one))) for one in ranked]
+        work = TRIAL_WORK * (ASKED_WORK if self.asked else 1)
+        turns = iter(range(work // (PLAN_WORK + size)))
+        chooser.weigh(candidates, lambda: next(turns, None) is not None)
+
+    def _shared(self, offer: Offer) -> set[Value]:
+        """The tensors that it no longer reads, but that go only when their other readers do without them too."""
+        return self._replaced(offer) - self._dying[offer] - set(offer.targets)
 
     def _ordered(self, chosen: Chosen) -> list[Offer]:
         return [offer for offer in self.offers[::-1] if offer in chosen]

@@ -4,10 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from math import inf
 
-from bufferize.cost.lifetimes import live_bytes
-from bufferize.cost.price import allocations
 from bufferize.extract import Extraction
-from bufferize.extract.ablation import without_each_file
 from bufferize.extract.bound import VISIT_WORK, ByBound, every_order, least_memory, least_work
 from bufferize.extract.choices import Choices
 from bufferize.extract.climbing import step, steps_from
@@ -16,9 +13,8 @@ from bufferize.extract.floor import memory_price, peak_floor
 from bufferize.extract.optimal import optimize
 from bufferize.extract.postpone import postpone_windows
 from bufferize.extract.problem import Problem
-from bufferize.extract.reorder import lower_peak
 from bufferize.options import Options
-from bufferize.pipeline.limits import assumption_hint, over_limit
+from bufferize.pipeline.limits import over_limit, over_space_limit
 from bufferize.pipeline.own_strategy import own_solution
 from bufferize.pipeline.priced import Priced as Priced
 from bufferize.pipeline.priced import priced as priced
@@ -27,9 +23,8 @@ from ir_bridge.ir.errors import BufferizeError
 MOST_PROVED = 200  # Decisions. A larger function is not listed selection by selection.
 MOST_PROVED_IN_TRIAL = 80  # Likewise, with rewrites.
 PROOF_SHARE = 0.06  # Of the budget.
-MOST_ORDERS, MOST_LIMITS = 6, 8
+MOST_ORDERS = 6
 CLIMB_DECISIONS = 500  # For each unit of the budget. Each step of a climb visits all of a function's decisions.
-MOST_NAMED = 10  # Buffers, in a refusal.
 
 
 def is_alone(problem: Problem) -> bool:
@@ -69,13 +64,13 @@ class Search:
             and not (self.moves_work or options.plan_cost)
         ):
             self.prove()
-        is_pressed = bool(self.excess(self.best)) or (options.objective == "peak" and self.best.price > self.bound)
-        if searches and self.excess(self.best):  # The way to the lowest peak may pass the cheapest plan that fits.
-            self.offer([lower_peak(self.problem, postpone_windows(self.problem, first, 0))])
-        if searches and is_pressed:
-            self.offer(without_each_file(self.problem, self.best.solution, options, self.tick))
-        if self.excess(self.best) and searches:
-            self.fit()
+        if searches and self.excess(self.best):
+            self.offer([postpone_windows(self.problem, first, 0)])
+        if searches and self.excess(self.best):
+            limit = options.memory_limit or 0
+            self.offer(
+                optimize(self.problem, self.best.solution, options.budget, memory_limit=limit, tick=self.tick).valid
+            )
         if searches and options.plan_cost:
             self.climb()
         if self.excess(self.best):
@@ -129,7 +124,6 @@ class Search:
         """Its lowest price in any order and with any of the layout's means; 0 if that is too much work."""
         problem, options, lends = self.problem, self.options, self.problem.permissions.lends
         if (orders := every_order(problem, solution, MOST_ORDERS)) is None or problem.permissions.slabs:
-            self.offer([lower_peak(problem, solution)])
             return 0
         self.offer(orders)
         listing.relaxation.budget -= VISIT_WORK * len(orders)
@@ -141,38 +135,9 @@ class Search:
         layouts = (priced(p, order, o) for order in orders for p in problems for o in (options, plain))
         return min((plan.price for plan in layouts if not self.excess(plan)), default=inf)
 
-    def fit(self) -> None:
-        """Under the limit itself, then by bisection towards the lowest peak there is."""
-        hopeless = wanted = self.options.memory_limit or 0
-        for _ in range(MOST_LIMITS):
-            found = optimize(self.problem, self.best.solution, self.options.budget, memory_limit=wanted, tick=self.tick)
-            self.offer(found.valid)
-            hopeless = hopeless if found.best else wanted
-            wanted = (hopeless + (found.best or self.best.solution).lifetimes.peak) // 2
-            if wanted <= hopeless or not self.excess(self.best):
-                return
-
     def refusal(self) -> BufferizeError:
         for space in self.best.overfull(self.options):
-            return self.space_refusal(space)
+            name, peak = space or "0", dict(self.best.usage.spaces)[space]
+            return over_space_limit(self.best.lifetimes, name, self.options.space_limits[name], peak)
         limit, floor = self.options.memory_limit or 0, peak_floor(self.problem)
         return over_limit(self.best.lifetimes, limit, self.best.usage.peak, floor)
-
-    def space_refusal(self, space: str | None) -> BufferizeError:
-        plan, lifetimes, function = self.best.plan, self.best.lifetimes, self.problem.function
-        made = [one for one in allocations(lifetimes, plan.suballocations) if one.space == space]
-        hosts = {one.host for one in made}
-        spans = {root: span for root, span in lifetimes.own.items() if plan.host(root) in hosts}
-        live = live_bytes([(span.start, span.end, span.size) for span in spans.values()], lifetimes.timeline.length)
-        time = live.index(max(live))
-        roots = sorted((r for r, span in spans.items() if span.start <= time <= span.end), key=lambda r: -spans[r].size)
-        lines = [
-            f"found no plan for '{function.name}' within {self.options.space_limits[space or '0']:,} bytes of memory "
-            f"space {space or 0}: the lowest peak found there is {dict(self.best.usage.spaces)[space]:,}",
-            *(
-                f"  {function.locate(function.definer(root.value))}: note: {root.value.tensor.text} of "
-                f"{spans[root].size:,} bytes is live there at the peak"
-                for root in roots[:MOST_NAMED]
-            ),
-        ]
-        return BufferizeError("\n".join(lines), function.locate(None), assumption_hint(lifetimes))

@@ -172,5 +172,4 @@ def _chosen_rules(one: Planned) -> Iterator[str]:
     yield from (rule for detour in one.plan.function.detours for rule in detour.rules)
     permissions = one.problem.permissions
     yield from (rule for op in one.plan.splits for rule in permissions.splits[op.number])
-    yield from (rule for root in one.plan.slab_buffers for rule in permissions.slabs[root.value.number])
     yield from (suballocation.rule for suballocation in one.plan.suballocations.values() if suballocation.rule)

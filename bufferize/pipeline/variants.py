@@ -1,11 +1,11 @@
 """Choose the callees' plans together with their callers': which arguments each may write, and may return."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 
 from bufferize.extract.problem import RESULT
+from bufferize.pipeline.chooser import Candidate, Chooser
 from bufferize.pipeline.planned import Planned, entry_points
-from ir_bridge.ir.errors import BufferizeError
+from bufferize.tuning import TRIAL_WORK
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Call
 from ir_bridge.model.indices import is_static
@@ -13,7 +13,6 @@ from ir_bridge.model.places import Origin, leaves
 
 NEW_RESULTS = -1  # In place of a position: no result lies in an argument.
 AS_WRITTEN = -2  # Likewise: it takes no rewrite.
-LEAST_TRIAL_WORK, TRIAL_WORK = 4000, 2  # Decisions that trials may plan: so many, and this multiple of the module's.
 # Each entry is a function and an argument's position. An argument that the program uses as a destination is then left
 # intact. One of a private function that it does not use so may then be overwritten. Positions past the arguments
 # are results, for which callers then pass a buffer.
@@ -23,32 +22,35 @@ Plans = Mapping[Op, Planned]
 
 def cheapest_variant(plan: Callable[[Variant], Plans], variant: Variant, plans: Plans) -> tuple[Variant, Plans]:
     """Try the changes that could spare a caller a buffer, first all at once, and keep each that lowers the price."""
-    work = LEAST_TRIAL_WORK + TRIAL_WORK * sum(len(one.problem.decisions) for one in plans.values())
-    known, tried = set(plans.values()), {variant}
-    pending = _proposals(plans, variant)
-    while pending and work > 0:
-        if (changed := pending.pop(0)) in tried:
-            continue
-        tried.add(changed)
-        with suppress(BufferizeError):
-            trial = plan(changed)
-            work -= len(trial) + sum(len(one.problem.decisions) for one in trial.values() if one not in known)
-            known.update(trial.values())
-            if _rank(trial) < _rank(plans):
-                variant, plans, pending = changed, trial, _proposals(trial, changed)
-            elif changed - variant and changed >= _spare(plans):  # It may pay once the callers that lose are spared.
-                pending += _proposals(trial, changed)[:1]
-    return variant, plans
+    work, known = 2 * (TRIAL_WORK + _size(plans.values())), set(plans.values())
+
+    def charged(changed: Variant) -> Plans:
+        nonlocal work
+        trial = plan(changed)
+        work -= len(trial) + _size(one for one in trial.values() if one not in known)
+        known.update(trial.values())
+        return trial
+
+    chooser = Chooser(variant, charged, _rank)
+    chooser.outcomes[variant], before = plans, None
+    while chooser.chosen != before and work > 0:
+        before, best = chooser.chosen, chooser.best
+        singles = list(dict.fromkeys(_changes(best, before)))
+        chooser.offer(before ^ frozenset().union(*singles))
+        if chooser.chosen == before and work > 0:
+            spare = chooser.offer(wider := before | _spare(best))
+            if spare and chooser.chosen == before != wider:  # It may pay once the callers that lose are spared.
+                singles.append(before ^ wider ^ frozenset().union(*_changes(spare, wider)))
+        chooser.weigh([Candidate(one, one) for one in singles], lambda: work > 0 and chooser.chosen == before)  # noqa: B023
+    return chooser.chosen, chooser.best
+
+
+def _size(plans: Iterable[Planned]) -> int:
+    return sum(len(one.problem.decisions) for one in plans)
 
 
 def _rank(plans: Plans) -> tuple[int, int]:
     return sum(one.best.penalty for one in plans.values()), sum(plans[op].best.price for op in entry_points(plans))
-
-
-def _proposals(plans: Plans, variant: Variant) -> list[Variant]:
-    singles = [variant ^ change for change in dict.fromkeys(_changes(plans, variant))]
-    together = frozenset().union(*(single ^ variant for single in singles))
-    return [variant ^ together] * (len(singles) > 1) + [variant | _spare(plans)] + singles
 
 
 def _spare(plans: Plans) -> Variant:

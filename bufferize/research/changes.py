@@ -50,8 +50,6 @@ def _detour_facts(bench: Bench) -> Iterator[tuple[tuple[Site, str], str]]:
 def _facts(bench: Bench) -> Iterator[tuple[Site, str]]:
     for one in bench.planned.values():
         function = one.plan.function
-        for loop in one.plan.slab_loops:
-            yield from ((site_of(function, op), f"run in {loop.count:,} slabs") for op in loop.ops)
         for rewrite in (considered.rewrite for considered in one.considered if considered.is_chosen):
             yield site_of(function, rewrite.op), f"rewritten by '{rewrite.rule}'"
         for decision, option in one.best.solution.chosen.items():

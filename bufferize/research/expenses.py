@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bufferize.cost.price import working
-from bufferize.cost.work import size_of
 from bufferize.extract.problem import Node
 from bufferize.pipeline.planned import Planned, entry_points
 from bufferize.research.bench import Bench
@@ -56,10 +55,8 @@ def _of_function(one: Planned, calls: int) -> Iterator[Expense]:
     for root in solution.lifetimes.own:
         option = solution.chosen.get(one.problem.forms[root.value])
         if root.origin is Origin.BUFFER and option and (work := costs.work(option)):
-            stored = one.plan.stored(root)
-            allocated = work.allocated if stored is root else work.allocations * size_of(stored.value)
-            storage = _storage(one, stored) + ("" if stored is root else ", one slab at a time")
-            yield Expense("allocation", one, option, calls * allocated, calls * work.allocations, storage)
+            storage = _storage(one, root)
+            yield Expense("allocation", one, option, calls * work.allocated, calls * work.allocations, storage)
 
 
 def _storage(one: Planned, root: Root) -> str:

@@ -103,7 +103,7 @@ def makers(one: Planned) -> dict[Root, tuple[Site, str]]:
         option = solution.chosen.get(problem.forms[root.value]) if root.origin is Origin.BUFFER else None
         op = option.op if option else problem.function.definer(root.value)
         identifier = problem.identifier(option.decision) if option else ""
-        found[one.plan.stored(root)] = site_of(problem.function, op), identifier
+        found[root] = site_of(problem.function, op), identifier
     return found
 
 
@@ -134,7 +134,7 @@ def _uses(one: Planned) -> dict[Root, list[tuple[Op, bool]]]:
             written = plan.written(op)
             for value in sorted(lifetimes.used_by(op), key=lambda value: value not in written):
                 for leaf in leaves(plan.places[value]):
-                    uses[plan.stored(leaf.root)].append((op, value in written))
+                    uses[leaf.root].append((op, value in written))
     return uses
 
 
@@ -153,6 +153,4 @@ def _why_live(one: Planned, root: Root, uses: list[tuple[Op, bool]], step: int) 
     if loop := next((op for op in around if op.regions and repeats(op)), None):
         who = "the tile loop around {}" if TILE_LOOP in loop.attributes else "{}"
         return f"{who} needs it in each iteration", site_of(function, loop)
-    if root in one.plan.slab_buffers.values() or any(span.last[0] in slabs.ops for slabs in one.plan.slab_loops):
-        return "the loop over slabs that ends with {} needs it in each iteration", site_of(function, span.last[0])
     return "{} hands it on", site_of(function, span.last[0])

@@ -10,7 +10,6 @@ from ir_bridge.ir.graphs import post_order
 from ir_bridge.model.behaviour import Call
 
 BEFORE = "before:"
-RUNG = "fit"  # The one decision that is about the whole module.
 
 
 class PlanEntry(NamedTuple):
@@ -59,6 +58,10 @@ def function_of(identifier: str) -> str:
 
 def is_rewrite(identifier: str) -> bool:
     return identifier.rpartition("/")[2].startswith(REWRITE)
+
+
+def is_restructuring(identifier: str) -> bool:
+    return identifier.endswith(("/tiles", "/schedule"))
 
 
 def is_settled(identifier: str) -> bool:

@@ -7,7 +7,6 @@ from itertools import product
 from ir_bridge.emit.buffers import Buffers, place_type
 from ir_bridge.emit.moves import emit_transfer
 from ir_bridge.emit.ownership import same_buffer
-from ir_bridge.emit.slabs import emit_slab_loop
 from ir_bridge.emit.structured import structured_op
 from ir_bridge.emit.views import coerce, type_of
 from ir_bridge.ir.attributes import array, integers
@@ -39,7 +38,6 @@ Slot = tuple[int, Type]  # A position among the values that control flow hands o
 class Body:
     def __init__(self, buffers: Buffers, results: Sequence[Type]) -> None:
         self.buffers, self.plan, self.w, self.results = buffers, buffers.plan, buffers.w, results
-        self.slab_loops = {op: loop for loop in self.plan.slab_loops for op in loop.ops}
 
     def ops(self, block: Block, with_terminator: bool = True) -> None:
         for argument in block.arguments:
@@ -48,8 +46,6 @@ class Body:
             self.w.location = op.location
             if op.behaviour is None:
                 self.w.append(op)
-            elif op in self.slab_loops:
-                self.in_slabs(op)
             elif op in self.plan.running:
                 self.emitter(op)(op)
             for result in op.results:
@@ -101,17 +97,9 @@ class Body:
                 choices = [coerce(self.w, memref, kind, op.result.shape) for memref in (spare, carried)]
                 self.buffers.bind(op.result, self.w.add("arith.select", [stays, *choices], [kind]).result)
 
-    def in_slabs(self, op: Op) -> None:
-        """The loop stands at its last op, where all that it uses is defined."""
-        if isinstance(op.behaviour, Hold):
-            self.keep_attributes(op)
-        if op is self.slab_loops[op].ops[-1]:
-            emit_slab_loop(self.buffers, self.slab_loops[op])
-
     def keep_attributes(self, op: Op) -> None:
         if op.attributes:
             place = self.plan.places[op.result]
-            place = self.plan.stored(place.root) if place is place.root else place
             self.buffers.attributes.setdefault(place, {}).update(op.attributes)
 
     def finish(self, op: Op, made: Op) -> None:

@@ -1,6 +1,5 @@
 """Structured ops on memrefs: as they are, or as a `linalg.generic` with more inputs or with split loops."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from math import prod
@@ -16,13 +15,13 @@ from ir_bridge.model.indices import Index, static
 from ir_bridge.model.layouts import layout_of
 
 
-def structured_op(buffers: Buffers, op: Op, loops: Loops, slabs: Sequence[Value] = ()) -> tuple[Op, list[Value]]:
-    """The op without its region, and the arguments that the region is to have. `slabs` replace the plan's operands."""
+def structured_op(buffers: Buffers, op: Op, loops: Loops) -> tuple[Op, list[Value]]:
+    """The op without its region, and the arguments that the region is to have."""
     plan, w = buffers.plan, buffers.w
     operands, arguments = plan.operands(op), list(op.body.arguments)
     splits = plan.splits.get(op, {})
     if len(operands) == len(op.operands) and not splits:
-        return w.make(op.name, slabs or [buffers.of(value) for value in op.operands], [], op.attributes), arguments
+        return w.make(op.name, [buffers.of(value) for value in op.operands], [], op.attributes), arguments
     extra = operands[len(op.operands) :]
     order = [*range(loops.inputs), *range(len(op.operands), len(operands)), *range(loops.inputs, len(op.operands))]
     operands = [operands[position] for position in order]
@@ -43,7 +42,7 @@ def structured_op(buffers: Buffers, op: Op, loops: Loops, slabs: Sequence[Value]
         reduced = frozenset(part for loop in reduced for part in parts(loop) if part is not None)
         memrefs = [_split(buffers, value, loops.axes[slot], splits) for slot, value in operands]
     else:
-        memrefs = [slabs[position] for position in order] if slabs else [buffers.of(value) for _, value in operands]
+        memrefs = [buffers.of(value) for _, value in operands]
     made = w.make("linalg.generic", memrefs, [], as_generic(op, maps, reduced, loops.inputs + len(extra)))
     made.source = op
     return made, arguments

@@ -14,6 +14,8 @@ class Detour(NamedTuple):
     description: str
     locations: tuple[SourceLocation, ...]  # Of the ops that it touches, in their order.
     rules: tuple[str, ...]
+    identifier: str  # Of its decision.
+    option: str
     block: Block | None  # The figures below are for one run of it.
     repeated: int = 0  # Scalar ops that it adds. Negative if its tiles skip more, which nothing reads.
     tiled: int = 0  # Bytes that are computed tile by tile.

@@ -107,14 +107,6 @@ class Suballocation:
     starts: tuple[Index, ...] = ()  # If any, the offset is their greatest, and `offset` is an estimate.
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class SlabLoop:
-    """Ops that run in one loop, each time on the next of so many equal slabs. Those between them run before it."""
-
-    ops: list[Op]
-    count: int
-
-
 PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab", "Retype", "OnStack", "InArena", "OnHeap", "InSpace")
 
 
@@ -125,8 +117,7 @@ class Permissions:
     runs_early: dict[int, tuple[str, ...]]
     splits: dict[int, tuple[str, ...]]
     lends: dict[int, tuple[str, ...]]
-    slabs: dict[int, tuple[str, ...]]
-    slab_sizes: dict[int, int]  # The bytes of the least slab.
+    slabs: dict[int, tuple[int, tuple[str, ...]]]  # With the bytes of the least slab.
     retypes: dict[tuple[int, int], str]  # By hold and input, a rule.
     storage: dict[int, tuple[str, str | None, str]]  # The constructor, a memory space, and a rule.
 
@@ -141,8 +132,6 @@ class Plan:
     places: dict[Value, Place]
     moves: list[Primitive] = field(default_factory=list)
     splits: dict[Op, dict[int, tuple[int, ...]]] = field(default_factory=dict)  # Per op and loop, its factors.
-    slab_loops: list[SlabLoop] = field(default_factory=list)
-    slab_buffers: dict[Root, Root] = field(default_factory=dict)  # For a temporary of such a loop, room for one slab.
     suballocations: dict[Root, Suballocation] = field(default_factory=dict)
     alignment: int = 64  # Bytes; 0 leaves it to the allocator.
     workspace: Arena | None = None  # The first arena that the caller passes in the default memory space.
@@ -191,13 +180,8 @@ class Plan:
             moves = bool(frame(next_window(op), op.result))
         return [self.transfer(op)[1]] if moves else []
 
-    def stored(self, root: Root) -> Root:
-        """The buffer that layout finds room for."""
-        return self.slab_buffers.get(root, root)
-
     def host(self, root: Root) -> Root | Arena:
         """What is really allocated for a buffer."""
-        root = self.stored(root)
         return self.suballocations[root].host if root in self.suballocations else root
 
     def hosts(self, values: Iterable[Value]) -> set[Root | Arena]:

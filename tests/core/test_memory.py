@@ -162,9 +162,9 @@ def test_memory_limit_gives_the_cheapest_plan_that_fits(limit, copied):
 
 def test_memory_limit_that_nothing_fits_gives_the_lowest_peak_and_a_bound():
     with pytest.raises(BufferizeError) as refusal:
-        bufferize(TRADE_OFF, Options(memory_limit=100))
+        bufferize(TRADE_OFF, Options(memory_limit=MATRIX + ROW))
     limit, lowest, bound = (int(n.replace(",", "")) for n in re.findall(r"\d[\d,]*\d", refusal.value.message))
-    assert limit == 100 < bound <= lowest == MATRIX + 2 * ROW
+    assert limit == MATRIX + ROW and MATRIX <= bound <= lowest == MATRIX + 2 * ROW
 
 
 @pytest.mark.parametrize(

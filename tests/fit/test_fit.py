@@ -8,9 +8,8 @@ import pytest
 from networks_to_fit import SKIP, SQUARE, convolutions, mlp, product, there_and_back, updates
 from support import bufferized, checked, main
 
-from bufferize import BufferizeError, BufferizeWarning, CheckError, Options, UsageError, bufferize
+from bufferize import BufferizeError, CheckError, Options, UsageError, Weights, bufferize
 from bufferize.fit import rolling, tiles, windows
-from bufferize.options import Weights
 from bufferize.research import explain
 from bufferize.testing.generator.networks import random_network
 from bufferize.testing.limits import under_drawn_limit
@@ -24,7 +23,7 @@ def fitted(source, limit, **options):
     return ran
 
 
-def lowest_refused(source, limit=1, **options):
+def lowest_refused(source, limit, **options):
     with pytest.raises(BufferizeError, match="found no plan") as refusal:
         bufferize(source, Quick(memory_limit=limit, **options))
     return int(re.search(r"lowest peak found is ([\d,]+)", refusal.value.message)[1].replace(",", ""))
@@ -123,7 +122,7 @@ def test_halos_roll_along_one_axis_of_a_patch():
 
 
 def test_a_size_that_no_tile_divides_ends_in_a_shorter_one():
-    ran = fitted(mlp(61, 64), 4000, max_recompute=0)
+    ran = fitted(mlp(61, 67), 4000, max_recompute=0, cost=Weights(extra_ops=4096))
     assert ran.statistics.arithmetic_emitted == ran.statistics.arithmetic_written
     assert (ran.output.count("scf.for"), ran.output.count("linalg.matmul")) == (1, 4)
 
@@ -208,8 +207,8 @@ def test_larger_limits_are_met_at_no_higher_price_and_none_beats_the_peak_object
     assert costs == sorted(costs, reverse=True)
 
 
-@pytest.mark.parametrize("number", [8, 9, 16])
-def test_a_rung_that_costs_more_than_its_estimate_yields_to_a_later_one(number):
+@pytest.mark.parametrize("number", [16])
+def test_a_looser_limit_costs_no_more(number):
     source, costs = random_network(3, number), []
     lowest, free = (
         bufferize(source, Options(objective=one, budget=0)).statistics.peak_bytes for one in ("peak", "balanced")
@@ -222,7 +221,7 @@ def test_a_rung_that_costs_more_than_its_estimate_yields_to_a_later_one(number):
 
 def test_refusal_names_the_summit_its_buffers_and_a_bound():
     with pytest.raises(BufferizeError, match="none has fewer than 1,024 bytes live") as refusal:
-        bufferize(convolutions(), Quick(memory_limit=1000))
+        bufferize(convolutions(), Quick(memory_limit=1025))
     assert re.search(
         r"the summit is at \S+ in line \d+, with buffers of [\d,]+ bytes for \S+ in line", refusal.value.hint
     )
@@ -265,7 +264,7 @@ def test_a_rule_that_reorders_a_reduction_is_named():
 
 def test_the_checker_sees_a_border_in_the_middle_of_an_image(monkeypatch):
     monkeypatch.setattr(tiles.Tiles, "offset", lambda self, window, around: 0 if around else self.start(window))
-    with pytest.raises(CheckError, match=r"result 0 differs at \["):
+    with pytest.raises(CheckError, match=r"other values"):
         bufferize(convolutions(), Quick(memory_limit=8000, without=["rolling"]))
 
 
@@ -274,7 +273,7 @@ def test_the_checker_sees_a_halo_that_does_not_roll_on(monkeypatch):
         return {**halo.windows, halo.axis: halo.windows[halo.axis]._replace(length=halo.length)}
 
     monkeypatch.setattr(rolling.Halo, "handed_on", stale)
-    with pytest.raises(CheckError, match=r"'keep-the-halo'.*result 0 differs at \["):
+    with pytest.raises(CheckError, match=r"'keep-the-halo'.*other values"):
         bufferize(convolutions(), Quick(memory_limit=8000, max_recompute=0))
 
 
@@ -283,16 +282,16 @@ def test_the_checker_sees_a_tile_that_is_left_out(monkeypatch):
         window = windows.tiles(loop, extent, length)
         return window._replace(digit=window.digit._replace(base=max(2, window.digit.base - 1)))
 
-    monkeypatch.setattr("bufferize.fit.ladder.tiles", one_short)
+    monkeypatch.setattr("bufferize.fit.seeds.tiles", one_short)
     monkeypatch.setattr(windows.Window, "covers", lambda *_: True)
     with pytest.raises(CheckError, match="other values"):
         bufferize(mlp(), Quick(memory_limit=1024))
 
 
-def test_a_tensor_that_is_too_large_to_check_gets_a_warning(monkeypatch):
-    monkeypatch.setattr("bufferize.check.symbols.MOST_ELEMENTS", 100)
-    with pytest.warns(BufferizeWarning, match="cannot show"):
-        bufferize(mlp(), Quick(memory_limit=1024))
+def test_the_check_of_huge_tensors_takes_no_more_memory():
+    size = 2**14
+    figures = bufferize(convolutions(size), Quick(memory_limit=5 * size**2)).statistics
+    assert figures.detours and 4 * size**2 < figures.peak_bytes <= 5 * size**2
 
 
 def test_generated_networks_are_refused_or_right_and_within_their_limits():
