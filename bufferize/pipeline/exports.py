@@ -13,4 +13,4 @@ def lower_exports(module: Module, options: Options) -> None:
     def bounded_axes(function: str) -> set[int]:
         return {bound.axis for bound in options.bounds if bound.function in (None, function)}
 
-    lower_exported(module, keeps, options.donates, bounded_axes)
+    lower_exported(module, keeps, options.donates, bounded_axes, options.bufferizes)

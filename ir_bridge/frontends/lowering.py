@@ -28,6 +28,7 @@ def lower(
     kept: set[str],
     donates: Callable[[str, int], bool],
     bounded_axes: Callable[[str], set[int]],
+    lower_elements: Callable[[Any], None] | None,
 ) -> Any:
     # A terminator goes with its op.
     dialects = {name.partition(".")[0] for name in exported - kept if not name.endswith((".yield", ".return"))}
@@ -44,6 +45,8 @@ def lower(
                 lower_tosa(copy, bounded_axes)
             if dialects - {"tm_tensor", "tosa"}:
                 lower_stablehlo(copy)
+            if lower_elements:
+                lower_elements(copy)
             scalarize_bodies(copy)
             if is_imported := IMPORTED in module.op.attributes:
                 del copy.operation.attributes[IMPORTED]

@@ -37,9 +37,13 @@ QUANTIZED = "tensor<4x!quant.uniform<u8:f32, 0.25>>"
         f"\nfunc.func @same(%q: {QUANTIZED}) -> {QUANTIZED} {{ return %q : {QUANTIZED} }}",
     ],
 )
-def test_elements_that_no_memref_can_have_are_refused_at_their_op(source):
-    with pytest.raises(BufferizeError, match=r"^<input>:2:1: error: .*invalid memref element type in memref<4x!quant"):
-        bufferize(source)
+def test_quantized_elements_in_a_signature_become_their_storage_type(source):
+    assert "memref<4xi8>" in bufferize(source).output
+
+
+def test_elements_that_no_memref_can_have_are_refused_at_their_op():
+    with pytest.raises(BufferizeError, match=r"^<input>:2:1: error: .*invalid memref element type in memref<4x!async"):
+        bufferize("\nfunc.func private @external(tensor<4x!async.token>)")
 
 
 @pytest.mark.parametrize("zero", ["0 : i32", "0 : index", "0 : ui8", "0"])
