@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from bufferize import Options, Result, bufferize
 from ir_bridge.describe.opaque import leave_whole
+from ir_bridge.model.globals import Touched
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,26 @@ def _left_whole(original: Callable[..., Any], d: Any, op: Any) -> Any:
         return leave_whole(d, op) if op.name == "scf.reduce" else original(d, op)
 
 
-_EXTRACT, _EMIT = "bufferize.extract", "ir_bridge.emit"
+def _first_init(original: Callable[..., Any], placement: Any, result: Any, join: Any) -> Any:
+    """Each loop ends in the buffers that it started in."""
+    found = original(placement, result, join)
+    return [placement.function.joins[join.follows].sources[0][0]] if result in placement._turns else found
+
+
+def _without_distance(original: Callable[..., Any], *arguments: Any) -> Any:
+    return {source: one._replace(distance=0) for source, one in original(*arguments).items()}
+
+
+def _one_bundle(original: Callable[..., Any], *arguments: Any) -> Any:
+    """Where the arms of a branch share a buffer, all others do too."""
+    bundles = original(*arguments)
+    shared = next((bundle for bundle in bundles if len(bundle.members) > 1), None)
+    if shared:
+        shared.members |= {root: 0 for bundle in bundles for root in bundle.members}
+    return [shared] if shared else bundles
+
+
+_EXTRACT, _LAYOUT, _EMIT = "bufferize.extract", "bufferize.layout", "ir_bridge.emit"
 FAULTS = {
     "never-copy": Fault("rules"),
     "any-init-as-input": Fault("rules"),
@@ -67,7 +87,15 @@ FAULTS = {
     "reductions-keep-tensors": Fault("description", "ir_bridge.describe.opaque.leave_on_tensors", _left_whole),
     "sizes-are-never-negative": Fault("extraction", f"{_EXTRACT}.placement._is_unguarded", lambda *_: False),
     "iterators-follow-from-maps": Fault("emission", f"{_EMIT}.structured.reductions", _as_named_op),
-    "arena-offsets-are-zero": Fault("layout", "bufferize.layout.storage.pack", lambda _, items, **__: [0] * len(items)),
+    "turns-are-miscounted": Fault("extraction", f"{_EXTRACT}.placement.Placement._after_turns", _first_init),
+    "memrefs-never-change": Fault("conflicts", "ir_bridge.model.memory.Memory.may_change", lambda *_: False),
+    "callees-touch-no-globals": Fault(
+        "calls", f"{_EXTRACT}.problem.touched_by_calls", lambda *_: Touched(set(), set())
+    ),
+    "arena-offsets-are-zero": Fault("layout", f"{_LAYOUT}.ties.pack", lambda _, items, *__: [0] * len(items)),
+    "results-start-at-their-inputs": Fault("layout", f"{_LAYOUT}.storage.overlaps", _without_distance),
+    "arguments-die-on-entry": Fault("layout", f"{_LAYOUT}.hosts._done", lambda *_: 0),
+    "any-buffers-are-rivals": Fault("layout", f"{_LAYOUT}.storage._Planner._bundles", _one_bundle),
     "fills-are-dropped": Fault("emission", f"{_EMIT}.moves.emit_fill"),
     "frame-lacks-a-strip": Fault("emission", f"{_EMIT}.moves.frame", lambda original, *box: original(*box)[1:]),
     "shift-runs-backwards": Fault("emission", f"{_EMIT}.moves.shift", _reversed_shift),

@@ -36,6 +36,7 @@ class Aliases:
         self._places: list[Place] = []
         self._numbers: dict[Place, int] = {}
         self._within: dict[Root | Block, Shares] = defaultdict(int)  # All of a root, or of the roots of a block.
+        self._moving: dict[Block | None, Shares] = defaultdict(int)  # The places with offsets that a block computes.
         self._firsts = self._held = self._vacant = 0  # Each place's first bit; those in any merge; those not in use.
 
     def occupy(self, root: Root, is_occupied: bool) -> None:
@@ -71,7 +72,7 @@ class Aliases:
                 for sibling, other in takers[share.place.root]:
                     if sibling is not merge and not share.misses(other):
                         handed[merge] |= self._bit(sibling, share.is_exactly(other))
-        return {merge: self._made(_STALE, shares) for merge, shares in handed.items()} if stale else handed
+        return {merge: self._aged(shares, outside) for merge, shares in handed.items()} if stale else handed
 
     def spread(self, entry: dict[Root, Shares], outside: Block) -> dict[Root, Shares]:
         """With what a loop's merges will get from each other, which would otherwise take one pass for each."""
@@ -82,7 +83,7 @@ class Aliases:
 
         for members in components(entry, givers):
             given = reduce(or_, (entry[giver] for merge in members for giver in givers(merge)), 0)
-            entry |= {merge: entry[merge] | self._made(_STALE, given & in_scope) for merge in members}
+            entry |= {merge: entry[merge] | self._aged(given & in_scope, outside) for merge in members}
         return entry
 
     def define(self, handed: dict[Root, Shares]) -> None:
@@ -100,6 +101,12 @@ class Aliases:
     def forget(self, merges: Iterable[Root]) -> None:
         for merge in merges:
             self.shares.pop(merge, None)
+
+    def _aged(self, shares: Shares, outside: Block) -> Shares:
+        """As the next iteration of a loop in this block sees them. What is computed before the loop stays as it is."""
+        inner = (some for block, some in self._moving.items() if not (block and block.encloses(outside)))
+        moving = shares & reduce(or_, inner, 0)
+        return shares ^ moving | self._made(_STALE, moving)
 
     def _made(self, flag: int, shares: Shares) -> Shares:
         lacking = shares & self._firsts * (0b0101 if flag == _INEXACT else 0b0011)
@@ -129,6 +136,8 @@ class Aliases:
             self._firsts |= 1 << number
             self._within[place.root] |= 0b1111 << number
             self._within[place.root.block] |= 0b1111 << number
+            for symbol in place.symbols:
+                self._moving[symbol.value.block if symbol.value else None] |= 0b1111 << number
         return 1 << self._numbers[place] + (0 if exact else _INEXACT)
 
     def _listed(self, shares: Shares) -> Iterable[Share]:

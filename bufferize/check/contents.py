@@ -12,9 +12,10 @@ from bufferize.check.permissions import repeats_elements
 from bufferize.check.storage import Storage
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Call, Hold, Insert, Loop, View
+from ir_bridge.model.extents import byte_range
 from ir_bridge.model.grid import FEW, Grid
 from ir_bridge.model.indices import Symbol
-from ir_bridge.model.places import Box, Origin, Place, Root, contains, disjoint, leaves
+from ir_bridge.model.places import Box, Origin, Place, Root, contains, disjoint, leaves, may_be_there
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Plan, frame, next_window
 
 
@@ -24,12 +25,16 @@ class Damage(NamedTuple):
     culprit: Value
     loop: Op | None = None  # It happened in an earlier iteration of this loop.
     stale: bool = False  # Or at any time.
+    bytes: tuple[float, float] | None = None  # In place of `place`, where another buffer has written them.
 
     def varies(self, symbol: Symbol) -> bool:
         blocks = self.loop.blocks if self.loop else ()
         return self.stale or any(symbol.value and block.encloses(symbol.value.block) for block in blocks)
 
     def spares(self, part: Place, hole: Place | None) -> bool:
+        if self.bytes:
+            first, end = byte_range(part)
+            return end <= self.bytes[0] or self.bytes[1] <= first
         if self.place is None:
             return False
         if hole and contains(hole, self.place) and not any(map(self.varies, hole.symbols)):
@@ -130,7 +135,8 @@ class _Walker:
         part = part or self.places[value]
         if value not in self.damaged or value in self.undefined or 0 in (part.shape or ()) or hole is part:
             return []
-        return [damage for damage in self.near(self.damaged[value], part) if not damage.spares(part, hole)]
+        near = (d for d in self.near(self.damaged[value], part) if not (d.bytes and d.spares(self.places[value], None)))
+        return [damage for damage in near if not damage.spares(part, hole)]
 
     def near(self, damages: frozenset[Damage], part: Place) -> frozenset[Damage]:
         """Without most of those that lie elsewhere."""
@@ -164,29 +170,30 @@ class _Walker:
             for value in self.residents[root]:
                 if value in self.lent:
                     raise rejection(self.plan, op, "overwrites a buffer that has been handed out", culprit, value)
-                self.hurt(value, [Damage(None, op, culprit)])
+                self.hurt(value, [Damage(None, op, culprit, bytes=self.storage.lost_bytes(place, root))])
 
     def hurt(self, value: Value, damages: list[Damage]) -> None:
         known = self.damages(value)
         for damage in damages:  # A buffer that is lost as a whole cannot be lost any further.
             is_whole = damage.place is None or damage.place is damage.place.root
-            if not (is_whole and any((d.place, d.stale) == (damage.place, damage.stale) for d in known)):
+            if not (is_whole and any((d.place, d[-2:]) == (damage.place, damage[-2:]) for d in known)):
                 self.damaged[value] = known = known | {damage}
 
     def programs_writes(self, op: Op) -> None:
         """`restrict` vouches for the tensors that the program itself has in a memref, and for no other."""
         for root in self.outside if op in self.function.effects and op in self.plan.running else ():
             if changes(self.plan, self.conducts, op, root):
-                self.write(
-                    op, root.value, root, self.conducts.borrowed[self.plan] if root.origin is Origin.FOREIGN else None
-                )
+                is_vouched = root.origin is Origin.FOREIGN and not root.is_staged
+                self.write(op, root.value, root, self.conducts.borrowed[self.plan] if is_vouched else None)
 
     def apart(
         self, op: Op, written: tuple[Value, Place], other: tuple[Value, Place], same_is_fine: bool = False
     ) -> None:
         """What one op writes, against something else that it reads or writes."""
-        collides = self.storage.collide(written[1].root, other[1].root)
-        collides = collides and not (same_is_fine and self.storage.coincide(written[1], other[1]))
+        collides = self.storage.collide(written[1], other[1])
+        if collides and same_is_fine:
+            places = written[1], other[1]
+            collides = not (self.storage.coincide(*places) or self.storage.stays_behind(op, *places))
         if collides or self.aliases.overlap(written[1], other[1], same_is_fine):
             raise rejection(self.plan, op, "overwrites one of its own operands", written[0], other[0])
 
@@ -262,6 +269,8 @@ class _Walker:
         kind, place = self.plan.arrivals[op].kind, self.places[target].view(window)
         hole = next_window(op) if kind in AROUND else None
         lost = frozenset([Damage(place.view(hole) if hole else None, op, target)])
+        if isinstance(op.behaviour, Insert) and kind in COPYING:  # The two sides of a copy must not overlap.
+            self.programs_writes(op)
         if source and (kind in COPYING or kind is Kind.ALREADY_THERE):
             harm = self.harm(source, hole=_unread(self.places[source], hole))
             arrived = self.damages(source) if kind is Kind.ALREADY_THERE else _anywhere(harm)
@@ -279,7 +288,8 @@ class _Walker:
             if source and kind in (Kind.COPY, Kind.COPY_AROUND):
                 given = self.places[source]
                 if not ((unread := _unread(given, hole)) and contains(unread, part)):
-                    self.apart(op, (target, part), (source, given))
+                    is_tested = isinstance(op.behaviour, Insert) and may_be_there(given, part)
+                    self.apart(op, (target, part), (source, given), same_is_fine=is_tested)
             self.write(op, target, part)
         if isinstance(op.behaviour, Insert):
             self.programs_writes(op)

@@ -2,7 +2,9 @@
 
 from bufferize.check.blame import rejection
 from bufferize.check.calls import Conducts
+from bufferize.check.globals import check_globals
 from ir_bridge.ir.ops import Op, Value
+from ir_bridge.model.behaviour import Call, Return
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import Plan
 
@@ -14,9 +16,13 @@ def _roots(plan: Plan, value: Value) -> set[Root]:
 
 
 def check_loans(plan: Plan, conducts: Conducts) -> None:
+    check_globals(plan, conducts)
     for op in plan.ops():
         if op.behaviour is None or op not in plan.running:
             continue
+        for value in op.operands if isinstance(op.behaviour, Return) else conducts.lent(plan, op):
+            if value.buffered and any(root.is_staged for root in _roots(plan, value)):
+                raise rejection(plan, op, "hands out the memref that the program has copied a tensor from", value)
         for value in conducts.lent(plan, op):
             _check_loan(plan, conducts, op, value)
         for slot in conducts.conducts[callee].late if (callee := conducts.callee(plan, op)) else ():
@@ -32,7 +38,9 @@ def changes(plan: Plan, conducts: Conducts, op: Op, root: Root) -> bool:
     """Whether the op may write or free one of the program's memrefs or globals, by another name than this root."""
     source = plan.function.op.source
     if root.origin is Origin.GLOBAL:
-        return root.writable and op.name in ("func.call", "func.call_indirect")
+        calls = op.behaviour is None or isinstance(op.behaviour, Call)
+        uses = conducts.memory(plan).globals_of(op) if calls and root.writable else set()
+        return not uses.isdisjoint([(root.key, True), (None, True)])
     if root.origin is not Origin.FOREIGN or source is None or getattr(op.behaviour, "exclusive", False):
         return False
     memory = conducts.memory(plan)

@@ -9,6 +9,7 @@ from ir_bridge.ir.ops import Op, Value, walk
 from ir_bridge.ir.types import MemRefType
 
 Target = Value | None  # A parameter, the result that made a buffer or got it from a call, or None for all else.
+GlobalUse = tuple[str | None, bool]  # The name of an `ml_program` global, or None for any; whether it is stored.
 
 _MAKES = ("memref.alloc", "memref.alloca", "bufferization.clone", "bufferization.to_buffer")
 _FREES = ("memref.dealloc", "memref.realloc", "gpu.dealloc")
@@ -26,10 +27,11 @@ class _Effects:
     freed: set[Target] = field(default_factory=set)
     stored: set[Target] = field(default_factory=set)
     returned: dict[int, set[Target]] = field(default_factory=lambda: defaultdict(set))
+    globals: set[GlobalUse] = field(default_factory=set)
 
     @property
     def size(self) -> int:
-        return sum(map(len, (self.changed, self.freed, self.stored, *self.returned.values())))
+        return len(self.globals) + sum(map(len, (self.changed, self.freed, self.stored, *self.returned.values())))
 
 
 class Memory:
@@ -64,6 +66,18 @@ class Memory:
         """By the op, those inside it and their callees."""
         return set().union(*map(self._changed, (op, *walk(op.blocks))))
 
+    def globals_of(self, op: Op) -> set[GlobalUse]:
+        """What the calls that it is or contains do with globals."""
+        calls = (inner for inner in (op, *walk(op.blocks)) if inner.name in ("func.call", "func.call_indirect"))
+        return set().union(*map(self._globals, calls))
+
+    def _globals(self, op: Op) -> set[GlobalUse]:
+        if callee := self.callee(op):
+            return self.effects[callee].globals
+        if op.name.startswith("ml_program.global_"):
+            return {(string(op, "global"), "store" in op.name)}
+        return {(None, True)} if op.name in ("func.call", "func.call_indirect") else set()
+
     def meet(self, function: Op, some: set[Target], others: set[Target]) -> bool:
         def is_shared(targets: set[Target]) -> bool:
             stored = self.effects[function].stored
@@ -95,6 +109,7 @@ class Memory:
     def _visit(self, op: Op, effects: _Effects) -> bool:
         """Whether a memref may now point to more."""
         effects.changed |= self._changed(op)
+        effects.globals |= self._globals(op)
         flows: list[tuple[Value, set[Target]]]
         if callee := self.callee(op):
             inner = self.effects[callee]

@@ -3,7 +3,7 @@
 from bufferize.check.blame import rejection
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import Folded, Impossible
-from ir_bridge.model.behaviour import Access, Alias, BufferSwap, Hold, Insert, Join, View, Yield
+from ir_bridge.model.behaviour import Access, Alias, BufferSwap, Hold, Insert, Join, Loop, Loops, View, Yield
 from ir_bridge.model.indices import bounds, symbols
 from ir_bridge.model.layouts import fits, layout_of
 from ir_bridge.model.places import Origin, Place, shift
@@ -15,6 +15,15 @@ def check_structure(plan: Plan) -> None:
     effects = [op.number for op in plan.ops() if op in plan.function.effects]
     if effects != sorted(effects):
         raise rejection(plan, plan.function.op, "has its side effects in another order")
+
+
+def _can_step(plan: Plan, op: Op, access: Access, loops: Loops) -> bool:
+    """The steps cut the first axis of its one result that has several elements."""
+    if loops.uses_index or loops.keeps_operands or access.repeats_body or op in plan.splits or not loops.axes:
+        return False
+    rows = next((size for size in op.result.sizes if size != 1), None)
+    is_plain = len(op.results) == 1 and bool(access.writes[0].pointwise) and len(plan.operands(op)) == len(op.operands)
+    return is_plain and op not in plan.function.effects and isinstance(rows, int) and rows % plan.steps[op] == 0
 
 
 class _Checker:
@@ -124,6 +133,8 @@ class _Checker:
         is_rigid = not loops or loops.keeps_operands
         if self.plan.splits.get(op) and (is_rigid or access.repeats_body or (loops and loops.uses_index)):
             raise rejection(self.plan, op, "cannot have its loops split", *op.operands)
+        if op in self.plan.steps and not (loops and _can_step(self.plan, op, access, loops)):
+            raise rejection(self.plan, op, "cannot run on a part of its result at a time", *op.operands)
         for write in access.writes:
             held = op.operands[write.slot]
             if write.result:
@@ -138,5 +149,19 @@ class _Checker:
             raise rejection(self.plan, op, "hands on a tensor that is not computed", value)
         sources = [self.places[source] for source, _ in join.sources]
         is_own = place is place.root and place.root.value is value
+        if join.follows and not is_own and sources != [place] * len(sources):
+            sources = [self.last_turn(op, join.follows)]
         if sources != (place.root.sources if is_own else [place] * len(sources)):
             raise rejection(self.plan, op, "hands on a tensor in another buffer than the plan has", value)
+
+    def last_turn(self, loop: Op, argument: Value) -> Place:
+        """Where a carried tensor lies at the end, if each iteration only exchanges the buffers that it gets."""
+        joins, places = self.plan.function.joins, self.places
+        carried = {places[v]: v for v in loop.body.arguments if v in places and places[v].root.value is v}
+        earlier = {v: carried.get(places[joins[v].sources[-1][0]]) for v in carried.values()}  # One iteration back.
+        trips = loop.behaviour.trips if isinstance(loop.behaviour, Loop) else None
+        found = argument if trips else None
+        while trips and found:
+            found = earlier.get(found) if trips % 2 else found
+            earlier, trips = {v: before and earlier[before] for v, before in earlier.items()}, trips // 2
+        return places[joins[found].sources[0][0] if found else argument]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from bufferize.cost.branches import Rivals
 from bufferize.cost.holding import Stay
 from bufferize.cost.lifetimes import OWN, Held, Lifetimes, live_bytes
 from bufferize.cost.repeats import repeated_work
@@ -55,7 +56,18 @@ def allocations(lifetimes: Lifetimes, suballocations: Suballocations) -> list[Al
             known.start, known.end = min(known.start, start), max(known.end, end)
     if lifetimes.holding.lending or not lifetimes.plan.function.frees:
         _prolong(lifetimes, suballocations, found)
+    _count_one_arm(lifetimes, suballocations, found)
     return list(found.values())
+
+
+def _count_one_arm(lifetimes: Lifetimes, suballocations: Suballocations, made: dict[Root | Arena, Allocation]) -> None:
+    rivals = Rivals(lifetimes)
+    hosts = {one.host for one in suballocations.values()} if rivals.homes else set()
+    inside = (root for root, home in rivals.homes.items() if home and home.encloses(root.block))
+    for group in rivals.groups(root for root in inside if root in made and root not in hosts and not made[root].stay):
+        relayed = rivals.relay(group, [(made[root].start, made[root].end, made[root].size) for root in group])
+        for root, interval in zip(group, relayed, strict=True):
+            made[root].start, made[root].end, made[root].size = interval
 
 
 def _prolong(lifetimes: Lifetimes, suballocations: Suballocations, made: dict[Root | Arena, Allocation]) -> None:

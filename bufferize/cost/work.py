@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from math import inf, prod
 
+from bufferize.cost.strides import walks_in_other_order
 from bufferize.egraph.facts import hoisted_block
 from bufferize.options import Work
 from ir_bridge.ir.ops import Block, Op, Value
@@ -127,11 +128,20 @@ class CostModel:
             size = times * sum(map(size_of, op.results))
             copied, transposed = size * op.behaviour.copies, size * _transposes(op, op.behaviour)
             return Work(op.results[0].space, copied=copied, written=size, transposed=transposed)
+        if choice.transpose:
+            walks = walks_in_other_order(self.function, op.result, choice.transpose)
+            strided = sum(change * self.bytes_walked(user, value) for user, value, change in walks)
+            return Work(op.result.space, strided=max(0, min(LARGEST, strided)))
         if kind is Kind.INTO and choice.steps and isinstance(box := choice.steps[0], Box) and not _is_unit_stride(box):
             return Work(op.result.space, strided=times * size_of(op.result))
         if kind is Kind.VIEW_OF and isinstance(op.behaviour, Access) and isinstance(box := choice.steps[0], Box):
             return Work(op.result.space, strided=self.slowed_reads(op.result, box))
         return None
+
+    def bytes_walked(self, op: Op, operand: Value) -> int:
+        loops = op.behaviour.loops if isinstance(op.behaviour, Access) else None
+        width = operand.tensor.element.size or UNKNOWN_ELEMENT
+        return self.runs[op.block] * (prod(map(estimate, loops.sizes)) * width if loops else size_of(operand))
 
     def penalty(self, choice: Primitive) -> int:
         """An update of the program's own memory is meant to land there, even where that saves nothing."""

@@ -164,6 +164,8 @@ class _Encoder:
                 self.add("turn", op.result)
             case Loop(parallel=True):
                 self.written.update(op.operands)
+            case Loop(trips=int(trips)) if trips < 2**63:
+                self.add("trip-count", op, trips)
 
     def access(self, op: Op, access: Access) -> None:
         assert op.block is not None
@@ -190,6 +192,8 @@ class _Encoder:
                         self.add("reads-pointwise", held, read.slot, given)
                     elif given.tensor.element.size == held.tensor.element.size is not None:
                         self.add("converts-pointwise", held, given)
+                    elif given.tensor.element.size and held.tensor.element.size:
+                        self.add("resizes-pointwise", held, given)
         for result, outcome in (
             zip(op.results, access.summary.outcomes, strict=True) if isinstance(access, Call) else ()
         ):
@@ -203,6 +207,7 @@ class _Encoder:
                 self.add("copies", op.result, source)
             else:
                 self.add("remaps", op.result, source, self.view(access.remap[1], source))
+                self.add("scope", op, op.block.ops[0], op)
         loops = access.loops
         if (
             loops

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from bufferize.cost.timeline import Timeline
 from bufferize.extract.problem import Node, Problem, Selection
-from ir_bridge.ir.ops import Op, Value, walk
+from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Hold, Insert, Keep, Loop, Return, View
-from ir_bridge.model.places import Origin, Place, Root
+from ir_bridge.model.places import Origin, Place, Root, may_be_there
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, STAND_INS, Kind, Plan, frame, next_window
 
 FOREIGN_WRITE = -1000  # The slot of a write that is not ours to place.
@@ -72,7 +72,8 @@ class Accesses:
         is_hold = isinstance(op.behaviour, Hold)
         if kind in COPYING or kind in FILLING:
             for part in [place.view(box) for box in frame(next_window(op), target)] if kind in AROUND else [place]:
-                tolerated = (-1,) * (kind is Kind.SHIFT)
+                may_stay = source and kind is Kind.COPY and not is_hold and may_be_there(self.plan.places[source], part)
+                tolerated = (-1,) * bool(kind is Kind.SHIFT or may_stay)
                 self.writes.append(Event(op, self.timeline.starts[op], target, part, reasons, 1, (), tolerated))
                 self.copies.setdefault(op, []).append(self.writes[-1])
         if source and (kind in COPYING or (kind is Kind.ALREADY_THERE and not is_hold)):
@@ -147,7 +148,7 @@ class Accesses:
         function = self.plan.function
         for root in self._outside if op in function.effects else ():
             if root.origin is Origin.GLOBAL:
-                changes = root.writable and any("call" in inner.name for inner in (source, *walk(source.blocks)))
+                changes = root.writable and self.problem.globals_of(source).stores(root.key)
             else:
                 changes = root is not own and function.memory.may_change(source, root.key)
             if changes:

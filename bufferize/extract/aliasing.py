@@ -2,18 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from functools import cached_property
+from functools import cached_property, partial
 
 from bufferize.cost.timeline import Timeline
 from bufferize.extract.placement import Placement
 from bufferize.extract.problem import Node
-from ir_bridge.ir.ops import Value
+from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.indices import Symbol
 from ir_bridge.model.places import Origin, Place, Root, disjoint
 
 Located = tuple[Value | None, Place]  # A place, and the tensor through which it was reached.
 Trail = tuple["Trail", Value | None, Value | None] | None  # The tensors that a search has passed, the last ones last.
 Varies = Callable[[Symbol], bool] | None
+Aged = Block | None  # All that this block defines may be of an earlier iteration. Nothing outside it is.
+
+
+def _around(aged: Aged, loop: Op) -> Aged:
+    """The innermost block that holds both the known one and the loop's regions."""
+    block = loop.body if len(loop.regions) == 1 else loop.block
+    while aged and block and not block.encloses(aged):
+        block = block.parent
+    return block
+
+
+def _differs(aged: Aged, varies: Varies, symbol: Symbol) -> bool:
+    is_inner = bool(aged and symbol.value and aged.encloses(symbol.value.block))
+    return is_inner or bool(varies and varies(symbol))
 
 
 class Aliasing:
@@ -41,15 +55,16 @@ class Aliasing:
             assert a[0] is not None and b[0] is not None
             apart = (same_is_fine and a[1] is b[1]) or disjoint(a[1], b[1], varies)
             return None if apart else self.placement.between(a[0], b[0])
-        pending: list[tuple[Located, Located, bool, bool, Trail]] = [(a, b, same_is_fine, False, None)]
-        seen: set[tuple[Place, Place, bool, bool]] = set()
+        pending: list[tuple[Located, Located, bool, Aged, Trail]] = [(a, b, same_is_fine, None, None)]
+        seen: set[tuple[Place, Place, bool, Aged]] = set()
         for a, b, same_is_fine, aged, trail in pending:  # The shortest way has the fewest options that do not matter.
             if (key := (a[1], b[1], same_is_fine, aged)) in seen:
                 continue
             seen.add(key)
             if a[1].root is b[1].root:
-                same = same_is_fine and a[1] is b[1] and not (aged and a[1].symbols)
-                if not (same or disjoint(a[1], b[1], (lambda _: True) if aged else varies)):
+                differs = partial(_differs, aged, varies)
+                same = same_is_fine and a[1] is b[1] and not (aged and any(map(differs, a[1].symbols)))
+                if not (same or disjoint(a[1], b[1], differs if aged else varies)):
                     return self._reasons((trail, a[0], b[0]))
                 continue
             if self._birth(a[1].root) < self._birth(b[1].root):
@@ -58,7 +73,8 @@ class Aliasing:
             if merge is None or (merge.apart and self.placement.places[merge.apart] is b[1].root):
                 continue
             same_is_fine &= a[1] is a[1].root and not merge.partial
-            aged |= merge.carried
+            if merge.carried:
+                aged = _around(aged, self.placement.function.joins[a[1].root.value].op)
             if other and merge.family is not None and merge.family is other.family:
                 if merge.family in self._apart:
                     continue

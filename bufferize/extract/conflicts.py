@@ -14,10 +14,11 @@ from bufferize.extract.schedule import Schedule
 from ir_bridge.emit.summaries import borrowings
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Op, Value
-from ir_bridge.model.behaviour import Branch, Insert
+from ir_bridge.model.behaviour import Branch
 from ir_bridge.model.grid import FEW, Grid
 from ir_bridge.model.indices import Symbol
-from ir_bridge.model.places import Origin, Place, Root, contains
+from ir_bridge.model.places import Origin, Place, Root, contains, leaves
+from ir_bridge.model.plan import Kind
 
 MOST_PER_READ, MOST_PER_TENSOR = 4, 32  # The rest show up once these are resolved.
 _TIME = attrgetter("time")
@@ -51,6 +52,22 @@ def _exclusive(a: Op, b: Op) -> bool:
             return isinstance(block.owner.behaviour, Branch)
         block = block.parent
     return False
+
+
+def _stays_within(hole: Place, written: Place) -> bool:
+    """Whether a write reaches the hole's buffer only there, whichever buffer control flow has chosen for it."""
+    if written.root.origin is not Origin.MERGE or hole.root.origin is Origin.MERGE:
+        return contains(hole, written)
+    merges: set[Root] = set()
+    found = [leaf for leaf in leaves(written, merges) if leaf.root is hole.root]
+    defined = {symbol.value.block for leaf in found for symbol in leaf.symbols if symbol.value}
+    is_steady = all(
+        block is not root.block and block and block.encloses(root.block)
+        for block in defined
+        for root in merges
+        if root.value.owner is None
+    )
+    return is_steady and all(contains(hole, leaf) for leaf in found)
 
 
 def _during(writes: list[Event], start: int, end: int) -> range:
@@ -118,13 +135,14 @@ class _Finder:
 
         borrowed: list[Node] = []
         is_programs_own = write.slot == FOREIGN_WRITE and write.place.root.origin is Origin.FOREIGN
-        if is_programs_own and read.value in self.problem.function.watched:
+        if is_programs_own and not write.place.root.is_staged and read.value in self.problem.function.watched:
             if not borrowings(self.accesses.plan, read.value):
                 return None  # The program put that tensor there, and `restrict` vouches for it.
             borrowed = self.aliasing.placement.everything(read.value)
         together = write.op is read.op and not loop
         tolerated = together and read.slot in write.pointwise
-        if together and (write.slot == read.slot or (tolerated and isinstance(write.op.behaviour, Insert))):
+        arrival = self.accesses.plan.arrivals.get(write.op)
+        if together and (write.slot == read.slot or (tolerated and arrival and arrival.kind is Kind.SHIFT)):
             return None
         if (
             write.op.block is not read.op.block
@@ -134,7 +152,7 @@ class _Finder:
             return None
         if write.value is read.value and write.op is read.lender:
             return None  # The program's own writes to a buffer that it was handed.
-        if any(contains(hole, write.place) and not any(map(varies, hole.symbols)) for hole in read.holes):
+        if any(_stays_within(hole, write.place) and not any(map(varies, hole.symbols)) for hole in read.holes):
             return None
         path = self.aliasing.overlap(
             (write.value, write.place), (read.value, read.place), varies if loop else None, tolerated

@@ -14,8 +14,8 @@ from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Hold, Insert, Loop, View
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Shape
-from ir_bridge.model.places import Reshape, Step
-from ir_bridge.model.plan import AROUND, FILLING, STAND_INS, Kind, Permissions, Term
+from ir_bridge.model.places import Box, Reshape, Step
+from ir_bridge.model.plan import AROUND, FILLING, STAND_INS, STORAGE, Kind, Permissions, Term
 from ir_bridge.model.settings import memory_space
 
 _NAMES = {kind: re.sub("(?<=[a-z])(?=[A-Z])", "-", kind.value).lower() for kind in Kind}
@@ -41,12 +41,13 @@ def decode(function: Function, facts: Facts, saturated: Saturated, book: Ruleboo
 def _permissions(saturated: Saturated) -> Permissions:
     terms = (t for t in saturated.rules if t[0] in PERMISSIONS and (t[0] != "HoldOneSlab" or t[2] > 0))
     rules = {term: tuple(sorted(saturated.rules[term])) for term in sorted(terms, reverse=True)}
-    early, splits, lends = ({t[1]: rules[t] for t in rules if t[0] == name} for name in PERMISSIONS[:3])
+    granted = ({t[1]: rules[t] for t in rules if t[0] == name} for name in PERMISSIONS[:5])
+    early, splits, lends, at_bound, arms = granted
     slabs = {term[1]: (term[2], rules[term]) for term in rules if term[0] == "HoldOneSlab"}
     retypes = {term[1:]: rules[term][0] for term in rules if term[0] == "Retype"}
-    stored = (term for name in PERMISSIONS[:4:-1] for term in rules if term[0] == name)  # The first one counts.
+    stored = (term for name in STORAGE[::-1] for term in rules if term[0] == name)
     storage = {t[1]: (t[0], memory_space(str(t[2])) if t[2:] else None, rules[t][0]) for t in stored}
-    return Permissions(early, splits, lends, slabs, retypes, storage)
+    return Permissions(early, splits, lends, slabs, retypes, storage, at_bound, arms)
 
 
 class _Decoder:
@@ -117,7 +118,7 @@ class _Decoder:
             option.source = values[term[2]]
             if option.source.buffered == (kind in FILLING):
                 raise _Meaningless
-            option.steps = _steps(self.facts.steps[term[3]]) if kind is Kind.VIEW_OF else ()
+            option.steps = _steps(self.facts.steps[term[3]]) if kind in (Kind.VIEW_OF, Kind.ARRANGED) else ()
             option.name += f":{self.label(option.source)}"
             self.check_type(option)
         elif kind is Kind.OVERWRITE:
@@ -174,6 +175,11 @@ class _Decoder:
                 _steps(target.behaviour.window),
                 target.operands[0].shape,
             )
+        elif isinstance(target.behaviour, Access) and (remap := target.behaviour.remap) and remap[1]:
+            option.source, shape = target.operands[-1], target.operands[remap[0]].sizes
+            axes = [remap[1].axes.index(n) if n in remap[1].axes else None for n in range(len(remap[1].shape))]
+            option.steps = (Box.remap(axes, shape),)
+            option.transpose = target
         else:
             raise _Meaningless
         if (

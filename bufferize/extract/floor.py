@@ -10,9 +10,11 @@ from bufferize.extract.evaluate import Solution
 from bufferize.extract.problem import Node, Problem
 from bufferize.options import Weights, Work
 from ir_bridge.ir.ops import Op, Value
-from ir_bridge.model.behaviour import Access, Hold, View
+from ir_bridge.ir.types import BYTE
+from ir_bridge.model.behaviour import Access, Branch, Hold, View
+from ir_bridge.model.extents import byte_range
 from ir_bridge.model.indices import is_static
-from ir_bridge.model.places import Origin, Root, leaves
+from ir_bridge.model.places import Origin, Place, Root, leaves
 from ir_bridge.model.plan import lends
 
 MOST_ORDERED = 10  # Ops of which every order is tried.
@@ -103,19 +105,30 @@ def _uses(problem: Problem, solution: Solution) -> list[Use]:
     """The last is that of the return, which keeps what the program was lent too."""
     plan, body = solution.plan, problem.function.body
 
-    def counts(root: Root) -> bool:
-        if root.origin is Origin.BUFFER:
+    def counts(place: Place) -> bool:
+        if (root := place.root).origin is Origin.BUFFER:
             return problem.costs.runs[root.value.block] > 0
-        return root.origin is Origin.ARGUMENT and root.writable
+        return root.origin is Origin.ARGUMENT and root.writable and byte_range(place) == byte_range(root)
 
     def use(op: Op, values: Iterable[Value]) -> Use:
-        roots = {leaf.root: value for value in values for leaf in leaves(plan.places[value]) if counts(leaf.root)}
+        roots = {leaf.root: value for value in values for leaf in leaves(plan.places[value]) if counts(leaf)}
+        roots = {root: value for root, value in roots.items() if not _is_of_one_arm(root, op)}
         return Use(op, op.ancestor(body) or op, roots)
 
     ops = [op for op in plan.ops() if op in plan.running and op.behaviour and op is not body.terminator]
     uses = [use(op, solution.lifetimes.used_by(op)) for op in ops]
     kept = [*solution.lifetimes.used_by(body.terminator), *(value for op in ops for value in lends(op))]
     return [*(use for use in uses if use.roots), use(body.terminator, kept)]
+
+
+def _is_of_one_arm(root: Root, reader: Op) -> bool:
+    """It may have the bytes of a buffer that another arm hands on."""
+    block = root.value.block
+    while block and block.owner and not block.encloses(reader.block):
+        if isinstance(block.owner.behaviour, Branch):
+            return True
+        block = block.parent
+    return False
 
 
 def _floor(problem: Problem, uses: list[Use], last: Use) -> Floor:
@@ -140,10 +153,10 @@ def _floor(problem: Problem, uses: list[Use], last: Use) -> Floor:
     }
 
     def hosts(live: Iterable[Root]) -> list[int]:
-        """For each dead argument that could hold one of these buffers, the most bytes."""
+        """For each dead argument that could hold some of these buffers, the most bytes."""
         own, dead = sizes.keys() & live, arguments - {root.value for root in live}
-        fitting = ([sizes[r] for r in own if _may_fit(r.value, value) and (r, value) not in busy] for value in dead)
-        return [max(found) for found in fitting if found]
+        fitting = {v: [sizes[r] for r in own if _may_fit(r.value, v) and (r, v) not in busy] for v in dead}
+        return [max(*found, min(sum(found), size_of(value))) for value, found in fitting.items() if found]
 
     def held(live: set[Root]) -> int:
         return max(0, sum(sizes.get(root, 0) for root in live) - sum(hosts(live)))
@@ -167,5 +180,5 @@ def _floor(problem: Problem, uses: list[Use], last: Use) -> Floor:
 
 
 def _may_fit(guest: Value, host: Value) -> bool:
-    is_alike = (guest.tensor.element, guest.space) == (host.tensor.element, host.space)
+    is_alike = guest.space == host.space and host.tensor.element in (guest.tensor.element, BYTE)
     return is_alike and (size_of(guest) <= size_of(host) or None in (guest.tensor.shape or ()))

@@ -25,6 +25,7 @@ class Legality:
         self.accesses, self.aliasing, self.chosen = accesses, aliasing, chosen
         self.problem, self.plan, self.timeline = accesses.problem, accesses.plan, accesses.timeline
         self.function, self.placement, self.places = self.plan.function, aliasing.placement, self.plan.places
+        self._observed: dict[str | None, list[int]] = {}
 
     def broken_promises(self) -> Iterator[Violation]:
         """The options that claim a tensor to be somewhere, where it is not."""
@@ -177,7 +178,8 @@ class Legality:
                 yield violation([*write.reasons, *race], "parallel iterations would share its buffer", op)
             elif self.placement.forms[value].kind is Kind.OVERWRITE and _is_transposed(write.place):
                 path = self.placement.path(value, lambda parent: _is_transposed(self.places[parent]))
-                yield violation(path, "it would write with a stride", op)
+                if not any(option.transpose for option in path):  # That option has the strides in its price.
+                    yield violation(path, "it would write with a stride", op)
 
     def _race(self, write: Event) -> list[Node] | None:
         block = write.op.block
@@ -211,7 +213,8 @@ class Legality:
         for store, place in self._stores:
             if (outer := write.op.ancestor(store.block)) and contains(place, write.place):
                 start, end = self.timeline.starts[outer], self.timeline.starts[store]
-                if start <= end and bisect_left(self._observers, start) == bisect_left(self._observers, end):
+                observers = self._observers(place.root.key if place.root.origin is Origin.GLOBAL else None)
+                if start <= end and bisect_left(observers, start) == bisect_left(observers, end):
                     return None
         return path
 
@@ -230,19 +233,24 @@ class Legality:
                 stores.append((join.sources[-1][1], self.places[value]))
         return stores
 
-    @cached_property
-    def _observers(self) -> list[int]:
+    def _observers(self, name: str | None) -> list[int]:
+        """When the global of this name may be looked at, or else any memory."""
+
         def observes(op: Op) -> bool:
             if isinstance(op.behaviour, Foreign):
-                return any(
+                return name in (None, op.behaviour.key) and any(
                     not (isinstance(u.behaviour, Hold) and u.behaviour.pinned) for u, _ in self.function.uses[op.result]
                 )
             if op not in self.function.effects or not (op.behaviour is None or isinstance(op.behaviour, Call)):
                 return False
+            if name:
+                return self.problem.globals_of(op).sees(name)
             calls = any("call" in inner.name for inner in (op, *walk(op.blocks)))
             return calls or any(isinstance(value.type, MemRefType) for value in used_values(op))
 
-        return [self.timeline.starts[op] for op in self.timeline.ops if observes(op)]
+        if name not in self._observed:
+            self._observed[name] = [self.timeline.starts[op] for op in self.timeline.ops if observes(op)]
+        return self._observed[name]
 
     def loops(self) -> Iterator[Violation]:
         """One-Shot's analysis is what forbids these, so copy-before-write may have them."""
@@ -266,7 +274,9 @@ class Legality:
         def is_private(is_watched: bool, place: Place) -> bool:
             origin = place.root.origin
             is_mutable = origin is Origin.GLOBAL and (place.root.writable or self.function.is_called)
-            is_borrowed = origin is Origin.FOREIGN and (self.function.is_called or not is_watched)
+            is_borrowed = origin is Origin.FOREIGN and (
+                self.function.is_called or place.root.is_staged or not is_watched
+            )
             return place.broadcasts or is_mutable or is_borrowed or (origin is Origin.ARGUMENT and needs_new)
 
         tests = [partial(is_private, is_watched) for is_watched in (False, True)]
@@ -292,7 +302,7 @@ def _strides_last_axis(place: Place) -> bool:
     if not isinstance(layout, Layout) or layout.strides[-1:] in ((), (1,)):
         return False
     boxes = (view.step for view in place.chain() if isinstance(view.step, Box) and view.step.axes)
-    return any(not _keeps_last_axis(box) for box in boxes)
+    return place.root.is_staged or any(not _keeps_last_axis(box) for box in boxes)
 
 
 def _keeps_last_axis(box: Box) -> bool:

@@ -9,7 +9,7 @@ from bufferize.extract.problem import Node, Problem, Selection, Violation, viola
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Value
 from ir_bridge.ir.types import AnyLayout, Layout
-from ir_bridge.model.behaviour import Alias, Call, Constant, Foreign, Hold, Join, Outcome
+from ir_bridge.model.behaviour import Alias, Call, Constant, Foreign, Hold, Join, Loop, Outcome
 from ir_bridge.model.indices import static_shape
 from ir_bridge.model.layouts import is_dense, join, layout_of
 from ir_bridge.model.places import Origin, Place, Root
@@ -39,6 +39,7 @@ class Placement:
         self.takers: dict[Root, list[Root]] = defaultdict(list)  # The merges that have a root among their sources.
         self.cycles: list[Violation] = []
         self._depths: dict[Value, int] = {}
+        self._turns: dict[Value, list[Node]] = {}  # The options by which a loop's result is back in one of its inits.
         self._shared: dict[Hashable, Root] = {}
         for value in self.function.tensors:
             if value in self.forms and value not in self.places:
@@ -48,9 +49,10 @@ class Placement:
 
     def path(self, value: Value, while_: Callable[[Value], bool] = lambda _: True) -> list[Node]:
         """The options that lead from the value towards its root, as long as the next tensor passes the test."""
-        reasons = [self.forms[value]]
+        reasons = [self.forms[value], *self._turns.get(value, ())]
         while value in self.parents and while_(value := self.parents[value]):
             reasons.append(self.forms[value])
+            reasons += self._turns.get(value, ())
         return reasons
 
     def between(self, a: Value, b: Value) -> list[Node]:
@@ -62,6 +64,7 @@ class Placement:
             if a not in self.parents:
                 return [*reasons, self.forms[a], self.forms[b]]
             reasons.append(self.forms[a])
+            reasons += self._turns.get(a, ())
             a = self.parents[a]
         return reasons
 
@@ -133,14 +136,36 @@ class Placement:
             return [option.source]
         joined = self.function.joins.get(value)
         if joined and not joined.carried:
-            stays = joined.follows and self.forms[joined.follows].kind is Kind.STAY
-            return [joined.follows] if joined.follows and stays else [source for source, _ in joined.sources]
+            if joined.follows and self.forms[joined.follows].kind is Kind.STAY:
+                return [joined.follows]
+            return self._after_turns(value, joined) or [source for source, _ in joined.sources]
         op = option.op
         if isinstance(op.behaviour, Call) and (outcome := op.behaviour.summary.outcomes[op.results.index(value)]):
             if outcome.is_argument is not None:
                 return [op.operands[outcome.is_argument]]
             return [] if outcome.is_result is None else [op.results[outcome.is_result]]
         return []
+
+    def _after_turns(self, result: Value, joined: Join) -> list[Value]:
+        """The init whose buffer comes out last, if a loop of known length only passes its buffers round.
+
+        Until that can be told, a tensor that must be placed first.
+        """
+        loop, argument, joins = joined.op.behaviour, joined.follows, self.function.joins
+        if not (argument and isinstance(loop, Loop) and loop.trips and not loop.parallel):
+            return []
+        passed: list[Value] = []
+        while argument not in passed:
+            passed.append(argument)
+            if (place := self.places.get(following := joins[argument].sources[-1][0])) is None:
+                return [following]
+            argument = place.root.value
+            if place not in self.merges or not self.merges[place.root].carried or joins[argument].op is not joined.op:
+                return []
+        start = passed.index(argument)
+        last = passed[loop.trips if loop.trips < start else start + (loop.trips - start) % (len(passed) - start)]
+        self._turns[result] = [reason for one in passed for reason in self.path(joins[one].sources[-1][0])]
+        return [joins[last].sources[0][0]]
 
     def _place(self, value: Value) -> Place:
         option, function = self.forms[value], self.function
@@ -164,10 +189,11 @@ class Placement:
         match op.behaviour:
             case Constant(contents):
                 return self._root(Origin.CONSTANT, value, function.body, False, key=contents)
-            case Foreign(key, kind, writable):
+            case Foreign(key, kind, writable, is_staged):
                 origin, block = (Origin.GLOBAL, None) if isinstance(key, str) else (Origin.FOREIGN, key.block)
                 root = self._root(origin, value, block or function.body, writable, kind.layout, key)
-                root = self._shared.setdefault(key, root)
+                root.is_staged = is_staged
+                root = root if is_staged else self._shared.setdefault(key, root)
                 root.writable |= writable
                 return root
             case Alias():

@@ -10,6 +10,7 @@ from bufferize.cost.work import CostModel
 from bufferize.extract.dependences import Dependences, siblings
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.function import Function
+from ir_bridge.model.globals import Touched, touched_by_calls
 from ir_bridge.model.grid import FEW
 from ir_bridge.model.plan import Kind, Permissions, Primitive
 
@@ -51,7 +52,8 @@ class Node(Primitive):
     def primitive(self) -> Primitive:
         """As a plan holds it: without the ties to other options."""
         if self._primitive is None:
-            self._primitive = Primitive(self.kind, self.op, self.source, self.steps, self.rules, self.name, self.term)
+            own = self.kind, self.op, self.source, self.steps, self.rules, self.name, self.term, self.transpose
+            self._primitive = Primitive(*own)
         return self._primitive
 
     @property
@@ -108,6 +110,12 @@ class Problem:
     unread: set[Value] = field(default_factory=set)
     moves: dict[tuple[Op, Op], Node] = field(default_factory=dict)
     _known: set[tuple[frozenset[Node], frozenset[Node]]] = field(default_factory=set)
+    _touched: dict[Op, Touched] = field(default_factory=dict)
+
+    def globals_of(self, op: Op) -> Touched:
+        if op not in self._touched:
+            self._touched[op] = touched_by_calls(op, self.function.memory.symbols)
+        return self._touched[op]
 
     def register(self, option: Node) -> Node:
         option.number = len(self.options)

@@ -58,6 +58,8 @@ def _loan(plan: Plan, placement: Placement, op: Op, value: Value) -> Iterator[tu
     is_kept = loop.owner and (leaves_call or not given or any(outlives(memref, loop) for memref in given))
     if is_kept and (path := placement.trace(value, lambda p: p.root.writable and not loop.encloses(p.root.block))):
         yield path, "a later iteration could overwrite its operand"
+    if path := placement.trace(value, lambda place: place.root.is_staged):
+        yield path, "the program would get the memref that it has copied from"
     is_own = place is place.root and place.root.origin in OWN and place.root.block is op.block
     if not is_own and function.memory.fate(given).is_freed:
         yield placement.everything(value), "the program would free what is no allocation of its own"

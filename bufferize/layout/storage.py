@@ -1,28 +1,35 @@
 """Decide what is really allocated: buffers move into dead arguments, unborn results, each other, and arenas."""
 
 import re
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
-from math import inf
+from itertools import islice, pairwise
+from math import inf, lcm
 
+from bufferize.cost.branches import Rivals
 from bufferize.cost.lifetimes import Lifetimes, live_bytes
 from bufferize.cost.price import Suballocations, allocations, peak_of, space_profiles
 from bufferize.cost.work import CostModel
 from bufferize.egraph.facts import is_parallel, repeats
-from bufferize.layout.packing import Item, height, pack
-from bufferize.layout.requests import requested, successors, typed_roots
+from bufferize.layout.hosts import Floor, Tenancy, own_tenancies
+from bufferize.layout.overlaps import overlaps, worthwhile
+from bufferize.layout.packing import Item, height
+from bufferize.layout.requests import requested, typed_roots
 from bufferize.layout.spaces import choose, gains
 from bufferize.layout.stacking import stack
+from bufferize.layout.ties import Bundle, pack_bundles
 from bufferize.layout.workspace import pass_arenas
 from bufferize.options import Options
+from bufferize.tuning import WORTH_SLABS
 from ir_bridge.ir.ops import Block, Op
+from ir_bridge.ir.types import BYTE
 from ir_bridge.model.behaviour import Branch
-from ir_bridge.model.indices import Index, is_static, product
+from ir_bridge.model.extents import element_alignment
+from ir_bridge.model.indices import Index, is_static, may_be_negative, product
 from ir_bridge.model.layouts import is_dense, layout_of
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import Arena, Permissions, Plan, Suballocation
@@ -31,6 +38,7 @@ TOLERANCE, SLACK = 1.045, 192  # An arena may raise the peak by this factor and 
 PER_ALLOCATION, MOST_COUNTED = 0.002, 100  # Or, if that leaves most buffers outside, by this much for each allocation.
 FEWEST_BUFFERS, FEWEST_BYTES = 4, 1024  # An arena that is laid out on entry needs either, to be worth its padding.
 HOSTS_TRIED, ENDS_TRIED, RETREATS, MOST_PACKINGS = 32, 6, 3, 4
+MOST_SUMMITS = 256
 _NARROW = re.compile(r"[su]?i[2-7]|f[46]E\w+")
 
 
@@ -38,12 +46,24 @@ def lay_out(
     lifetimes: Lifetimes, permissions: Permissions, costs: CostModel, options: Options
 ) -> tuple[Plan, Lifetimes]:
     planner, function = _Planner(permissions, lifetimes, costs, options), lifetimes.plan.function
-    if planner.successors and options.arena and options.emit == "memref" and not function.is_called:
+    if planner.overlaps and options.arena and options.emit == "memref" and not function.is_called:
         other = _Planner(permissions, planner.lifetimes, costs, options, shares_results=True)
         planner = other if other.least_peak < planner.least_peak else planner
     laid_out = copy(planner.lifetimes)
-    laid_out.plan = planner.with_workspace() if function.takes_workspace else _with_arenas(planner)
+    laid_out.plan = _settled(planner)
+    share, is_plain = 1 if planner.is_pressed else WORTH_SLABS, options.copies_before_write(function.name)
+    may_step = (planner.is_pressed or costs.peak_price) and planner.makes_views
+    may_step = may_step and not is_plain and "none" not in options.rewrites
+    if may_step and (stepped := worthwhile(planner.possible_overlaps, laid_out, share)):
+        planner.overlaps |= stepped
+        plans = laid_out.plan, _settled(planner)
+        whole, in_steps = (peak_of(laid_out, plan.suballocations) for plan in plans)
+        laid_out.plan = plans[in_steps < whole * share]
     return laid_out.plan, laid_out
+
+
+def _settled(planner: "_Planner") -> Plan:
+    return planner.with_workspace() if planner.function.takes_workspace else _with_arenas(planner)
 
 
 def _with_arenas(planner: "_Planner") -> Plan:
@@ -69,13 +89,13 @@ def _with_arenas(planner: "_Planner") -> Plan:
             if peak_of(lifetimes, packed := planner.chain(planner.pack(start, end))) <= allowed and planner.fits(
                 packed
             ):
-                return replace(lifetimes.plan, suballocations=packed, alignment=options.alignment)
+                return planner.finished(packed)
     layouts = [separate]
     if options.memory_limit is not None and planner.least_peak > options.memory_limit:  # Then only the peak counts.
         lowest = sorted((draft for draft in ranked if draft[1] < planner.least_peak), key=lambda draft: draft[1])
         layouts += filter(planner.fits, (planner.chain(planner.pack(*draft[2:])) for draft in lowest[:1]))
     best = min(layouts, key=lambda suballocations: peak_of(lifetimes, suballocations))
-    return replace(lifetimes.plan, suballocations=best, alignment=options.alignment)
+    return planner.finished(best)
 
 
 def thread_scope(block: Block) -> Block:
@@ -107,7 +127,10 @@ class _Planner:
         merges = (place for place in lifetimes.plan.places.values() if place.root.origin is Origin.MERGE)
         self.compared = set() if options.dealloc else {leaf.root for place in merges for leaf in leaves(place)}
         self._rooms: dict[Root, Index | None] = {}
-        self.successors = successors(permissions, lifetimes)
+        self.permissions, self.rivals = permissions, Rivals(lifetimes)
+        self.is_pressed, self.makes_views = options.objective == "peak" or options.has_limit, options.emit == "memref"
+        self.possible_overlaps = overlaps(permissions, lifetimes)
+        self.overlaps = {source: one for source, one in self.possible_overlaps.items() if one.steps == 1}
         self.fixed = self._as_requested(permissions)
         for space in options.fast_spaces:
             self._fill(space, costs)
@@ -116,7 +139,7 @@ class _Planner:
 
     def _fill(self, space: str, costs: CostModel) -> None:
         """Make one arena of the space's own buffers, and of as many of the default space as gain and fit."""
-        lifetimes, body, typed = self.lifetimes, self.function.body, set(typed_roots(self.lifetimes))
+        lifetimes, body, typed = self.lifetimes, self.function.body, self.typed
         roots = [
             r for r in self.movable if self._is_packable(r) and self._is_bounded(r) and thread_scope(r.block) is body
         ]
@@ -141,7 +164,7 @@ class _Planner:
 
     def _share_results(self) -> None:
         """A result that succeeds a buffer of another type is a view of all of an allocation of bytes."""
-        for root, (result, _) in self.successors.items():
+        for root, result in ((root, one.result) for root, one in self.overlaps.items()):
             is_free = root in self.movable and result in self.movable and self._is_packable(root)
             if is_free and self.spans[result].is_returned and root.block is result.block is self.function.body:
                 self.fixed |= self._arena([root, result], root.value.space)[1]
@@ -216,32 +239,66 @@ class _Planner:
 
     def suballocate(self, hosts: list[Root], known: Suballocations) -> Suballocations:
         """Move buffers into these, the results and then the largest first, wherever they are free."""
-        suballocations, hosts = (
-            dict(known),
-            sorted((h for h in hosts if h not in known), key=lambda h: self.spans[h].size),
-        )
-        taken = {host: [(self.spans[host].start, self.spans[host].end)] for host in hosts}
-        guests = [root for root in self.movable if root not in known and root not in taken] if hosts else []
-        for guest in sorted(guests, key=lambda root: (not self.spans[root].is_returned, -self.spans[root].size)):
-            span = self.spans[guest]
-            if thread_scope(guest.block) is not self.function.body:
-                continue
-            for host in islice(self._roomy(hosts, guest), HOSTS_TRIED):
-                position = bisect_right(taken[host], (span.end + 1, -1))
-                if not position or taken[host][position - 1][1] < span.start:
-                    insort(taken[host], (span.start, span.end))
-                    suballocations[guest] = Suballocation(host, 0, self.rule(host))
-                    break
-        return suballocations
+        if not (hosts := sorted((h for h in hosts if h not in known), key=lambda h: self.spans[h].size)):
+            return known
+        own, body = own_tenancies(self.lifetimes, hosts, self.makes_views), self.function.body
+        guests = [r for r in self.movable if r not in known and r not in own and thread_scope(r.block) is body]
+        guests.sort(key=lambda root: (not self.spans[root].is_returned, -self.spans[root].size))
+        layouts = [known | self._lodge(guests, own, summits=0)]
+        if self.is_pressed or self.function.takes_workspace:
+            layouts.append(known | self._lodge(guests, own, MOST_SUMMITS))
+        return min(layouts, key=lambda layout: peak_of(self.lifetimes, layout)) if layouts[1:] else layouts[0]
 
-    def _roomy(self, hosts: list[Root], guest: Root) -> Iterator[Root]:
+    def _lodge(self, guests: list[Root], own: dict[Root, list[Tenancy]], summits: int) -> Suballocations:
+        """So many times, a buffer that is live at the summit of those that are left goes first."""
+        hosts, floors, found = list(own), {host: Floor() for host in own}, Suballocations()
+        for host, tenancies in own.items():
+            for tenancy in tenancies:
+                floors[host].take(tenancy)
+
+        def lodge(guest: Root) -> bool:
+            span = self.spans[guest]
+            for host, size, unit, highest in islice(self._roomy(hosts, guest), HOSTS_TRIED):
+                if (offset := floors[host].lowest_free([Tenancy(span.start, span.end, 0, size)], unit)) <= highest:
+                    floors[host].take(Tenancy(span.start, span.end, offset, offset + size))
+                    found[guest] = Suballocation(host, int(offset), self.rule(host))
+                    return True
+            return False
+
+        profile = list(self.lifetimes.profile) if summits else []
+        for _ in range(summits):
+            time = profile.index(max(profile))
+            live = (r for r in guests if r not in found and self.spans[r].start <= time <= self.spans[r].end)
+            if (guest := next(filter(lodge, live), None)) is None:
+                break
+            start, end, size = self.spans[guest].start, self.spans[guest].end + 1, self.spans[guest].size
+            profile[start:end] = [live - size for live in profile[start:end]]
+        for guest in (guest for guest in guests if guest not in found):
+            lodge(guest)
+        return found
+
+    def _roomy(self, hosts: list[Root], guest: Root) -> Iterator[tuple[Root, float, int, int]]:
+        """Each with the bytes that the guest takes there, the unit of its offset, and its highest offset."""
         first = bisect_left(hosts, self.spans[guest].size, key=lambda host: self.spans[host].size)
-        for host in hosts[first : first + 8 * HOSTS_TRIED]:
-            room = product(host.shape or ()) - product(guest.shape or ())
-            is_alike = (host.value.tensor.element, host.value.space) == (guest.value.tensor.element, guest.value.space)
-            is_alike &= host.shape == guest.shape or not self._keeps_its_type(guest)
-            if is_alike and isinstance(room, int) and room >= 0:
-                yield host
+        element, is_viewed = guest.value.tensor.element, self.makes_views and self._is_packable(guest)
+        is_viewed &= not (guest.clamped and may_be_negative(guest.value.sizes))
+        for host in (host for host in hosts[first : first + 8 * HOSTS_TRIED] if host.value.space == guest.value.space):
+            is_alike, has_bytes = (host.value.tensor.element == kind for kind in (element, BYTE))
+            is_sized = self.makes_views and is_static(host.value.sizes) and self._is_bounded(guest) and element.size
+            if is_sized and is_viewed and (has_bytes or (is_alike and guest not in self.typed)):
+                size = self._size(guest) + (element_alignment(guest.value) - 1) * has_bytes
+                unit = lcm(self.options.alignment or 1, 1 if has_bytes else element.size or 1)
+                if size <= self.spans[host].size:
+                    yield host, size, unit, self.spans[host].size - size
+            elif is_alike and (host.shape == guest.shape or not self._keeps_its_type(guest)):
+                room = product(host.value.sizes) - product(guest.value.sizes)
+                if isinstance(room, int) and room >= 0:
+                    is_exact = is_sized and not self._keeps_its_type(guest)
+                    yield host, self._size(guest) if is_exact else inf, 1, 0
+
+    @cached_property
+    def typed(self) -> set[Root]:
+        return set(typed_roots(self.lifetimes))
 
     def chain(self, known: Suballocations) -> Suballocations:
         """A buffer outside the arena succeeds one of its size that has just died, which cannot raise the peak."""
@@ -291,7 +348,7 @@ class _Planner:
     def with_workspace(self) -> Plan:
         suballocations = self.chain(self.pack(self.starts[0], self.lifetimes.timeline.length))
         pass_arenas(self.lifetimes, suballocations)
-        plan = replace(self.lifetimes.plan, suballocations=suballocations, alignment=self.options.alignment)
+        plan = self.finished(suballocations)
         plan.workspace = next((arena for arena in plan.arenas() if (arena.passed_at, arena.space) == (0, None)), None)
         return plan
 
@@ -318,8 +375,8 @@ class _Planner:
         spare = {} if sketch else self._spare(known, end)
         for (_, space, is_passed), roots in groups.items():
             if len(roots) < FEWEST_BUFFERS and sum(map(self._size, roots)) < FEWEST_BYTES:
-                roots = [root for root in roots if self._is_bounded(root)]
-            if len(roots) > 1 or is_passed:
+                roots = [root for root in roots if self._is_bounded(root) or self._hoisting_rule(root)]
+            if len(roots) > 1 or is_passed or any(map(self._hoisting_rule, roots)):
                 suballocations |= self._arena(roots, space, sketch, spare.get(space, inf))[1]
         return suballocations
 
@@ -343,30 +400,67 @@ class _Planner:
         while unit < max(root.value.tensor.element.size or 1 for root in roots):
             unit *= 2
         arena.unit = unit
-        items: list[Item] = []
-        inherited: dict[Root, tuple[int, str]] = {}  # A successor extends the item of the buffer before it.
-        numbers: dict[Root, tuple[int, str]] = {}
-        for root in sorted(roots, key=lambda root: self.spans[root].start) if self.successors else roots:
-            span, (number, _) = self.spans[root], numbers.setdefault(root, inherited.get(root, (len(items), "")))
-            items[number : number + 1] = [
-                Item(items[number].start if root in inherited else span.start, span.end, self._size(root))
-            ]
-            if root in self.successors:
-                inherited[self.successors[root][0]] = number, self.successors[root][1]
-        if sketch:
-            offsets, arena.size = [0] * len(items), max(live_bytes(items, self.lifetimes.timeline.length))
-        else:
-            units = [item._replace(size=-(-item.size // unit)) for item in items]
-            least = max(live_bytes(items, self.lifetimes.timeline.length))
-            room = int(least + spare) // unit if 0 <= spare < inf else None
-            offsets = [offset * unit for offset in pack(units, self.options.budget, room)]
-            arena.size = height(items, offsets)
-        starts: list[tuple[Index, ...]] = [()] * len(items)
-        if not sketch and not all(map(self._is_bounded, roots)):
-            rooms = {number: self._room(root) or 0 for root, (number, _) in numbers.items()}
-            padded = [self.function.sizes.integers.formulas.padded(rooms[n], unit) for n in range(len(items))]
-            starts, arena.ends = stack(items, offsets, padded)
-        return arena, {root: Suballocation(arena, offsets[n], rule, starts[n]) for root, (n, rule) in numbers.items()}
+        is_bounded = all(map(self._is_bounded, roots))
+        bundles = self._bundles(roots, unit, is_bounded)
+        hulls = [bundle.hull for bundle in bundles]
+        taken = [(t.start, t.end, int(t.high - t.low)) for bundle in bundles for t in bundle.tenancies]
+        offsets, arena.size = [0] * len(hulls), max(live_bytes(taken, self.lifetimes.timeline.length))
+        if not sketch:
+            room = int(arena.size + spare) // unit if 0 <= spare < inf else None
+            offsets = pack_bundles(bundles, unit, self.options.budget, room, by_hulls=not is_bounded)
+            arena.size = height(hulls, offsets)
+        starts: list[tuple[Index, ...]] = [()] * len(hulls)
+        if not sketch and not is_bounded:
+            rooms = (self._room(max(bundle.members, key=self._size)) or 0 for bundle in bundles)
+            padded = [self.function.sizes.integers.formulas.padded(room, unit) for room in rooms]
+            starts, arena.ends = stack(hulls, offsets, padded)
+        return arena, {
+            root: Suballocation(arena, offset + within, bundle.rules.get(root) or self._hoisting_rule(root), start)
+            for bundle, offset, start in zip(bundles, offsets, starts, strict=True)
+            for root, within in bundle.members.items()
+        }
+
+    def _bundles(self, roots: list[Root], unit: int, is_bounded: bool) -> list[Bundle]:
+        items = {root: Item(self.spans[root].start, self.spans[root].end, self._size(root)) for root in roots}
+        ties = {r: one for r, one in self.overlaps.items() if r in items and one.result in items}
+        ties = {source: one for source, one in ties.items() if is_bounded or one.steps == 1}
+        bundles: dict[Root, Bundle] = {}
+        tied, alike = {*ties, *(one.result for one in ties.values())}, defaultdict(list)
+        for root in self.rivals.homes.keys() & items.keys() - tied if self.permissions.arms else ():
+            alike[self._is_bounded(root) or self._room(root)].append(root)
+        for some in alike.values():
+            for group in self.rivals.groups(sorted(some, key=lambda root: root.value.number)):
+                arms = (self.rivals.arm_without(*pair) for pair in pairwise(group))
+                rules = [self.permissions.arms.get(arm.owner.number) if arm and arm.owner else None for arm in arms]
+                if all(rules):
+                    relayed = self.rivals.relay(group, [items[root] for root in group])
+                    tenancies = [Tenancy(start, end, 0, size) for start, end, size in relayed]
+                    named = {root: own[0] for root, own in zip(group, rules, strict=False) if own}
+                    bundles |= dict.fromkeys(group, Bundle(dict.fromkeys(group, 0), tenancies, named))
+        for root in sorted(roots, key=lambda root: self.spans[root].start) if ties else roots:
+            start, end, size = items[root]
+            bundle = bundles.setdefault(root, Bundle({root: 0}, [Tenancy(start, end, 0, size)]))
+            if one := ties.get(root):
+                bundle.pass_on(root, one.result, end, items[one.result], -(-one.distance // unit) * unit, one.rule)
+                bundles[one.result] = bundle
+        return list(dict.fromkeys(bundles.values()))
+
+    def _hoisting_rule(self, root: Root) -> str:
+        """The one by which a buffer of varying size leaves its loop, if it can."""
+        rules = self.permissions.at_bound.get(root.value.number)
+        varies = rules and not is_static(root.value.sizes) and _home([root.block]) is not root.block
+        return rules[0] if rules and varies else ""
+
+    def finished(self, suballocations: Suballocations) -> Plan:
+        steps = {
+            one.op: one.steps
+            for source, one in self.overlaps.items()
+            if one.steps > 1 and one.result in suballocations and source in suballocations
+            if suballocations[one.result].rule == one.rule
+        }
+        return replace(
+            self.lifetimes.plan, suballocations=suballocations, steps=steps, alignment=self.options.alignment
+        )
 
 
 def _names_its_space(root: Root) -> bool:

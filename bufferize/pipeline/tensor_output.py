@@ -12,7 +12,7 @@ from ir_bridge.mlir.build import build
 from ir_bridge.mlir.read import Module
 
 # Strided views, overlapping moves, alternating buffers, borrowed storage and slabs have no form on tensors.
-MEMREF_ONLY_RULES = ("remap", "shift", "swap", "reuse", "slabs")
+MEMREF_ONLY_RULES = ("remap", "orders", "shift", "swap", "reuse", "arms", "bounds", "slabs")
 _OWN_RULES = Path(str(files("bufferize.rules") / "targets" / "tensor-output.egg"))
 
 

@@ -70,6 +70,7 @@ class Describer:
         self.materialized: list[Value] = []
         self.kept: dict[Op, list[Value]] = {}  # What regions that run later use, by the op that ends that.
         self.steps: dict[Op, Callable[[], object]] = {}  # What a rewrite does in place of describing an op.
+        self.taken_over: dict[Op, Callable[[], object]] = {}  # Ops on memrefs that stand for ops on tensors.
         self.replacements: list[Replacement] = []
         self.added: dict[Op, Rewrite] = {}  # The outermost ops that rewrites have made.
         self.pieces: dict[Value, list[Piece]] = {}
@@ -81,7 +82,8 @@ class Describer:
         for op in ops:
             if op in self.steps:
                 self.steps[op]()
-            elif op.has_tensors:  # Not through `describe_op`: the deepest nesting leaves no Python frame for it.
+            elif op.has_tensors and op not in self.taken_over:
+                # Not through `describe_op`: the deepest nesting leaves no Python frame for it.
                 self.source = op
                 self._model(op.name)(self, op)
             else:
@@ -91,7 +93,9 @@ class Describer:
         self.source = outer
 
     def describe_op(self, op: Op, stand_in: Op) -> None:
-        if op.has_tensors:
+        if op in self.taken_over:
+            self.taken_over[op]()
+        elif op.has_tensors:
             self._model(op.name)(self, stand_in)
         else:
             self.append(op)

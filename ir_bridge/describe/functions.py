@@ -10,6 +10,7 @@ from ir_bridge.describe.describer import Describer, Environment
 from ir_bridge.describe.opaque import adopt
 from ir_bridge.describe.reductions import sequentialize_reductions
 from ir_bridge.describe.rewriting import plant
+from ir_bridge.describe.staging import take_over_staging
 from ir_bridge.describe.symbol_tables import LAYOUT, is_public
 from ir_bridge.ir.attributes import dictionaries, is_donor, string
 from ir_bridge.ir.ops import Block, Op, Value, label_ops, walk
@@ -38,6 +39,7 @@ def describe(
         if written:
             written.reclaim_scalars()
             plant(describer, written, rewrites)
+        take_over_staging(describer)
         function = _describe_body(describer, source)
         if len(varying) == known:
             break

@@ -88,7 +88,7 @@ def _insert(d: Describer, op: Op) -> None:
     d.bind(op.result, result)
 
 
-def _window(d: Describer, op: Op, slice_type: TensorType) -> Box:
+def window_of(d: Describer, op: Op, slice_type: TensorType) -> Box:
     offsets, sizes, strides = (mixed(op, name, group) for name, group in zip(_WINDOW, segments(op)[-3:], strict=True))
     kept, axes = list(slice_type.shape or ()), list[int | None]()
     shape: list[Index] = []
@@ -103,14 +103,14 @@ def _window(d: Describer, op: Op, slice_type: TensorType) -> Box:
 
 @describes("tensor.extract_slice")
 def _extract_slice(d: Describer, op: Op) -> None:
-    box = _window(d, op, op.result.tensor)
+    box = window_of(d, op, op.result.tensor)
     view = d.view(d.get(op.operands[0]), box, op.result.tensor, box.shape, discardable(op, _WINDOW))
     d.bind(op.result, d.hold(view, for_next_op=False))  # Copying the slice can spare a copy of the whole.
 
 
 @describes("tensor.insert_slice", "tensor.parallel_insert_slice")
 def _insert_slice(d: Describer, op: Op) -> None:
-    piece, destination, window = d.get(op.operands[0]), d.get(op.operands[1]), _window(d, op, op.operands[0].tensor)
+    piece, destination, window = d.get(op.operands[0]), d.get(op.operands[1]), window_of(d, op, op.operands[0].tensor)
     if op.results:
         d.bind(op.result, d.insert(piece, destination, window))
     else:

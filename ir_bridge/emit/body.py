@@ -7,6 +7,7 @@ from itertools import product
 from ir_bridge.emit.buffers import Buffers, place_type
 from ir_bridge.emit.moves import emit_transfer
 from ir_bridge.emit.ownership import same_buffer
+from ir_bridge.emit.steps import emit_in_steps
 from ir_bridge.emit.structured import structured_op
 from ir_bridge.emit.views import coerce, type_of
 from ir_bridge.ir.attributes import array, integers
@@ -109,6 +110,8 @@ class Body:
 
     def access(self, op: Op, access: Access) -> None:
         w, buffers = self.w, self.buffers
+        if access.loops and op in self.plan.steps:
+            return emit_in_steps(buffers, op, access.loops, self.plan.steps[op])
         if access.loops:
             made, arguments = structured_op(buffers, op, access.loops)
             if access.repeats_body:

@@ -1,6 +1,7 @@
 """The memref of each place, made when an op first needs it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ir_bridge.emit.globals import Globals, aligned
@@ -9,7 +10,8 @@ from ir_bridge.emit.writer import Writer
 from ir_bridge.ir.attributes import quoted, segment_sizes
 from ir_bridge.ir.ops import Value
 from ir_bridge.ir.types import BYTE, INDEX, AffineLayout, Folded, Layout, MemRefType
-from ir_bridge.model.indices import Index, Symbol, may_be_negative, static_shape, symbols, variable
+from ir_bridge.model.extents import element_alignment
+from ir_bridge.model.indices import Index, Symbol, may_be_negative, product, static_shape, symbols, variable
 from ir_bridge.model.layouts import elements_spanned, layout_of
 from ir_bridge.model.places import Origin, Place, Root
 from ir_bridge.model.plan import Arena, Plan
@@ -67,9 +69,21 @@ class Buffers:
         return coerce(self.w, self.at(place), kind or self._stored(declared_type(value, place), place), place.shape)
 
     def _stored(self, kind: MemRefType, place: Place) -> MemRefType:
-        """A rule may have put the buffer into another memory space than its tensor has."""
+        """A buffer may lie in another memory space than its tensor has, or some elements into another buffer."""
         host = self.plan.host(place.root)
+        if shift := self._shift(place.root):
+            layout = layout_in(kind)
+            return replace(
+                kind, layout=Layout(None if layout.offset is None else layout.offset + shift, layout.strides)
+            )
         return replace(kind, space=host.space) if isinstance(host, Arena) and host.space != kind.space else kind
+
+    def _shift(self, root: Root) -> int:
+        """Only a buffer of bytes has views that start anew. In any other, the offset is part of the type."""
+        one = self.plan.suballocations.get(root)
+        if not (one and one.offset and isinstance(one.host, Root)) or one.host.value.tensor.element == BYTE:
+            return 0
+        return one.offset // (root.value.tensor.element.size or 1)
 
     def at(self, place: Place) -> Value:
         pending = []
@@ -121,7 +135,7 @@ class Buffers:
         else:
             assert root.origin is Origin.BUFFER and root.shape is not None
             with w.outside(root.block):
-                if isinstance(layout := kind.layout, Layout) and not layout.identity:
+                if isinstance(layout := kind.layout, Layout) and not layout.identity and not self._shift(root):
                     flat = MemRefType.plain((elements_spanned(layout, kind.shape or ()),), kind.element, kind.space)
                     strides = tuple(stride or 0 for stride in layout.strides)
                     return reinterpret(w, self._allocate(flat, [], {}), kind, layout.offset or 0, root.shape, strides)
@@ -131,14 +145,29 @@ class Buffers:
                     arena, starts = self._arena(suballocation.host), suballocation.starts
                     offset = w.greatest(starts) if starts else w.index(suballocation.offset)
                     return w.add("memref.view", [arena, offset, *self._sizes(root, kind)], [kind]).result
-                host = self._root(suballocation.host)
-                if suballocation.host.shape == root.shape:
-                    return host
-                return reinterpret(w, host, kind, 0, root.shape, row_major_strides(root.shape))
+                return self._lodged(root, kind, suballocation.host, suballocation.offset)
         if root in self.attributes:
             with w.outside(None):
                 next(op for op in reversed(w.block.ops) if memref in op.results).attributes |= self.attributes[root]
         return memref
+
+    def _lodged(self, root: Root, kind: MemRefType, host: Root, offset: int) -> Value:
+        w, memref, shape = self.w, self._root(host), root.value.sizes
+        if self._shift(root) or (not offset and host.value.tensor.element == kind.element):
+            if host.shape == shape and not offset:
+                return memref
+            return reinterpret(w, memref, kind, self._shift(root), shape, row_major_strides(shape))
+        size = product(host.value.sizes)
+        flat = MemRefType.plain(static_shape((size,)), BYTE, kind.space)
+        if memref.type != flat:
+            memref = w.once((host, flat), partial(reinterpret, w, memref, flat, 0, (size,), (1,)))
+        start = w.index(offset)
+        if (unit := element_alignment(root.value)) > 1:  # A caller need not align bytes.
+            address = w.add("memref.extract_aligned_pointer_as_index", [memref], [INDEX]).result
+            missing = w.add("arith.subi", [w.index(-offset), address], [INDEX]).result
+            padding = w.add("arith.andi", [missing, w.index(unit - 1)], [INDEX]).result
+            start = w.add("arith.addi", [start, padding], [INDEX]).result
+        return w.add("memref.view", [memref, start, *self._sizes(root, kind)], [kind]).result
 
     def _sizes(self, root: Root, kind: MemRefType) -> list[Value]:
         w, sizes = self.w, []

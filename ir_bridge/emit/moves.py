@@ -3,11 +3,12 @@
 from typing import Any
 
 from ir_bridge.emit.buffers import Buffers
+from ir_bridge.emit.ownership import negation, same_buffer
 from ir_bridge.emit.views import coerce, type_of
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.ir.types import INDEX, Layout, MemRefType
 from ir_bridge.model.indices import Symbol, variable
-from ir_bridge.model.places import Box, Place, shift
+from ir_bridge.model.places import Box, Place, may_be_there, shift
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, frame, next_window
 
 
@@ -22,6 +23,8 @@ def emit_transfer(buffers: Buffers, op: Op, attributes: dict[str, Any]) -> None:
             emit_fill(buffers, arrival.source, place.view(box), attributes)
         elif arrival.kind is Kind.SHIFT and source:
             _shift(buffers, plan.places[source], place, attributes)
+        elif source and arrival.kind is Kind.COPY and op.name == "insert" and may_be_there(plan.places[source], place):
+            _copy_if_elsewhere(buffers, plan.places[source], place, attributes)
         elif arrival.kind in COPYING and source:
             _copy(buffers, plan.places[source].view(box), place.view(box), attributes)
 
@@ -49,6 +52,16 @@ def _copy(buffers: Buffers, source: Place, target: Place, attributes: dict[str, 
             buffers.w, given, MemRefType((None,) * rank, kind.element, Layout.unknown(rank), kind.space), source.shape
         )
     buffers.w.add("memref.copy", [given, wanted], [], attributes)
+
+
+def _copy_if_elsewhere(buffers: Buffers, source: Place, target: Place, attributes: dict[str, Any]) -> None:
+    w = buffers.w
+    branch = w.make("scf.if", [negation(w, same_buffer(w, buffers.at(source), buffers.at(target), with_offset=True))])
+    with w.region(branch):
+        _copy(buffers, source, target, attributes)
+        w.add("scf.yield")
+    branch.regions.append([])
+    w.append(branch)
 
 
 def _shift(buffers: Buffers, source: Place, target: Place, attributes: dict[str, Any]) -> None:

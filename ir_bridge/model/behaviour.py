@@ -54,6 +54,7 @@ class Foreign:
     key: Value | str
     type: MemRefType
     writable: bool
+    is_staged: bool = False  # The program copies it from there, and is free to change the memref afterwards.
 
 
 @dataclass(slots=True)

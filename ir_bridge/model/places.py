@@ -188,7 +188,7 @@ class Origin(Enum):
 
 
 class Root(Place):
-    __slots__ = ("block", "clamped", "key", "origin", "sources", "value", "writable")
+    __slots__ = ("block", "clamped", "is_staged", "key", "origin", "sources", "value", "writable")
 
     def __init__(self, origin: Origin, value: Value, block: Block, writable: bool = True, key: Any = None) -> None:
         super().__init__(None, None, value.shape)
@@ -197,6 +197,7 @@ class Root(Place):
         self.key = key  # A constant's value, a global's name or a foreign memref.
         self.sources: list[Place] = []
         self.clamped = False  # It is allocated where its sizes may be negative, and those count as 0.
+        self.is_staged = False  # A memref in which the program has no tensor: it only copies from there.
 
     def __repr__(self) -> str:
         return f"{self.origin.value}({self.value})"
@@ -218,6 +219,11 @@ def leaves(place: Place, seen: set[Root] | None = None) -> list[Place]:
                 seen.add(source.root)
                 pending.append(source.root)
     return list(found)
+
+
+def may_be_there(piece: Place, window: Place) -> bool:
+    """Whether control flow may have left a piece in the very window. It is then copied only if it is elsewhere."""
+    return piece is piece.root and piece.root.origin is Origin.MERGE and window in leaves(piece)
 
 
 def _divergence(a: Place, b: Place) -> tuple[Place, Place] | None:

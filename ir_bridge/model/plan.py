@@ -35,6 +35,7 @@ class Kind(StrEnum):
     COMPUTED = "Computed"
     SAME = "Same"
     VIEW_OF = "ViewOf"
+    ARRANGED = "Arranged"
     STAY = "Stay"
     PASS = "Pass"
     RELEASE = "Release"
@@ -51,7 +52,7 @@ class Kind(StrEnum):
 COPYING = (Kind.COPY, Kind.COPY_AROUND, Kind.SHIFT)
 FILLING = (Kind.FILL, Kind.FILL_AROUND)
 AROUND = (Kind.COPY_AROUND, Kind.FILL_AROUND)
-STAND_INS = (Kind.SAME, Kind.VIEW_OF)
+STAND_INS = (Kind.SAME, Kind.VIEW_OF, Kind.ARRANGED)
 BORROWING = (*STAND_INS, Kind.INTO, Kind.OVERWRITE)  # They put a tensor where the program does not.
 Term = tuple[Any, ...]  # Of the e-graph: a constructor's name, then numbers and terms.
 
@@ -65,6 +66,7 @@ class Primitive:
     rules: tuple[str, ...] = ()
     name: str = ""  # Unique among the options of its decision.
     term: Term = ()
+    transpose: Op | None = None  # For `Into`, the one in whose result it lies.
 
     def __repr__(self) -> str:
         return f"{self.op.label}={self.name}"
@@ -99,15 +101,16 @@ class Workspace(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Suballocation:
-    """A buffer that is not allocated on its own: it is a range of an arena, or the start of another buffer."""
+    """A buffer that is not allocated on its own: it is a range of an arena, or of another buffer."""
 
     host: Arena | Root
-    offset: int = 0
+    offset: int = 0  # In a buffer of bytes, wider elements start at the next address that suits them.
     rule: str = ""
     starts: tuple[Index, ...] = ()  # If any, the offset is their greatest, and `offset` is an estimate.
 
 
-PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "HoldOneSlab", "Retype", "OnStack", "InArena", "OnHeap", "InSpace")
+STORAGE = ("OnStack", "InArena", "OnHeap", "InSpace")  # Of these the first one counts.
+PERMISSIONS = ("RunEarly", "SplitLoops", "Lend", "AtBound", "ShareArms", "HoldOneSlab", "Retype", *STORAGE)
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,8 @@ class Permissions:
     slabs: dict[int, tuple[int, tuple[str, ...]]]  # With the bytes of the least slab.
     retypes: dict[tuple[int, int], str]  # By hold and input, a rule.
     storage: dict[int, tuple[str, str | None, str]]  # The constructor, a memory space, and a rule.
+    at_bound: dict[int, tuple[str, ...]]
+    arms: dict[int, tuple[str, ...]]
 
 
 @dataclass(eq=False)
@@ -133,6 +138,7 @@ class Plan:
     moves: list[Primitive] = field(default_factory=list)
     splits: dict[Op, dict[int, tuple[int, ...]]] = field(default_factory=dict)  # Per op and loop, its factors.
     suballocations: dict[Root, Suballocation] = field(default_factory=dict)
+    steps: dict[Op, int] = field(default_factory=dict)  # Ops that run on so many parts of their result, one by one.
     alignment: int = 64  # Bytes; 0 leaves it to the allocator.
     workspace: Arena | None = None  # The first arena that the caller passes in the default memory space.
 

@@ -99,7 +99,8 @@ SCAN = main(
     "} -> (!v, tensor<f32>)",
     "return %r#0, %r#1 : !v, tensor<f32>",
 )
-FILLED = f"%m = memref.alloc() : {M}\nlinalg.fill ins(%f3 : f32) outs(%m : {M})"
+# The load keeps it the program's own: a buffer that is only filled and wrapped would be ours.
+FILLED = f"%m = memref.alloc() : {M}\nlinalg.fill ins(%f3 : f32) outs(%m : {M})\n%seen = memref.load %m[%c0] : {M}"
 STORER = function(f"private @storer(%m: {M})", STORE, "return")
 FREER = function(f"private @freer(%m: {M})", f"memref.dealloc %m : {M}", "return")
 LATE = function(f"private @late(%t: !v, %m: {M}) -> !v", COPY, STORE, USE)

@@ -1,5 +1,6 @@
 """For each optional rule file, a program that it improves, and a like one where its optimization would be wrong."""
 
+from sharing_cases import either_product, ragged_tiles, transposed_product
 from support import main
 
 LOOP = "scf.for %i = %c0 to %c4 step %c1"
@@ -92,7 +93,9 @@ def two_temporaries(second):
 
 
 CASES = {
+    "arms": (either_product(), either_product("%q = tensor.cast %b : !m to !m")),
     "around": (insertion(stride=1), insertion(stride=2)),
+    "bounds": (ragged_tiles(), ragged_tiles("arith.constant 4 : index")),
     "branches": (
         updated_pick("linalg.mul ins(%pick, %a : !v, !v) outs(%pick : !v)"),
         updated_pick("linalg.matvec ins(%w, %pick : !m, !v) outs(%zeros : !v)"),
@@ -136,6 +139,7 @@ CASES = {
             return %r : f32"""),
     ),
     "order": (write_then_read("%c1"), write_then_read("%new")),
+    "orders": (transposed_product(), transposed_product("%p, %t")),
     "overwrite": tuple(
         main(f"(%a: !v) -> ({types})", f"%p = arith.negf %a : !v\n %q = math.absf %p : !v\n return {values} : {types}")
         for values, types in (("%q", "!v"), ("%p, %q", "!v, !v"))
