@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ir_bridge.describe.kernels import loops_in
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Hold, Insert, Spelled, View
 from ir_bridge.model.function import Function
@@ -31,13 +32,11 @@ def _last_axis(value: Value) -> Axis:
 
 def _change(op: Op, slot: int, adjacent: Axis) -> int:
     last, loops = _last_axis(op.operands[slot]), getattr(op.behaviour, "loops", None)
-    if not (loops and loops.axes):
+    if not (loops and slot < len(loops.maps)):
         return int(adjacent != last)
     innermost = max((loop for loop, size in enumerate(loops.sizes) if size != 1), default=None)
-    if innermost is None or innermost not in loops.axes[slot]:
-        return 0
-    walked = loops.axes[slot].index(innermost)
-    return int(walked != adjacent) - int(walked != last)
+    walked = next((axis for axis, e in enumerate(loops.maps[slot].results) if innermost in loops_in(e)), None)
+    return 0 if walked is None else int(walked != adjacent) - int(walked != last)
 
 
 def _way_back(function: Function, start: Value, axis: Axis, end: Value) -> Iterator[tuple[Value, Axis]]:

@@ -59,6 +59,8 @@ def _stack(facts: TermFacts, loop: Op, argument: Value, start: Value, following:
             facts.add("only-stacks", loop, piece, facts.geometry.number(window), result)
             # A state cannot be read back from a stack that goes, so the two offers exclude each other.
             states = [state for _, state, _, value, _ in facts.carried if value is piece]
+            if not states:
+                facts.add("uncarried", piece)
             facts.spared[result] = [result, following, *states, *[start] * (len(facts.users[start]) == 1)]
 
 
@@ -76,11 +78,19 @@ def _shift(facts: TermFacts, core: Value) -> None:
     source, view = taken
     if source is destination and view != to:
         facts.add("shifts", core, source, number(view), number(to))
+        _read_in_part(facts, source)
     elif destination in facts.parts and (at := _window(destination)) and len(facts.users[destination]) == 1:
         earlier, below = facts.parts[destination]
         if (other := _slice_of_computed(facts, earlier)) and other[0] is source:
             for pairs in ((view, to, other[1], at), (other[1], at, view, to)):
                 facts.add("joins-slices", core, below, source, *map(number, pairs))
+            _read_in_part(facts, source)
+
+
+def _read_in_part(facts: TermFacts, root: Value) -> None:
+    """So that the ops before it are cut along with it."""
+    for core in behind(facts, root, facts.parts.__getitem__, lambda c: c in facts.parts and len(facts.users[c]) == 1):
+        facts.add("partly-read", core)
 
 
 def aligned_slots(op: Op) -> list[int]:

@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from bufferize.egraph.geometry import Geometry
-from ir_bridge.describe.kernels import is_elementwise
+from ir_bridge.describe.kernels import Axes, axes_read, is_elementwise
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.behaviour import Access, Branch, Hold, Insert, Loop, Spelled, View, Yield
 from ir_bridge.model.function import Function
-from ir_bridge.model.places import Box, Step
+from ir_bridge.model.places import Box, Step, reshape_groups
 
 
 class TermFacts:
@@ -141,7 +141,7 @@ class TermFacts:
                 result = self.result_of(op)
                 is_hidden = result is core or (result in self.parts and core not in self.parts[result])
                 self.users[core] += [] if is_hidden or op.number in unused else [op]
-        partly_read = self.partly_read
+        partly_read, cut = self.partly_read, dict[Value, Axes]()
         for core in reversed([value for value, core in cores.items() if value is core]):
             users = sorted(self.users[core], key=lambda op: op.number)
             is_sole = len({self._outer(op).source for op in users}) <= 1
@@ -150,11 +150,28 @@ class TermFacts:
                 self.add("last-user", core, last)
             results = [self.result_of(op) for op in users]
             if users and all(r in self.parts and (r in partly_read or _is_slice(r)) for r in results):
-                partly_read.add(core)
-                self.add("partly-read", core)
+                reads = [self._axes_read(core, result, cut.get(result, Axes())) for result in results if result]
+                if is_sole or all(reads):  # What one user needs whole, another must not compute again.
+                    cut[core] = Axes().union(*reads)
+                    partly_read.add(core)
+                    self.add("partly-read", core)
         for core in self.parts:
             if core in self.names and core.owner and core.owner.name in ("insert", "memref.store"):
                 self._update(core, self.parts[core][-1])
+
+    def _axes_read(self, core: Value, user: Value, wanted: Axes) -> Axes:
+        """Along which a user reads only a part of the core, if it gives only a part along the wanted ones."""
+        if user in self.viewed:
+            if isinstance(step := self.viewed[user][1], Box):
+                columns = enumerate(zip(step.axes, step.extents, core.sizes, strict=True))
+                return Axes(n for n, (axis, extent, size) in columns if axis in wanted or extent != size)
+            return Axes(n for old, new in reshape_groups(core.sizes, step) if wanted.intersection(new) for n in old)
+        if op := self.geometry.computed.get(user.number):
+            maps = op.behaviour.loops.maps  # type: ignore[attr-defined]
+            slots = (slot for slot, given in enumerate(op.operands) if self.cores.get(given) is core)
+            reads = [axes_read(maps[slot], maps[-1], wanted) for slot in slots]
+            return Axes().union(*reads) if all(reads) else Axes()
+        return wanted if len(core.sizes) == len(user.sizes) else Axes(range(len(core.sizes)))
 
     def _outer(self, op: Op) -> Op:
         return op.block.owner if isinstance(op.behaviour, Yield) and op.block and op.block.owner else op

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from bufferize.options import Options
 from ir_bridge.describe.bounds import set_bounds
-from ir_bridge.describe.demand import partly_read_helpers
+from ir_bridge.describe.demand import calls_in_the_way
 from ir_bridge.describe.inlining import has_dynamic_signature, inline_helpers
 from ir_bridge.describe.out_params import add_out_params, split_off_body
 from ir_bridge.describe.state import keep_in_place, state_pairs
@@ -31,20 +31,24 @@ def prepare(module: Module, tables: Callable[[], Iterator[SymbolTable]], options
     takes_all = options.workspace_arg or bool(options.space_limits)
     # A callee is planned first, so it would not know the sizes that it gets.
     needs_sizes = options.has_limit or options.state_in_place or any(map(declared_bounds, functions))
-    narrows = not (options.dialects or "none" in options.rewrites or {"narrow", "narrow.egg"} & set(options.without))
-    for table in tables() if takes_all or needs_sizes or (narrows and functions[1:]) else ():
-        wanted = partly_read_helpers(table) if narrows and not options.copy_before_write_in else set()
-        wanted.update(one for one in _defined(table) if takes_all or (needs_sizes and has_dynamic_signature(one)))
-        if wanted or needs_sizes:
-            _inline(module, table, options, wanted)
+    for table in tables() if takes_all or needs_sizes else ():
+        _inline(module, table, options, lambda _, callee: takes_all or has_dynamic_signature(callee))
+    rewrites = not (options.dialects or "none" in options.rewrites or {"narrow", "narrow.egg"} & set(options.without))
+    is_open = rewrites and len(functions) > 1 and not options.copy_before_write_in
+    while is_open:  # Each round brings up the calls that those of the last one had hidden.
+        is_open = False
+        for table in tables():
+            if calls := calls_in_the_way(table):
+                is_open |= _inline(module, table, options, lambda call, _: call in calls)
 
 
-def _inline(module: Module, table: SymbolTable, options: Options, wanted: set[Op]) -> None:
+def _inline(module: Module, table: SymbolTable, options: Options, is_wanted: Callable[[Op, Op], bool]) -> bool:
+    kept: set[Op] = set()
     if options.is_steered:
         from bufferize.steering.helpers import decided_helpers  # Most runs need none of the steering.
 
-        wanted = wanted - decided_helpers(module, table, options)
-    inline_helpers(table, wanted.__contains__)
+        kept = decided_helpers(module, table, options)
+    return inline_helpers(table, lambda call, callee: callee not in kept and is_wanted(call, callee))
 
 
 def _defined(table: SymbolTable) -> list[Op]:

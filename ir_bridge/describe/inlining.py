@@ -21,22 +21,28 @@ def has_dynamic_signature(function: Op) -> bool:
     return any(isinstance(kind, TensorType) and None in (kind.shape or ()) for kind in (*inputs, *results))
 
 
-def inline_helpers(table: SymbolTable, is_wanted: Callable[[Op], bool]) -> None:
+def inline_helpers(table: SymbolTable, is_wanted: Callable[[Op, Op], bool]) -> bool:
+    """`is_wanted` gets a call and its callee. Returns whether any call has gone."""
     inlined: dict[str, Op] = {}
     used: set[str] = set()
-    room = MOST_ADDED
+    room = MOST_ADDED - sum(INLINED in op.label for op in walk(table.op.blocks))
+
+    def chosen(call: Op) -> Op | None:
+        callee = inlined.get(string(call, "callee")) if call.name == "func.call" else None
+        return callee if callee and is_wanted(call, callee) else None
+
     for names in table.components:
         for function in (table.symbols[name] for name in names):
             label_ops(function)
             renamed: dict[Value, Value] = {}
             for block in [block for op in (function, *walk(function.blocks)) for block in op.blocks]:
-                room = _inline_calls(block, block is function.body, inlined, renamed, used, room)
+                room = _inline_calls(block, block is function.body, chosen, renamed, used, room)
             for op in walk(function.blocks) if renamed else ():
                 op.operands = [_resolved(operand, renamed) for operand in op.operands]
-        (name, *others), function = names, table.symbols[names[0]]
-        if not others and name not in table.calls[name] and _can_be_inlined(function) and is_wanted(function):
-            inlined[name] = function
+        if can_be_inlined(table, names):
+            inlined[names[0]] = table.symbols[names[0]]
     _drop_unused(table, used)
+    return bool(used)
 
 
 def _resolved(value: Value, renamed: dict[Value, Value]) -> Value:
@@ -45,8 +51,11 @@ def _resolved(value: Value, renamed: dict[Value, Value]) -> Value:
     return value
 
 
-def _can_be_inlined(function: Op) -> bool:
-    """Some ops mean what they do only in a function of their own."""
+def can_be_inlined(table: SymbolTable, component: list[str]) -> bool:
+    """Not a recursive function. And some ops mean what they do only in a function of their own."""
+    (name, *others), function = component, table.symbols[component[0]]
+    if others or name in table.calls[name]:
+        return False
     if is_public(function) or len(function.blocks) != 1 or function.body.terminator.name != "func.return":
         return False
     bound = (
@@ -57,11 +66,16 @@ def _can_be_inlined(function: Op) -> bool:
 
 
 def _inline_calls(
-    block: Block, is_body: bool, inlined: dict[str, Op], renamed: dict[Value, Value], used: set[str], room: int
+    block: Block,
+    is_body: bool,
+    chosen: Callable[[Op], Op | None],
+    renamed: dict[Value, Value],
+    used: set[str],
+    room: int,
 ) -> int:
     ops, block.ops = block.ops, []
     for op in ops:
-        callee = inlined.get(string(op, "callee")) if op.name == "func.call" else None
+        callee = chosen(op)
         inner = list(walk(callee.blocks)) if callee else []
         if not callee or len(inner) > room or "no_inline" in op.attributes or not (is_body or _may_nest(inner)):
             block.ops.append(op)

@@ -1,8 +1,8 @@
-"""A private function of whose work only a slice is read is inlined, and narrowed."""
+"""A call that stands between a rule and its gain is inlined."""
 
 import pytest
 from demand_cases import row
-from support import ROW, checked, function, main
+from support import MATRIX, ROW, checked, function, main
 
 from bufferize import Options, bufferize
 
@@ -22,6 +22,16 @@ CALLS = {
             "return %r : !v",
         )
     ),
+    "row-of-two-callees": (
+        PRODUCT
+        + main(
+            "(%a: !m READ_ONLY) -> !v",
+            "%first = func.call @product(%a, %a) : (!m, !m) -> !m",
+            "%all = func.call @product(%first, %a) : (!m, !m) -> !m",
+            row("%r", "%all", 15),
+            "return %r : !v",
+        )
+    ),
     "callee-reads-row": (
         function("private @last(%a: !m) -> !v", row("%row", "%a", 15), "%r = arith.negf %row : !v\nreturn %r : !v")
         + main(
@@ -35,7 +45,45 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_only_the_row_is_computed(name):
     ran = checked(CALLS[name], strict=True)
-    assert (ran.copied, ran.peak) == (0, ROW)
+    assert (ran.copied, ran.peak) == (0, ROW * (1 + ("two" in name)))
+
+
+def test_call_of_which_all_is_needed_stays_beside_one_that_goes():
+    source = CALLS["row-of-two-callees"].replace("@product(%first, %a)", "@product(%first, %first)")
+    ran = checked(source, strict=True)
+    assert (ran.output.count("call @product"), ran.copied, ran.peak) == (1, 0, MATRIX + ROW)
+
+
+def test_row_is_narrowed_beside_a_tensor_that_is_needed_whole():
+    source = main("""(%a: !m READ_ONLY) -> !v
+        %x = arith.mulf %a, %a : !m
+        %zeros = tensor.splat %f0 : !m
+        %p = linalg.matmul ins(%a, %x : !m, !m) outs(%zeros : !m) -> !m
+        %all = arith.addf %p, %x : !m
+        %r = tensor.extract_slice %all[15, 0] [1, 16] [1, 1] : !m to !v
+        return %r : !v""")
+    assert checked(source, strict=True, without=["slabs"]).peak == MATRIX + ROW
+
+
+def test_callee_writes_its_result_transposed():
+    source = PRODUCT + main("""(%a: !m READ_ONLY) -> !m
+        %p = func.call @product(%a, %a) : (!m, !m) -> !m
+        %e = tensor.empty() : !m
+        %r = linalg.transpose ins(%p : !m) outs(%e : !m) permutation = [1, 0]
+        return %r : !m""")
+    assert checked(source).peak == MATRIX
+
+
+def test_constant_is_folded_in_the_callee_that_gets_it():
+    scaled = function(
+        "private @scaled(%w: !v, %x: !v) -> f32",
+        "%s = arith.mulf %w, %w : !v\n%y = tensor.extract %s[%c3] : !v\nreturn %y : f32",
+    )
+    weights = f"%w = arith.constant dense<{[n / 2 for n in range(16)]}> : !v"
+    source = scaled + main(
+        "(%x: !v READ_ONLY) -> f32", weights, "%y = call @scaled(%w, %x) : (!v, !v) -> f32\nreturn %y : f32"
+    )
+    assert checked(source).peak == 0
 
 
 @pytest.mark.parametrize("rewrite", ["", "none"])
