@@ -32,10 +32,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--time", type=seconds, metavar="SECONDS", help="start no program after this long")
     add("--jobs", type=positive, default=1, metavar="N", help="programs to try at once (default: 1)")
     add("--findings", type=positive, default=1, metavar="N", help="stop after this many distinct failures (default: 1)")
-    add("--max-steps", type=positive, default=MAX_STEPS, metavar="N", help=f"size of a program (default: {MAX_STEPS})")
-    add("--skip", action="append", default=[], choices=KINDS, metavar="KIND", help="leave out one of: %(choices)s")
+    add(
+        "--max-steps",
+        type=positive,
+        default=MAX_STEPS,
+        metavar="N",
+        help=f"steps to build a program (default: {MAX_STEPS})",
+    )
+    add("--skip", action="append", default=[], choices=KINDS, metavar="KIND", help="generate none of: %(choices)s")
     add("--timeout", type=seconds, default=30.0, metavar="SECONDS", help="when the target counts as hung (default: 30)")
-    add("-o", "--output", type=Path, default=Path("findings"), metavar="DIR", help="for failures (default: findings)")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("findings"),
+        metavar="DIR",
+        help="where failures go (default: findings)",
+    )
     add_target_flags(parser)
 
 
@@ -59,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
     _print_coverage(summary)
     _print_summary(summary)
     _warn_of_idle_rules(own, summary)
-    is_checked = summary.passed or summary.unmatched == summary.examples
+    is_checked = summary.passed or summary.proved or summary.unmatched == summary.examples
     if not is_checked and not summary.findings:
         print("error: no program could be checked", file=sys.stderr)
     return 0 if is_checked and not summary.findings else 1
@@ -170,12 +183,12 @@ def _warn_of_idle_rules(rules: list[Rule], summary: Summary) -> None:
 
 def _print_summary(summary: Summary) -> None:
     refused, unchecked = summary.refused.total(), summary.unchecked.total()
-    failed = summary.examples - summary.passed - summary.unmatched - refused - unchecked
+    failed = summary.examples - summary.passed - summary.proved - summary.unmatched - refused - unchecked
+    unplanned = {"proved right without a run": summary.proved, "matched no rule of yours": summary.unmatched}
     print(
         f"{summary.examples} programs: {summary.passed} passed, {failed} failed ({len(summary.findings)} distinct),"
         f" {refused} refused, {unchecked} not checked"
-        + f", {summary.unmatched} matched no rule of yours"
-        * bool(summary.unmatched)
+        + "".join(f", {count} {what}" for what, count in unplanned.items() if count)
     )
     _print_reasons("refused", summary.refused)
     _print_reasons("not checked", summary.unchecked)

@@ -1,35 +1,38 @@
 """This bufferizer as a target that tells how near each program comes to the user's rules, and where they apply."""
 
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from bufferize.check.rewrites import check_rewrites
 from bufferize.egraph import native as bindings
 from bufferize.egraph.facts import encode
 from bufferize.egraph.rulebook import FIT, REWRITES, RuleFile, rule_commands, rule_files
 from bufferize.egraph.saturate import Engine, engine
-from bufferize.egraph.term_facts import TermFacts
-from bufferize.egraph.terms import saturate_terms, term_engine
+from bufferize.egraph.terms import encode_terms, saturate_terms, term_engine
 from bufferize.extract.offers import read_offers
 from bufferize.options import Options
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load
-from bufferize.testing.targets import Output, Tensor, Unmatched
+from bufferize.testing.targets import Output, Tensor, Unplanned
 from bufferize.testing.trusting import bufferize_on_trial
 from ir_bridge.describe import Environment, describe
 from ir_bridge.describe.calls import external_summary
 from ir_bridge.describe.symbol_tables import function_labels, symbol_tables
-from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.ir.errors import BufferizeError, Rejection
 from ir_bridge.ir.ops import Op
 from ir_bridge.ir.types import TensorType
 from ir_bridge.model.function import Function
+from ir_bridge.model.terms import Unbuildable
 
+_PLANNED_ONE_IN = 16  # Of the programs whose rewrites are proved. Planning those tests the rest of the pipeline.
 Probes = dict[str, tuple[str, int]]  # By its name: the user's rule, and how many of its premises the probe has.
 
 
-def aimed_target(options: Options) -> Callable[[str], Output | Unmatched]:
+def aimed_target(options: Options) -> Callable[[str], Output | Unplanned]:
     """The options must have the user's rules."""
     book = engine(rule_files(options.rules), tuple(options.without)).book
     own = {name: rule.ruleset for name, rule in book.rules.items() if not rule.file.shipped}
@@ -38,9 +41,18 @@ def aimed_target(options: Options) -> Callable[[str], Output | Unmatched]:
     return _Aimed(options, own, offering, *_probes(options))
 
 
+@dataclass
+class _Findings:
+    """What saturation alone tells about a program."""
+
+    fired: Counter[str] = field(default_factory=Counter)
+    tensors: defaultdict[str, set[Tensor]] = field(default_factory=lambda: defaultdict(set))  # By the user's rule.
+    is_doubtful: bool = False
+
+
 @dataclass(frozen=True)
 class _Aimed:
-    """Most programs match none of the user's rules. Only saturating them takes a tenth of the time."""
+    """Planning takes ten times as long as matching the rules and proving their rewrites, so most programs skip it."""
 
     options: Options
     rulesets: dict[str, str]  # By the user's rule.
@@ -48,51 +60,71 @@ class _Aimed:
     probe_texts: list[str]
     probes: Probes
 
-    def __call__(self, text: str) -> Output | Unmatched:
-        fired, tensors = Counter[str](), defaultdict[str, set[Tensor]](set)
+    def __call__(self, text: str) -> Output | Unplanned:
+        found = _Findings()
         # Whether these fire is known only once a plan is under way.
-        is_open = FIT in self.rulesets.values() or (self._places and "call" in text)
+        found.is_doubtful = FIT in self.rulesets.values() or (self._places and "call" in text)
         try:
-            for rules, op in (offer for one in _described(text, self.options) for offer in self._offers(one, fired)):
-                for rule in self.rulesets.keys() & rules:
-                    tensors[rule].update(_tensors(op))
-        except BufferizeError:  # The whole run will tell whether that is a finding.
-            is_open = True
-        premises = dict(sorted(probe for name, probe in self.probes.items() if name in fired))
-        idle = fired.keys() & self.offering - tensors.keys()
+            for function, environment in _described(text, self.options):
+                self._rewrite(function, environment, found)
+                self._place(function, found)
+        except (BufferizeError, Rejection):  # The whole run will tell whether that is a finding.
+            found.is_doubtful = True
+        premises = dict(sorted(probe for name, probe in self.probes.items() if name in found.fired))
+        idle = found.fired.keys() & self.offering - found.tensors.keys()
         premises |= {rule: premises.get(rule, 0) + 1 for rule in idle}
-        if not is_open and (fired.keys() - idle).isdisjoint(self.rulesets):
-            return Unmatched(premises)
+        active = found.fired.keys() & self.rulesets.keys() - idle
+        is_proved = all(self.rulesets[rule] == REWRITES and rule in found.tensors for rule in active)
+        is_sampled = bool(active) and zlib.crc32(text.encode()) % _PLANNED_ONE_IN == 0
+        if is_proved and not (found.is_doubtful or is_sampled):
+            return Unplanned(premises, dict(found.tensors))
         output = Output.of(bufferize_on_trial(text, self.options))
-        return replace(output, premises=premises, tensors={rule: set() for rule in idle} | tensors)
+        rewriting = frozenset(rule for rule in found.tensors if self.rulesets[rule] == REWRITES)
+        tensors = {rule: set[Tensor]() for rule in idle} | found.tensors
+        return replace(output, premises=premises, tensors=tensors, rewriting=rewriting)
 
     @property
     def _places(self) -> bool:
         return not {REWRITES, FIT}.issuperset(self.rulesets.values())
 
-    def _offers(self, function: Function, fired: Counter[str]) -> Iterator[tuple[list[str], Op]]:
-        """The rules behind each, and its op. It adds their matches to `fired`."""
-        options = self.options
-        placing = engine(rule_files([*options.rules, *self.probe_texts]), tuple(options.without))
-        if REWRITES in self.rulesets.values() and (term_facts := TermFacts(function)).parts:
-            fired += (terms := saturate_terms(placing.book, term_facts.geometry, options.rewrites)).fired
-            offers = read_offers(term_facts, terms) if self.rulesets.keys() & terms.fired else []
-            yield from ((list(offer.rewrite.rules), offer.rewrite.op) for offer in offers)
-        if self._places:
-            function.sizes.settle(options.wants_bounds, may_check=True)
-            fired += (saturated := placing.saturate(facts := encode(function))).fired
-            for (_, number, *_), rules in saturated.rules.items():
-                op = function.definer(facts.values[number]) if number in facts.values else facts.ops.get(number)
-                yield from [(rules, op.source or op)] if op else []
+    @property
+    def _engine(self) -> Engine:
+        return engine(rule_files([*self.options.rules, *self.probe_texts]), tuple(self.options.without))
+
+    def _rewrite(self, function: Function, environment: Environment, found: _Findings) -> None:
+        if REWRITES not in self.rulesets.values() or not (facts := encode_terms(function)).parts:
+            return
+        found.fired += (terms := saturate_terms(self._engine.book, facts.geometry, self.options.rewrites)).fired
+        assert function.op.source is not None
+        for rewrite in (one.rewrite for one in read_offers(facts, terms)) if self.rulesets.keys() & terms.fired else ():
+            self._credit(rewrite.rules, rewrite.op, found)
+            with suppress(Unbuildable):
+                rewritten = describe(function.op.source, environment, function, [rewrite])
+                found.is_doubtful |= bool(check_rewrites(rewritten))
+            function.reclaim_scalars()
+
+    def _place(self, function: Function, found: _Findings) -> None:
+        if not self._places:
+            return
+        function.sizes.settle(self.options.wants_bounds, may_check=True)
+        found.fired += (saturated := self._engine.saturate(facts := encode(function))).fired
+        for (_, number, *_), rules in saturated.rules.items():
+            if op := function.definer(facts.values[number]) if number in facts.values else facts.ops.get(number):
+                self._credit(rules, op.source or op, found)
+
+    def _credit(self, rules: Iterable[str], op: Op, found: _Findings) -> None:
+        for rule in self.rulesets.keys() & rules:
+            found.tensors[rule].update(_tensors(op))
 
 
-def _described(text: str, options: Options) -> Iterator[Function]:
+def _described(text: str, options: Options) -> Iterator[tuple[Function, Environment]]:
     """A callee has no plan yet, so it counts as an external function."""
     module = load(text, "<input>", Stages())
     for table in symbol_tables(module, leaves_unknown=False):
         environment = Environment(module, table, options.donates, options, {}, function_labels(module), True)
         environment.summaries.update({name: external_summary(table.symbols[name], options) for name in table.calls})
-        yield from (describe(table.symbols[name], environment) for name in table.calls if table.symbols[name].blocks)
+        sources = (table.symbols[name] for name in table.calls)
+        yield from ((describe(source, environment), environment) for source in sources if source.blocks)
 
 
 def _own_rules(options: Options) -> Iterator[tuple[RuleFile, Any]]:
@@ -127,4 +159,4 @@ def _rules(parser: Engine, text: str) -> list[Any]:
 def _tensors(op: Op) -> Iterator[Tensor]:
     for value in (*op.operands, *op.results):
         if isinstance(value.type, TensorType) and value.type.shape is not None:
-            yield Tensor(value.type.shape, value.type.element.text)
+            yield Tensor(value.type.shape, value.type.element.text, op.name)

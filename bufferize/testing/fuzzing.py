@@ -17,7 +17,7 @@ from bufferize.testing.permissions import Donated
 from bufferize.testing.recipes import Recipe, Steering
 from bufferize.testing.recipes import random_recipe as random_recipe
 from bufferize.testing.shrinking import shrink
-from bufferize.testing.targets import Output, Refusal, Target, Tensor, Unmatched, portable, run_target
+from bufferize.testing.targets import Output, Refusal, Target, Tensor, Unplanned, portable, run_target
 from bufferize.testing.verification import EXACT, Problem, Tolerance, Verdict, verify
 from ir_bridge.execute import CannotRun, Crashed
 from ir_bridge.execute.worker import Worker
@@ -57,11 +57,12 @@ class Summary:
     warnings: Counter[str] = field(default_factory=Counter)  # The bufferizer's, without their locations.
     coverage: dict[str, Coverage] = field(default_factory=dict)  # Of each rule in `toward` that fired.
     unmatched: int = 0  # Programs that were left out, since none of those rules fires on them.
+    proved: int = 0  # Programs that were not run, since the checker proves all that those rules do to them.
 
 
 @dataclass(frozen=True)
 class _Trial:
-    answer: Output | Unmatched | Refusal | Problem
+    answer: Output | Unplanned | Refusal | Problem
     problem: Problem | None = None
     unchecked: str | None = None
 
@@ -141,11 +142,9 @@ def fuzz(
     recipes, ahead = map(steering.recipe, numbers), _STEERING_LAG if toward else 8 * jobs
     with contextlib.closing(_trials(bench, recipes, skip, jobs, ahead)) as trials:
         for recipe, program, trial in trials:
-            if isinstance(trial.answer, Output):
-                steering.learn(recipe, _nearness(trial.answer))
+            if isinstance(trial.answer, (Output, Unplanned)):
+                steering.learn(recipe, _nearness(trial.answer), _matched_ops(trial.answer))
                 _cover(summary, program, trial.answer, toward)
-            elif isinstance(trial.answer, Unmatched):
-                steering.learn(recipe, trial.answer.premises)
             if trial.problem and not _count_as_similar(summary, program, trial.problem):
                 program, problem = bench.shrunk(recipe, skip, trial.problem, shrink_seconds)
                 if not _count_as_similar(summary, program, problem):
@@ -183,16 +182,23 @@ def _trials(
             worker.close()
 
 
-def _nearness(answer: Output) -> dict[str, int]:
-    return answer.premises | {rule: _FIRED + (rule in answer.rules_chosen) for rule in answer.applied}
+def _nearness(answer: Output | Unplanned) -> dict[str, int]:
+    """The checker sees each rewrite, chosen or not, but only those placements that are chosen."""
+    checked = answer.applied if isinstance(answer, Unplanned) else answer.rules_chosen.keys() | answer.rewriting
+    return answer.premises | {rule: _FIRED + (rule in checked) for rule in answer.applied}
 
 
-def _cover(summary: Summary, program: Program, answer: Output, rules: Collection[str]) -> None:
+def _matched_ops(answer: Output | Unplanned) -> dict[str, frozenset[str]]:
+    return {rule: frozenset(tensor.op for tensor in tensors) for rule, tensors in answer.tensors.items()}
+
+
+def _cover(summary: Summary, program: Program, answer: Output | Unplanned, rules: Collection[str]) -> None:
     """A rule that only states facts names no op, so all tensors of the program count for it."""
     for rule in answer.applied.intersection(rules):
         coverage = summary.coverage.setdefault(rule, Coverage())
         coverage.programs += 1
-        for shape, element in answer.tensors.get(rule) or (Tensor(t.shown, t.element) for t in program.types.values()):
+        everything = (Tensor(t.shown, t.element, "") for t in program.types.values())
+        for shape, element, _ in answer.tensors.get(rule) or everything:
             coverage.ranks.add(len(shape))
             coverage.sizes.update(shape)
             coverage.elements.add(element)
@@ -208,8 +214,10 @@ def _count_as_similar(summary: Summary, program: Program, problem: Problem) -> b
 
 def _tally(summary: Summary, trial: _Trial) -> None:
     summary.examples += 1
-    summary.unmatched += isinstance(trial.answer, Unmatched)
-    if isinstance(trial.answer, Refusal):
+    if isinstance(trial.answer, Unplanned):
+        summary.proved += bool(trial.answer.applied)
+        summary.unmatched += not trial.answer.applied
+    elif isinstance(trial.answer, Refusal):
         summary.refused[trial.answer.message] += 1
     elif isinstance(trial.answer, Output):
         summary.rules_fired.update(trial.answer.rules_fired)

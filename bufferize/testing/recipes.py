@@ -3,6 +3,7 @@
 import random
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from math import sqrt
 
 from bufferize.testing.generator import MAX_STEPS, STEP_BYTES, build, kind_table
 from bufferize.testing.generator.palette import DRAWN_CHOICES
@@ -22,7 +23,7 @@ def random_recipe(seed: int, example: int, max_steps: int = MAX_STEPS) -> Recipe
 
 @dataclass
 class _Family:
-    """Of the recipes with the same kinds of step, those that have come nearest to a rule."""
+    """The recipes on which a rule matches the same ops; or else, of those with the same kinds of step, the nearest."""
 
     nearness: int
     recipes: list[Recipe] = field(default_factory=list)
@@ -44,10 +45,11 @@ class Steering:
         self.turns: list[int] = []  # The kinds that have not had theirs in this round.
         self.tried: set[int] = set()
 
-    def learn(self, recipe: Recipe, nearness: Mapping[str, int]) -> None:
-        kinds = frozenset(kind_of(step, self.table) for step in recipe) - {"shapes"}
+    def learn(self, recipe: Recipe, nearness: Mapping[str, int], ops: Mapping[str, frozenset[str]] = {}) -> None:
+        """`ops` names those that each rule has matched."""
+        steps = frozenset(kind_of(step, self.table) for step in recipe) - {"shapes"}
         for rule in self.families.keys() & nearness.keys():
-            families, near = self.families[rule], nearness[rule]
+            families, near, kinds = self.families[rule], nearness[rule], ops.get(rule) or steps
             if kinds not in families or families[kinds].nearness < near:
                 is_spare = any(other < kinds and one.nearness >= near for other, one in families.items())
                 for other, one in families.items():
@@ -73,7 +75,8 @@ class Steering:
         """A rule may be right for one kind of match and wrong for another, so no family gets all the variations."""
         families = [one for one in families if not one.has_spare_kind] if chance.random() < 7 / 8 else families
         levels = sorted({one.nearness for one in families}, reverse=True)
-        (level,) = chance.choices(levels, [2.0**-rank for rank in range(len(levels))])
+        least = [min(one.varied for one in families if one.nearness == level) for level in levels]
+        (level,) = chance.choices(levels, [2.0**-rank / sqrt(2 + varied) for rank, varied in enumerate(least)])
         families = [one for one in families if one.nearness == level]
         (family,) = chance.choices(families, [1 / (2 + one.varied) for one in families])
         family.varied += 1

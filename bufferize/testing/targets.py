@@ -23,6 +23,7 @@ Target = str | Callable[[str], Any]
 class Tensor(NamedTuple):
     shape: tuple[int | None, ...]  # None for a dynamic size.
     element: str
+    op: str  # That has it as an operand or a result.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Output:
     # By each rule of the user's, if the target tells:
     premises: dict[str, int] = field(default_factory=dict)  # How many of its first ones hold together.
     tensors: dict[str, set[Tensor]] = field(default_factory=dict)  # Of the ops for which it offers something.
+    rewriting: frozenset[str] = frozenset()  # Those of the rules that offer a rewrite.
 
     @property
     def applied(self) -> set[str]:
@@ -47,10 +49,15 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Unmatched:
-    """None of the user's rules fires on the program, so it was not bufferized."""
+class Unplanned:
+    """The program was not bufferized: none of the user's rules fires on it, or all that they offer is proved right."""
 
     premises: dict[str, int]
+    tensors: dict[str, set[Tensor]] = field(default_factory=dict)  # By each rule whose rewrites are proved.
+
+    @property
+    def applied(self) -> set[str]:
+        return set(self.tensors)
 
 
 class Refused(Exception):
@@ -95,7 +102,7 @@ def portable(target: Target) -> str | bytes:
 _loaded = lru_cache(maxsize=1)(pickle.loads)
 
 
-def _call(pickled: bytes, text: str) -> Output | Unmatched | Refusal | Problem:
+def _call(pickled: bytes, text: str) -> Output | Unplanned | Refusal | Problem:
     function = _loaded(pickled)
     try:
         with warnings.catch_warnings(action="ignore", category=BufferizeWarning):  # The result has them too.
@@ -106,12 +113,12 @@ def _call(pickled: bytes, text: str) -> Output | Unmatched | Refusal | Problem:
         return Problem(type(error).__name__, str(error))
     if isinstance(result, str):
         return Output(result)
-    return result if isinstance(result, (Output, Unmatched)) else Output.of(result)
+    return result if isinstance(result, (Output, Unplanned)) else Output.of(result)
 
 
 def run_target(
     target: str | bytes, text: str, worker: Worker, timeout: float
-) -> Output | Unmatched | Refusal | Problem:
+) -> Output | Unplanned | Refusal | Problem:
     """Every generated program is valid, so an error from a function is a finding, unless it is `Refused`."""
     if isinstance(target, str):
         return run_command(target, text, timeout)

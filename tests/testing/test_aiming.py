@@ -13,7 +13,7 @@ from bufferize.testing.generator import KINDS, build
 from bufferize.testing.pruning import smaller
 from bufferize.testing.recipes import Steering, random_recipe
 from bufferize.testing.shrinking import shrink
-from bufferize.testing.targets import Tensor, Unmatched
+from bufferize.testing.targets import Output, Tensor, Unplanned
 
 # Wrong from rank 3 up, where it looks at too few axes.
 COVERS = """(rule ((= t (Insert piece old w)) (shape t s) (= rows (Extent s 0)) (= rows (Extent w 0))
@@ -30,16 +30,41 @@ def insertion(rows, depth=4):
 
 def test_the_target_tells_how_near_a_program_comes_and_where_the_rule_applies():
     target = aimed_target(Options(rules=[COVERS], budget=1))
-    assert target(main("(%x: !v) -> !v", "return %x : !v")) == Unmatched({})
-    assert target(insertion(2)) == Unmatched({"covers": 3})
-    assert target(insertion(3)).tensors == {"covers": {Tensor((3, 2, 4), "i8")}}
+    assert target(main("(%x: !v) -> !v", "return %x : !v")) == Unplanned({})
+    assert target(insertion(2)) == Unplanned({"covers": 3})
+    answers = [target(insertion(3) + " " * spaces) for spaces in range(16)]  # A hash of the text picks those to plan.
+    assert all(one.tensors == {"covers": {Tensor((3, 2, 4), "i8", "tensor.insert_slice")}} for one in answers)
+    assert 0 < sum(isinstance(one, Output) for one in answers) < 4
     with pytest.raises(CheckError, match="covers"):
         target(insertion(3, depth=2))
 
 
 def test_a_premise_may_come_before_the_one_that_binds_its_variable():
     rule = '(rule ((< op 0) (pure op) (< op 1)) ((permit (RunEarly op))) :ruleset placement :name "idle")'
-    assert aimed_target(Options(rules=[rule]))(insertion(2)) == Unmatched({})
+    assert aimed_target(Options(rules=[rule]))(insertion(2)) == Unplanned({})
+
+
+def test_a_rewrite_that_the_checker_cannot_decide_is_always_run():
+    rule = """(rule ((= t (Sum x)) (op-name t "linalg.reduce"))
+                    ((let loop (Blocks x -1 4)) (let total (State loop "total" (Literal 0.0)))
+                     (continues total (Add total (Sum (Block loop x -1)))) (becomes t (Final total)))
+                    :ruleset rewrites :name "blocks")"""
+    source = main("""(%x: !m) -> !v
+        %zeros = tensor.splat %f0 : !v
+        %r = linalg.reduce { arith.addf } ins(%x : !m) outs(%zeros : !v) dimensions = [1]
+        return %r : !v""")
+    target = aimed_target(Options(rules=[rule], budget=1, trust=["blocks"]))
+    assert all(isinstance(target(source + " " * spaces), Output) for spaces in range(2))
+
+
+def test_a_match_of_other_ops_gets_its_share_of_the_variations():
+    steering = Steering(["rule"], (), seed=0, max_steps=4)
+    for number in range(40):
+        steering.learn(random_recipe(0, number, 4), {"rule": 1}, {"rule": frozenset(["usual" if number else "rare"])})
+    for example in range(60):
+        steering.recipe(example)
+    rare, usual = (family.varied for family in steering.families["rule"].values())
+    assert rare > usual / 2
 
 
 def test_steering_varies_ranks_sizes_and_types_of_a_match():
