@@ -24,6 +24,7 @@ from bufferize.inspection import list_rules
 # (tests/research), tutorial.md (tests/bench), and the guides to frameworks (tests/frontends).
 PAGES = [
     "command.md",
+    "experiment.md",
     "fit.md",
     "normalize-memrefs.md",
     "own-ops.md",
