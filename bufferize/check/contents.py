@@ -154,7 +154,7 @@ class _Walker:
             where = f"{name_of(damage.op)} at {self.function.locate(damage.op)}"
             is_lost = damage.op in self.plan.arrivals and not self.plan.written(damage.op)
             is_lost |= damage.culprit in self.conducts.unread[self.plan]
-            fault = f"reads contents that never arrived for {where}" if is_lost else f"reads what {where} overwrote"
+            fault = f"reads contents that were never copied for {where}" if is_lost else f"reads what {where} overwrote"
             raise rejection(self.plan, op, fault, damage.culprit, value)
 
     def write(self, op: Op, culprit: Value, place: Place, only: Container[Value] | None = None) -> None:
@@ -279,7 +279,7 @@ class _Walker:
         else:
             arrived = frozenset() if kind in FILLING or source is None or source in self.undefined else lost
             if isinstance(op.behaviour, Insert) and arrived:
-                raise rejection(self.plan, op, "does not insert its piece", source)
+                raise rejection(self.plan, op, "does not insert its source", source)
         keeps_rest = isinstance(op.behaviour, Insert) and op.results and window and not window.takes_all(target.shape)
         inherited = frozenset(self.harm(target, hole=place) if keeps_rest else ())  # A later insertion may mend it.
         if inherited and self.is_visible(target):

@@ -22,7 +22,7 @@ def check_permissions(plan: Plan) -> None:
         if isinstance(op.behaviour, Insert) and op.behaviour.window:  # Its piece may have been written there earlier.
             place = plan.places[op.operands[1]]
             if any(map(repeats_elements, (place, *leaves(place, inserted)))):
-                raise rejection(plan, op, "inserts into a view whose elements share their places", op.operands[1])
+                raise rejection(plan, op, "inserts into a view whose elements overlap in memory", op.operands[1])
         for value in op.operands if isinstance(op.behaviour, Return) else ():
             places = leaves(plan.places[value], returned) if value.buffered else ()
             if any(isinstance(plan.host(leaf.root), Arena) and not _fills_arena(plan, leaf.root) for leaf in places):
@@ -52,7 +52,7 @@ def _check_write(plan: Plan, op: Op, value: Value, passed: set[Root]) -> None:
         if isinstance(host, Root) and is_lent and host.value in plan.function.watched:
             raise rejection(plan, op, "writes to memory that the program can see", value)
         if repeats_elements(leaf) and not (is_pinned and leaf is leaf.root):
-            raise rejection(plan, op, "writes to a view whose elements share their places", value)
+            raise rejection(plan, op, "writes to a view whose elements overlap in memory", value)
     block = op.block
     while block and block.owner and plan.function.settings.check_parallel_regions:
         around = block.owner.behaviour

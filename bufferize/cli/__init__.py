@@ -18,14 +18,14 @@ from ir_bridge.mlir.bindings import skip_op_classes
 
 SUBCOMMANDS = {
     "explain": "say why each copy and allocation remains",
-    "explore": "list the cheapest plans, or those that trade peak against copies",
-    "compare": "set our strategies beside One-Shot's heuristics",
-    "report": "write one HTML page about a bufferization",
+    "explore": "list other ways to bufferize: the cheapest, or those that need less memory",
+    "compare": "measure copies and memory against One-Shot Bufferize",
+    "report": "write an HTML page that shows the buffers and explains the copies",
     "rules": "list the rules, and how often each fires",
     "egraph": "export the e-graph",
-    "sweep": "run an experiment into a CSV file",
-    "verify": "run a program and its bufferization, and compare",
-    "fuzz": "test a bufferizer on generated programs",
+    "sweep": "bufferize many programs under many settings, into a CSV file",
+    "verify": "run a program before and after bufferization, and compare the results",
+    "fuzz": "test a rule or a bufferizer on generated programs",
 }
 # The optional extra that brings each package.
 EXTRAS = {"hypothesis": "testing", "plotly": "report", "distributed": "dask", "dask": "dask"}

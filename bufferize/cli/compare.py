@@ -1,4 +1,4 @@
-"""Set our strategies beside One-Shot's heuristics, by the counts of one executed call."""
+"""Bufferize with each of our strategies and with One-Shot, run each output once, and count copies and memory."""
 
 import argparse
 import json

@@ -1,4 +1,7 @@
-"""Turn an MLIR tensor program into a memref program."""
+"""Turn an MLIR tensor program into a memref program, with few copies and little memory.
+
+A plan says which buffer each tensor lies in. The peak is the most memory that one call needs at a time.
+"""
 
 import argparse
 import json
@@ -42,11 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="IN.mlir", nargs="?", default=STANDARD, help="default: standard input, also as -")
     add("-o", dest="output", metavar="OUT.mlir", help="default: standard output, also as -; with --emit-c, none")
-    add("--stats", action="store_const", const="table", help="print figures on standard error; --stats=json for JSON")
+    add(
+        "--stats",
+        action="store_const",
+        const="table",
+        help="print bytes copied, peak and more to stderr; also --stats=json",
+    )
     add("--stats=json", "--stats=table", dest="stats", action=_Format, nargs=0, help=argparse.SUPPRESS)
     add("--save-plan", metavar="PLAN.json", help="also write the plan, for --replay")
-    add("--emit-header", metavar="FILE.h", help="also write a C header, and make the output fit it")
-    add("--emit-c", metavar="FILE.c", help="write the program as C99, for that header")
+    add("--emit-header", metavar="FILE.h", help="also write a C header, and give the output its interface")
+    add("--emit-c", metavar="FILE.c", help="write the program as C99, with that interface")
     add("--emit-bytecode", action="store_true", help="write bytecode, in the bundled MLIR's version")
     add("--split-input-file", action="store_true", help="treat each part between `// -----` lines as a file")
     add("--allow-unregistered-dialect", action="store_true", help=argparse.SUPPRESS)  # As in mlir-opt; always on here.
@@ -76,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.save_plan and _is_taken(arguments.save_plan, arguments.source, arguments.output):
         raise UsageError("--save-plan needs a file of its own, apart from the input and the output")
     if arguments.split_input_file and (arguments.save_plan or options.replay or arguments.emit_bytecode):
-        raise UsageError("a saved plan or bytecode holds one module, so it excludes --split-input-file")
+        raise UsageError("--split-input-file cannot be used with a saved plan or bytecode, which are for one module")
     if arguments.split_input_file:
         return _run_parts(arguments, options, name)
     with interruptible(), progress() as stages:

@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=("json", "dot"), help="default: dot for a FILE that ends in .dot or .gv, else json")
     add("--depth", type=int, default=1, metavar="N", help="with --around: how many edges away (default: 1)")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--around", metavar="OP", help="only the classes near one op, such as main/3")
-    add("--raw", metavar="FUNCTION", help="all that egglog holds for one function, with facts and without costs")
+    add("--around", metavar="OP", help="only the part near one op, such as main/3")
+    add("--raw", metavar="FUNCTION", help="egglog's whole database for one function, with facts and without costs")
     add_option_flags(parser)
 
 

@@ -1,4 +1,4 @@
-"""List the cheapest plans that emit different programs, or the front of peak against arithmetic and copies."""
+"""List other ways to bufferize a program: the cheapest, or those that trade peak memory for arithmetic and copies."""
 
 import argparse
 import json
@@ -29,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, which = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add("source", metavar="IN.mlir", help="the tensor program, or - for standard input")
     which("--top", type=positive, metavar="K", help=f"the K cheapest plans (default: {DEFAULT_TOP})")
-    which("--pareto", action="store_true", help="the front of peak against arithmetic and copies")
+    which("--pareto", action="store_true", help="the plans that no other beats in peak, arithmetic and copies")
     add_runs_flag(parser)
-    add("-o", dest="output", type=Path, metavar="DIR", help="write plan-N.mlir and plan-N.json for each")
-    add("--measure", action="store_true", help="compile and time each")
+    add("-o", dest="output", type=Path, metavar="DIR", help="write plan-N.mlir and plan-N.json for each plan")
+    add("--measure", action="store_true", help="compile each plan, and time it")
     add("--json", action="store_true", help="print JSON")
     add_call_flags(parser)
     add_option_flags(parser)

@@ -13,6 +13,7 @@ from ir_bridge.ir.own_functions import load_function, names_function
 from ir_bridge.model.settings import BoundaryLayout, UnknownLayout, memory_space
 
 ONE_SHOT = "--one-shot-bufferize"
+Adder = Callable[..., argparse.Action]  # Takes a flag's spellings, its help, and argparse's keywords.
 
 
 def _donated(text: str) -> str | tuple[int | str, ...]:
@@ -44,91 +45,88 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text.split(","))))
 
 
-def _group(parser: argparse.ArgumentParser, title: str) -> Callable[..., argparse.Action]:
+def _group(parser: argparse.ArgumentParser, title: str) -> Adder:
     """A flag that is not given leaves no value, so that one that repeats a default still counts as given."""
-    return parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
+    group = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
+    return lambda names, text, **details: group.add_argument(*names.split(), help=text, **details)
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:
-    defaults = Options()
-    add = _group(parser, "search")
-    strategies = "|".join([*get_args(Strategy), "FILE.py:NAME"])
-    add("--strategy", metavar=strategies, help=f"ours, or an extractor of your own (default: {defaults.strategy})")
-    add("--budget", type=float, metavar="UNITS", help=f"solver work per function (default: {defaults.budget})")
-    add("--objective", choices=get_args(Objective), help=f"default: {defaults.objective}")
-    add("--cost", type=Path, metavar="FILE.toml", help="weights, in place of the objective's")
-    add("--plan-cost", metavar="FILE.py:NAME", help="rank whole plans by a function of your own")
-    add("--pin", action="append", metavar="DECISION=OPTION", help="the plan must have this option")
-    add("--forbid", action="append", metavar="DECISION=OPTION", help="the plan must lack this option")
-    add("--replay", type=Path, metavar="PLAN.json", help="take the plan that --save-plan wrote")
-    add("--rules", type=Path, action="append", metavar="FILE", help="add a rule file")
-    add("--trust", action="extend", type=_names, metavar="RULE", help="take a rule of yours on your word")
-    add("--without", action="append", metavar="NAME", help="drop a rule file or a rule")
-    add("--rewrite", type=_names, metavar="fuse,recompute|none", help="allow further rewrites, or none at all")
-    add("--strict", action="store_true", help="make each warning an error")
-    add = _group(parser, "memory")
-    add(
-        "--memory-limit",
-        action="append",
-        type=_limit,
-        metavar="[SPACE:]BYTES",
-        help="the cheapest plan whose peak fits, such as 512K",
-    )
-    add(
-        "--max-recompute",
-        type=float,
-        metavar="PERCENT",
-        help=f"arithmetic that it may add (default: {defaults.max_recompute})",
-    )
-    add("--max-dim", action="extend", type=_names, metavar="[FUNCTION:]ARG:DIM=N", help="bound a dynamic dimension")
-    add("--threads", type=int, metavar="N", help="iterations of a parallel loop that run at once")
-    add("--stack-limit", type=size, metavar="BYTES", help="put small buffers on the stack, up to so many bytes")
-    add("--donate", type=_donated, metavar="all|N,…", help="arguments that may be overwritten")
-    add("--no-arena", dest="arena", action="store_false", help="keep allocations separate")
-    add("--alignment", type=int, metavar="BYTES", help=f"default: {defaults.alignment}")
-    add("--no-dealloc", dest="dealloc", action="store_false", help="free nothing")
-    _add_pipeline_flags(parser)
-    add = _group(parser, "output")
-    add("--emit", choices=get_args(Emit), help=f"default: {defaults.emit}")
-    add("--print-conflicts", action="store_true", help="with --emit=analysis, mark the conflicts too")
-    add("--results-to-out-params", action="store_true", help="the caller passes the results' buffers")
-    add("--workspace-arg", action="store_true", help="the caller passes the arena")
-    add("--state-in-place", action="store_true", help="leave results in the donated arguments that they update")
-    add("--freestanding", action="store_true", help="for C: a C interface, and no need of a runtime library")
-    add("--fusion-safe", action="store_true", help="for a pipeline with --affine-loop-fusion")
-    add("--no-fusion-safe", dest="fusion_safe", action="store_false", help=f"undo that default of {ONE_SHOT}")
-    add("--entry-name", metavar="NAME", help="rename main")
-    add("--normalize-memrefs", action="store_true", help="replace affine layout maps by the identity")
-    add(
-        "--mlir-print-op-generic",
-        "--print-generic",
-        dest="print_generic",
-        action="store_true",
-        help="print generic form",
-    )
-    add(
-        "--mlir-print-debuginfo",
-        "--print-debuginfo",
-        dest="print_debuginfo",
-        action="store_true",
-        help="print locations",
-    )
+    _add_search_flags(_group(parser, "how the plan is chosen"), Options())
+    _add_memory_flags(_group(parser, "memory"), Options())
+    _add_pipeline_flags(_group(parser, "what is bufferized"))
+    _add_output_flags(_group(parser, "output"))
 
 
-def _add_pipeline_flags(parser: argparse.ArgumentParser) -> None:
-    add = _group(parser, "what is bufferized")
-    add(ONE_SHOT, metavar="OPTIONS", help="that pass's option string, with its defaults")
-    add("--no-function-boundaries", dest="function_boundaries", action="store_false", help="keep tensors in signatures")
-    add("--boundary-layout", choices=get_args(BoundaryLayout), help="default: identity, but free in private functions")
-    add("--unknown-layout", choices=get_args(UnknownLayout), help="of tensors that stay tensors")
-    add("--allow-unknown-ops", action="store_true", help="leave them on tensors")
-    add("--ops", type=Path, action="append", metavar="FILE.toml", help="describe ops of your own")
-    add("--dialects", type=_names, metavar="A,B", help="bufferize only these")
-    add("--copy-before-write-in", type=_names, metavar="F,G", help="functions that take that strategy")
-    add("--must-infer-memory-space", action="store_true", help="refuse a buffer whose memory space is not given")
-    add("--encoding-as-memory-space", action="store_true", help="take a tensor's encoding for its memory space")
-    add("--no-allocs-from-loops", dest="allocs_from_loops", action="store_false", help="no loop yields an allocation")
-    add("--no-check-parallel-regions", dest="check_parallel_regions", action="store_false", help="allow races")
+def _add_search_flags(add: Adder, defaults: Options) -> None:
+    add(
+        "--strategy",
+        f"how to search: one of ours, or a Python function of yours (default: {defaults.strategy})",
+        metavar="|".join([*get_args(Strategy), "FILE.py:NAME"]),
+    )
+    text = f"solver effort per function; a unit takes about 10 ms (default: {defaults.budget})"
+    add("--budget", text, type=float, metavar="UNITS")
+    text = f"what to minimize first: a mix, bytes copied or peak memory (default: {defaults.objective})"
+    add("--objective", text, choices=get_args(Objective))
+    add("--cost", "minimize a sum with your own weights instead", type=Path, metavar="FILE.toml")
+    add("--plan-cost", "rank plans by a Python function of yours, such as a cache model", metavar="FILE.py:NAME")
+    add("--pin", "force a choice, as `bufferize explain` prints it", action="append", metavar="DECISION=OPTION")
+    add("--forbid", "rule a choice out", action="append", metavar="DECISION=OPTION")
+    add("--replay", "skip the search, and use the plan that --save-plan wrote", type=Path, metavar="PLAN.json")
+    add("--rules", "add a file of egglog rules", type=Path, action="append", metavar="FILE")
+    add("--trust", "use a rule of yours that the checker cannot prove", action="extend", type=_names, metavar="RULE")
+    add("--without", "leave out a rule file or a rule; `bufferize rules` lists them", action="append", metavar="NAME")
+    text = "also fuse or recompute elementwise ops; or keep every op as written"
+    add("--rewrite", text, type=_names, metavar="fuse,recompute|none")
+    add("--strict", "make each warning an error", action="store_true")
+
+
+def _add_memory_flags(add: Adder, defaults: Options) -> None:
+    text = "keep the peak within a size such as 512K, by tiling or recomputing if need be"
+    add("--memory-limit", text, action="append", type=_limit, metavar="[SPACE:]BYTES")
+    text = f"how much arithmetic may be added to lower the peak (default: {defaults.max_recompute})"
+    add("--max-recompute", text, type=float, metavar="PERCENT")
+    text = "the largest size of an argument's dynamic dimension"
+    add("--max-dim", text, action="extend", type=_names, metavar="[FUNCTION:]ARG:DIM=N")
+    add("--threads", "how many iterations of a parallel loop run at once", type=int, metavar="N")
+    add("--stack-limit", "put small buffers on the stack, up to this total", type=size, metavar="BYTES")
+    add("--donate", "arguments that may be overwritten, by position", type=_donated, metavar="all|N,…")
+    add("--no-arena", "do not pack the temporaries into one allocation, the arena", dest="arena", action="store_false")
+    add("--alignment", f"of each buffer (default: {defaults.alignment})", type=int, metavar="BYTES")
+    add("--no-dealloc", "emit no deallocations, for a pipeline that adds them", dest="dealloc", action="store_false")
+
+
+def _add_pipeline_flags(add: Adder) -> None:
+    add(ONE_SHOT, "take the option string and the defaults of that MLIR pass", metavar="OPTIONS")
+    add("--no-function-boundaries", "keep tensors in signatures", dest="function_boundaries", action="store_false")
+    text = "layout of memrefs in signatures (default: identity, and any in private functions)"
+    add("--boundary-layout", text, choices=get_args(BoundaryLayout))
+    add("--unknown-layout", "layout of the buffer of a tensor that stays a tensor", choices=get_args(UnknownLayout))
+    add("--allow-unknown-ops", "leave unknown ops on tensors", action="store_true")
+    add("--ops", "describe how your own ops use their buffers", type=Path, action="append", metavar="FILE.toml")
+    add("--dialects", "bufferize only the ops of these dialects", type=_names, metavar="A,B")
+    add("--copy-before-write-in", "in these functions, copy before every write", type=_names, metavar="F,G")
+    add("--must-infer-memory-space", "refuse a buffer whose memory space is not given", action="store_true")
+    add("--encoding-as-memory-space", "use a tensor's encoding as its memory space", action="store_true")
+    text = "refuse a loop that yields a new allocation"
+    add("--no-allocs-from-loops", text, dest="allocs_from_loops", action="store_false")
+    text = "let parallel iterations write the same buffer"
+    add("--no-check-parallel-regions", text, dest="check_parallel_regions", action="store_false")
+
+
+def _add_output_flags(add: Adder) -> None:
+    add("--emit", "memrefs (default); tensors with explicit copies; or the input, annotated", choices=get_args(Emit))
+    add("--print-conflicts", "with --emit=analysis, mark the conflicts too", action="store_true")
+    add("--results-to-out-params", "the caller passes a buffer for each result", action="store_true")
+    add("--workspace-arg", "the caller passes the memory for all temporaries", action="store_true")
+    add("--state-in-place", "leave each result in the donated argument that it updates", action="store_true")
+    add("--freestanding", "give functions a C interface, and need no runtime library", action="store_true")
+    add("--fusion-safe", "keep the output correct under a later --affine-loop-fusion", action="store_true")
+    add("--no-fusion-safe", f"turn that off; {ONE_SHOT} turns it on", dest="fusion_safe", action="store_false")
+    add("--entry-name", "rename the function main", metavar="NAME")
+    add("--normalize-memrefs", "replace affine layout maps by the identity", action="store_true")
+    add("--mlir-print-op-generic --print-generic", "print generic form", dest="print_generic", action="store_true")
+    add("--mlir-print-debuginfo --print-debuginfo", "print locations", dest="print_debuginfo", action="store_true")
 
 
 def options_from(arguments: argparse.Namespace) -> Options:

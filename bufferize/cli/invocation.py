@@ -7,7 +7,7 @@ from bufferize.research.commands import Invocation
 
 
 def add_runs_flag(parser: argparse.ArgumentParser) -> None:
-    help_ = "further runs that look for the front (default: the larger the program, the fewer)"
+    help_ = "how many other settings to try for the Pareto front (default: fewer for a larger program)"
     parser.add_argument("--runs", type=_count, metavar="N", help=help_)
 
 

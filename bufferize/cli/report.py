@@ -1,4 +1,4 @@
-"""Write one HTML page: input beside output, buffers over time, explanations, the front and the e-graph."""
+"""Write one HTML page: input beside output, buffers over time, the reason for each copy, and other plans."""
 
 import argparse
 

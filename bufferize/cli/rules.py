@@ -1,4 +1,4 @@
-"""List the rules with their reasons. Given a program, count how often each fired and was chosen."""
+"""List the rules, and what each does. Given a program, count how often each fired and was chosen."""
 
 import argparse
 import json

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("experiment", type=Path, metavar="EXPERIMENT.toml")
     add("-o", dest="output", type=Path, metavar="RESULTS.csv", help="default: beside the experiment, with its name")
-    add("--redo", action="store_true", help="run again the cells that failed, and those whose inputs changed")
+    add("--redo", action="store_true", help="run again the combinations that failed, and those whose inputs changed")
     add("--table", action="store_true", help="print the totals of each strategy, rule set and cost")
     add("--ablate", action="store_true", help="also run without each rule file in turn, and print the table")
     add = parser.add_mutually_exclusive_group().add_argument

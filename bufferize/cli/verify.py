@@ -35,8 +35,8 @@ def _seed(text: str) -> int:
 
 def add_target_flags(parser: argparse.ArgumentParser) -> None:
     """The flags that `verify` and `fuzz` share."""
-    parser.add_argument("--target", metavar="COMMAND", help="another bufferizer, which filters standard input")
-    parser.add_argument("--allow-leaks", action="store_true", help="for a bufferizer that never frees")
+    parser.add_argument("--target", metavar="COMMAND", help="another bufferizer: a command from stdin to stdout")
+    parser.add_argument("--allow-leaks", action="store_true", help="ignore leaks, for a bufferizer that never frees")
     parser.add_argument("--seed", type=_seed, default=0, help="of the random choices (default: 0)")
     for flag, kind in (("--rtol", "relative"), ("--atol", "absolute")):
         parser.add_argument(flag, type=_tolerance, default=0, metavar="X", help=f"{kind} error that a float may have")
@@ -62,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="give argument N this value if it is a scalar, or else this shape, such as 3x4",
     )
     parser.add_argument("--runs", type=positive, default=3, help="sets of inputs per function, at most 10 (default: 3)")
-    parser.add_argument("--native", action="store_true", help="run machine code: faster, but without the monitor")
+    parser.add_argument("--native", action="store_true", help="run machine code: faster, but finds no memory faults")
     parser.add_argument("--timeout", type=seconds, default=60.0, metavar="SECONDS", help="per run (default: 60)")
     add_target_flags(parser)
 

@@ -94,7 +94,9 @@ class _Finder:
         if origin is None:  # Nothing needs these contents, but the two sides of a copy still must not overlap.
             for write in self.accesses.copies.get(read.op, ()):
                 if (path := self.hits(write, read, read.value, None)) is not None:
-                    yield violation([*path, *write.reasons], "it would copy between overlapping places", read.op)
+                    yield violation(
+                        [*path, *write.reasons], "it would copy between overlapping parts of one buffer", read.op
+                    )
             return
         loop = None if read.op.block is origin.block else _outermost_loop(read.op, origin)
         born, last = self.timeline.birth(origin), self.timeline.ends[loop] if loop else read.time

@@ -290,7 +290,7 @@ class _Decoder:
                 option.decision.options.remove(option)
                 pending += dependents[option] + ([] if option.decision.options else dependents[option.decision])
         if blocked := next((root for root in problem.roots if not root.options), None):
-            raise CheckError("the rules leave no way to place this op", self.function.locate(blocked.op))
+            raise CheckError("no rule in use gives this op a buffer", self.function.locate(blocked.op))
         problem.decisions = [decision for decision in problem.decisions if decision.options]
         for decision in problem.decisions:
             for option in decision.options:

@@ -82,7 +82,7 @@ class _Summit:
         rest += [(unused, "room in an arena or a larger buffer that is not in use there")]
         rest += [(peak - unused - sum(size for size, _ in shares), "further levels of its recursion")]
         listed = [f"{size:,} bytes for {what}" for size, what in (*shares[:MOST_LISTED], *rest) if size > 0]
-        lines = [f"the summit is at {self._named(next(around, self.plan.function.op))}"]
+        lines = [f"memory use peaks at {self._named(next(around, self.plan.function.op))}"]
         lines[0] += f", with buffers of {', '.join(listed)}" * bool(listed)
         lines += ["if fewer iterations of a parallel loop run at once, say how many with --threads N"] * is_crowded
         return "\n  hint: ".join(filter(None, [*lines, assumption_hint(self.lifetimes)]))

@@ -124,4 +124,4 @@ def _reasons(one: Planned, root: Root) -> list[tuple[str, str]]:
     if owner:
         fact = f"the region of '{owner.name}' may run several times at once"
         return [(fact, "compute it on scalars there, or write that op as an scf.for")]
-    return [("no arena can hold it", "see where it lies with `bufferize explain`")]
+    return [("it cannot be put in an arena", "see where it lies with `bufferize explain`")]

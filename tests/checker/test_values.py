@@ -48,7 +48,7 @@ def rules(tmp_path):
         ),
         (STAND_IN, main("(%x: !d) -> !d", "%r = arith.negf %x : !d\nreturn %r : !d"), r"element \[0\] would be"),
         (CANCEL, transposes([1, 2, 0], [1, 2, 0]), r"element \[0, 0, 1\] would be element \[0, 0, 1\] of argument 0"),
-        (UNDEFINED, UPDATE, "never arrived"),
+        (UNDEFINED, UPDATE, "never copied"),
         (ANY_FILL, UPDATE, r"would be the constant 1\.0"),
         (
             STAND_IN,
@@ -126,7 +126,7 @@ def test_callee_whose_argument_a_rule_takes_as_unread_is_stopped(rules):
     )
     (path,) = rules(forget=forget, unread="((lost v)) ((set (is-read v) false))")
     path.write_text("(relation lost (i64))\n" + path.read_text().replace(":ruleset contents", ":ruleset conflicts"))
-    with pytest.raises(CheckError, match=r"never arrived.*'unread'"):
+    with pytest.raises(CheckError, match=r"never copied.*'unread'"):
         bufferize(source, Options(rules=[path]))
 
 

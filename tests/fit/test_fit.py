@@ -223,7 +223,7 @@ def test_refusal_names_the_summit_its_buffers_and_a_bound():
     with pytest.raises(BufferizeError, match="none has fewer than 1,024 bytes live") as refusal:
         bufferize(convolutions(), Quick(memory_limit=1025))
     assert re.search(
-        r"the summit is at \S+ in line \d+, with buffers of [\d,]+ bytes for \S+ in line", refusal.value.hint
+        r"memory use peaks at \S+ in line \d+, with buffers of [\d,]+ bytes for \S+ in line", refusal.value.hint
     )
 
 
