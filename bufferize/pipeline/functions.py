@@ -18,7 +18,7 @@ from bufferize.extract import Extraction
 from bufferize.extract.bound import elidable_work, least_work
 from bufferize.extract.decode import decode
 from bufferize.extract.floor import peak_floor
-from bufferize.extract.offers import read_offers
+from bufferize.extract.offers import Offer, read_offers
 from bufferize.extract.problem import Problem
 from bufferize.options import Options
 from bufferize.pipeline.planned import Bounds, Planned
@@ -27,7 +27,7 @@ from bufferize.pipeline.rewriting import Attempt, Trials
 from bufferize.pipeline.search import Search
 from bufferize.pipeline.variants import AS_WRITTEN, NEW_RESULTS
 from bufferize.steering.rewrites import Wishes
-from bufferize.steering.selections import restore
+from bufferize.steering.selections import UnknownDecision, restore
 from ir_bridge.describe import Environment, describe
 from ir_bridge.emit import summarize
 from ir_bridge.ir.errors import BufferizeError
@@ -36,6 +36,22 @@ from ir_bridge.model.function import Function, Usage
 from ir_bridge.model.terms import Rewrite, Unbuildable
 
 Chooser = Callable[[Problem], Extraction]
+_MOST_GUESSES = 16  # Rewrites that are tried, only to explain an error.
+
+
+def _needs_rewrite(
+    error: UnknownDecision, pinned: list[Rewrite], open_: list[Offer], plan: Callable[[Sequence[Rewrite]], Attempt]
+) -> BufferizeError:
+    """Without a search no rewrite is taken unless it is pinned, so the decisions about its ops are missing."""
+    if not open_:
+        return error
+    cause = "only the 'optimal' strategy, with a --budget above 0, takes a rewrite that is not pinned"
+    for rewrite in (offer.rewrite for offer in open_[:_MOST_GUESSES]):
+        with suppress(BufferizeError, Unbuildable):
+            plan([*pinned, rewrite])
+            hint = f"{cause}; add --pin {rewrite.identifier}={rewrite.rule}"
+            return BufferizeError(f"{error.message}: it is about an op that a rewrite makes", hint=hint)
+    return UnknownDecision(error.message, hint=f"{error.hint}\n  hint: {cause}")
 
 
 @dataclass
@@ -83,6 +99,8 @@ class FunctionPlanner:
             planned, failure = (
                 Trials(facts, offers, plan, own).best(pinned, open_ * searches, options.price) if offers else plan(())
             )
+        except UnknownDecision as error:
+            raise error if searches else _needs_rewrite(error, [one.rewrite for one in pinned], open_, plan) from None
         except Unbuildable as error:
             raise BufferizeError(f"cannot rewrite '{written.name}' as asked: {error}", written.locate(None)) from None
         if planned.plan.function is not written:

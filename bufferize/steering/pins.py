@@ -9,7 +9,15 @@ from bufferize.extract.greedy import Greedy
 from bufferize.extract.optimal import optimize
 from bufferize.extract.problem import Decision, Node, Problem, Selection, Violation, fork
 from bufferize.options import Options, UsageError
-from bufferize.steering.selections import BEFORE, function_of, is_settled, named_decisions, named_move, options_in
+from bufferize.steering.selections import (
+    BEFORE,
+    UnknownDecision,
+    function_of,
+    is_settled,
+    named_decisions,
+    named_move,
+    options_in,
+)
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError
 
@@ -62,14 +70,14 @@ def resolve(problem: Problem, pins: Sequence[Pin]) -> dict[Pin, Node]:
     own = [
         pin for pin in pins if function_of(pin.identifier) == problem.function.label and not is_settled(pin.identifier)
     ]
-    decisions = named_decisions(problem) if own else {}
+    decisions = {problem.identifier(one): one for one in problem.decisions if one.kind == "run"} if own else {}
+    decisions |= named_decisions(problem) if own else {}
     found = {}
     for pin in own:
         move = named_move(problem, pin.identifier)
         decision = move.decision if move else decisions.get(pin.identifier)
         if decision is None:
-            open_ = [identifier for identifier, one in decisions.items() if len(one.options) > 1]
-            raise BufferizeError(f"unknown decision '{pin.identifier}'", hint=nearest_hint(pin.identifier, open_, 0))
+            raise _unknown(pin.identifier, decisions)
         offered = {option.name: option for option in decision.options}
         if pin.option not in offered:
             hint = f"{nearest_hint(pin.option, offered)} the rules offer {', '.join(offered)}".strip()
@@ -77,6 +85,15 @@ def resolve(problem: Problem, pins: Sequence[Pin]) -> dict[Pin, Node]:
             raise BufferizeError(f"'{pin.identifier}' has no option '{pin.option}'", location, hint)
         found[pin] = offered[pin.option]
     return found
+
+
+def _unknown(identifier: str, decisions: Mapping[str, Decision]) -> BufferizeError:
+    if identifier.rpartition("/")[2].partition("~")[0] == "reach":
+        hint = "pin a 'destination' or an 'arrival' of that op instead"
+        return BufferizeError(f"'{identifier}' cannot be pinned: it follows from other decisions", hint=hint)
+    nearest = nearest_hint(identifier, [name for name, one in decisions.items() if len(one.options) > 1], 0)
+    cause = "rewrites and tile loops bring their own decisions, so use the options with which this one was printed"
+    return UnknownDecision(f"unknown decision '{identifier}'", hint="\n  hint: ".join(filter(None, [nearest, cause])))
 
 
 def extract_pinned(problem: Problem, pins: dict[Pin, Node], options: Options, tick: Callable[[], object]) -> Extraction:

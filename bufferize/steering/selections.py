@@ -12,6 +12,10 @@ from ir_bridge.model.behaviour import Call
 BEFORE = "before:"
 
 
+class UnknownDecision(BufferizeError):
+    """A pin names a decision that the program, as it is planned, does not have."""
+
+
 class PlanEntry(NamedTuple):
     option: str
     rules: tuple[str, ...]
