@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="IN.mlir", help="the tensor program, or - for standard input")
     add("--top", type=positive, metavar="N", help="show only the N largest (default: all)")
-    add("--only", choices=("copy", "allocation"), help="show only one kind")
-    add("--peak", action="store_true", help="show the buffers that are live at the summit instead")
+    add("--only", choices=("copy", "allocation"), help="show only copies, or only allocations")
+    add("--peak", action="store_true", help="show the buffers that are live at the peak instead")
     add("--json", action="store_true", help="print JSON")
     add_option_flags(parser)
 
@@ -39,16 +39,13 @@ def run(arguments: argparse.Namespace) -> int:
         rows = {"entries": [*map(asdict, entries)], "rewrites": [*map(asdict, explanation.rewrites)]}
         rows["detours"] = [*map(asdict, explanation.detours)]
         rows["idle_rules"] = [*map(asdict, explanation.idle_rules)]
-        summit = _summit_record(explanation.summit) if explanation.summit else None
-        print(json.dumps({"version": JSON_VERSION, **rows, "summit": summit, "statistics": figures}))
+        moments = {"summit": _summit_record(explanation.summit), "peak": _summit_record(explanation.peak)}
+        print(json.dumps({"version": JSON_VERSION, **rows, **moments, "statistics": figures}))
         return 0
     print(_summary(explanation))
     if arguments.peak:
-        print(
-            "",
-            *(_summit_lines(explanation.summit, arguments.top) if explanation.summit else ["nothing is live"]),
-            sep="\n",
-        )
+        for moment in dict.fromkeys([explanation.peak, explanation.summit]):
+            print("", *(_summit_lines(moment, arguments.top) if moment else ["nothing is live"]), sep="\n")
         return 0
     for detour in explanation.detours:
         print("", *_detour_lines(detour), sep="\n")
@@ -70,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _summary(explanation: Explanation) -> str:
     figures, copies = explanation.statistics, sum(entry.kind == "copy" for entry in explanation.entries)
     buffers = counted(len(explanation.entries) - copies, "buffer")
-    arithmetic = f"; {figures.arithmetic_emitted:,} scalar ops, {added_arithmetic(figures)} on those written"
+    arithmetic = f"; {figures.arithmetic_emitted:,} scalar ops, {added_arithmetic(figures)} against the input"
     return (
         f"{counted(copies, 'copy', 'copies')} of {figures.copied_bytes:,} bytes in all; "
         f"{buffers} in {counted(figures.allocations, 'allocation')} of {figures.allocated_bytes:,} bytes in all"
@@ -79,19 +76,20 @@ def _summary(explanation: Explanation) -> str:
     )
 
 
-def _summit_record(summit: Summit) -> dict[str, object]:
+def _summit_record(summit: Summit | None) -> dict[str, object] | None:
+    if summit is None:
+        return None
     return asdict(summit) | {"buffers": [asdict(buffer) | {"why": buffer.reason} for buffer in summit.buffers]}
 
 
 def _summit_lines(summit: Summit, top: int | None) -> Iterator[str]:
-    sizes = f"{summit.live_bytes:,} bytes live, of {summit.allocated_bytes:,} allocated"
-    yield f"{summit.site.location}: summit of @{summit.function} at step {summit.step}, in '{summit.site.op}': {sizes}"
+    sizes = f"{summit.allocated_bytes:,} bytes allocated, {summit.live_bytes:,} of them live"
+    what = "peaks" if summit.step == summit.peak_step else "has most bytes live"
+    yield f"{summit.site.location}: @{summit.function} {what} at step {summit.step}, in '{summit.site.op}': {sizes}"
     for buffer in summit.buffers[:top]:
         yield f"  {buffer.bytes:,} bytes for {buffer.site}: {buffer.reason}"
     if hidden := len(summit.buffers) - len(summit.buffers[:top]):
         yield f"  {hidden:,} more not shown"
-    if summit.peak_step != summit.step:
-        yield f"the peak of {summit.peak_bytes:,} bytes allocated is at step {summit.peak_step}, where some are idle"
 
 
 def _detour_lines(detour: UsedDetour) -> Iterator[str]:

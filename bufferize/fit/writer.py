@@ -20,6 +20,7 @@ from ir_bridge.ir.ops import Block, Op, Value, captured, walk
 from ir_bridge.mlir.build import build
 from ir_bridge.mlir.read import Module, read
 
+_MOST_NAMED = 4  # Ops in the description of a recomputation.
 Changed = Mapping[Block, tuple[str, Graph, Choice]]  # With the label of its function, and its steps as written.
 
 
@@ -151,8 +152,9 @@ class _Writer:
         halos = list(growth.halos.values()) if isinstance(growth, RollingGrowth) else []
         rules[last := graph.steps[seed.step]] += [rule for halo in halos for rule in halo.rules]
         rules[last] += [rule for loop, _ in seed.loops for rule in last.means[TILES, loop]]
-        for view, loops in growth.views():
-            rules[last] += [rule for loop in loops for rule in view.means[PIECE, loop]]
+        for view, loops in growth.views():  # A fill or a broadcast runs in the loop, and a mere view does not.
+            own = rules.setdefault(view, []) if view.outline.only_moves else rules[last]
+            own += [rule for loop in loops for rule in view.means[PIECE, loop]]
         text = f"{len(rules)} ops up to line {self.module.locate(last.op).line} run in"
         text += f" {' x '.join(map(str, growth.counts))} {'slabs' if seed.is_slab else 'tiles'}"
         text += f", with {len(halos)} {'halo' if len(halos) == 1 else 'halos'} in rolling buffers" * bool(halos)
@@ -162,7 +164,9 @@ class _Writer:
     def _schedule_detours(self, function: str, written: Graph, graph: Graph) -> Iterator[Detour]:
         name = schedule_identifier(function, written), schedule_option(written, graph)
         if copies := {node: node.means[AGAIN,] for node in graph.steps if node.is_copy}:
-            text = f"ops run again before a late use, {len(copies)} in all"
+            again = list(dict.fromkeys(f"'{n.op.name}' in line {self.module.locate(n.op).line}" for n in copies))
+            text = f"computed again before a late use: {', '.join(again[:_MOST_NAMED])}"
+            text += f" and {len(again) - _MOST_NAMED:,} more" * (len(again) > _MOST_NAMED)
             yield self._detour("recompute", text, copies, name, Work(repeated=graph.arithmetic - written.arithmetic))
         places = {node.op.source: step for step, node in enumerate(written.steps)}
         kept = [node for node in graph.steps if not node.is_copy]

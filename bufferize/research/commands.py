@@ -19,9 +19,13 @@ class Invocation:
     path: str
     flags: Sequence[str] = ()
 
-    def command(self, further: Sequence[str] = ()) -> str:
-        """For a shell. A further flag takes the place of a given one, but not of a pin or of one space's limit."""
+    def with_flags(self, further: Sequence[str]) -> "Invocation":
+        """A further flag takes the place of a given one, but not of a pin or of one space's limit."""
         replaced = {flag.partition("=")[0] for flag in further} - {"--pin"}
         kept = [flag for flag in self.flags if flag.partition("=")[0] not in replaced or ":" in flag]
+        return Invocation(self.path, [*kept, *further])
+
+    def command(self, further: Sequence[str] = ()) -> str:
+        """For a shell."""
         is_ambiguous = self.path != "-" and (self.path.startswith("-") or self.path.isalpha())
-        return shlex.join(["bufferize", "./" * is_ambiguous + self.path, *kept, *further])
+        return shlex.join(["bufferize", "./" * is_ambiguous + self.path, *self.with_flags(further).flags])

@@ -14,7 +14,7 @@ from bufferize.research.sites import Site, site_at
 class UsedDetour:
     kind: Literal["tiles", "recompute", "reorder"]
     description: str
-    sites: tuple[Site, ...]  # The ops that it touches, in their order.
+    sites: tuple[Site, ...]  # The ops that it touches, in their order; then the fills and broadcasts in a loop.
     rules: tuple[str, ...]
     added_arithmetic: int  # Scalar ops.
     tiled_bytes: int  # That are computed tile by tile.

@@ -10,14 +10,15 @@ from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load
 from bufferize.pipeline.statistics import Statistics
+from bufferize.research import causes
 from bufferize.research.bench import Bench
 from bufferize.research.detours import UsedDetour, used_detours
 from bufferize.research.expenses import Expense, expenses
-from bufferize.research.obstacles import Obstacle, find_obstacles, inherent_reason
+from bufferize.research.obstacles import Obstacle, find_obstacles
 from bufferize.research.rewrites import IdleRule, UsedRewrite, idle_rules, used_rewrites
 from bufferize.research.sites import Site, site_of
 from bufferize.research.suggestions import Suggestion, suggest
-from bufferize.research.summit import Summit, highest_summit
+from bufferize.research.summit import Summit, at_peak, highest, summit
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.places import leaves
@@ -43,17 +44,21 @@ class Alternative:
     conflict: Conflict | None
     extra_cost: int | None  # None if it is not valid.
     tested: bool  # If not, `extra_cost` is an estimate without memory, and the option may be invalid.
+    effect: str = ""  # If it is valid, what it would change for the worse.
 
     def __str__(self) -> str:
         if self.extra_cost is None:
             return f"'{self.option}' is ruled out: {self.obstacle}"
         if not self.tested:
-            return f"'{self.option}' was not tried; it would change the cost by about {self.extra_cost:+,}"
+            guess = f"it would change the cost by about {self.extra_cost:+,} units"
+            return f"'{self.option}' was not tried, since the function is too large to try every option; {guess}"
         if self.extra_cost < 0:
-            return f"'{self.option}' would cost {-self.extra_cost:,} less, but the search did not find it"
+            return (
+                f"'{self.option}' would cost {-self.extra_cost:,} units less, but the search ended before it found that"
+            )
         if not self.extra_cost:
-            return f"'{self.option}' is valid, and would cost the same"
-        return f"'{self.option}' is valid, but would cost {self.extra_cost:,} more"
+            return f"'{self.option}' would gain nothing: {self.effect}"
+        return f"'{self.option}' is valid, but would cost {self.extra_cost:,} units more: {self.effect}"
 
 
 @dataclass(frozen=True)
@@ -84,8 +89,9 @@ class Explanation:
     statistics: Statistics
     rewrites: tuple[UsedRewrite, ...] = ()
     idle_rules: tuple[IdleRule, ...] = ()
-    summit: Summit | None = None  # None if nothing is allocated.
+    summit: Summit | None = None  # The step with the most bytes live. None if nothing is allocated.
     detours: tuple[UsedDetour, ...] = ()
+    peak: Summit | None = None  # The step with the most bytes allocated.
 
     def to_records(self) -> list[dict[str, object]]:
         names = ("kind", "bytes", "times", "identifier", "option", "reason")
@@ -104,13 +110,13 @@ def explain(source: Any, options: Options | None = None, *, name: str = "<input>
 
 
 def explain_bench(bench: Bench) -> Explanation:
-    found, summit = expenses(bench), highest_summit(bench)
+    found, top = expenses(bench), highest(bench)
     obstacles, suggestions = find_obstacles(found, bench.options, bench.planner.stages.tick), suggest(bench, found)
     entries = [replace(_entry(bench, one, obstacles[one]), suggestion=suggestions.get(one)) for one in found]
     rules = tuple(used_rewrites(bench)), tuple(idle_rules(bench))
-    return Explanation(
-        tuple(entries), bench.output, bench.planner.entries, bench.statistics, *rules, summit, used_detours(bench)
-    )
+    most_live, peak = (summit(top), at_peak(top)) if top else (None, None)
+    planned = bench.output, bench.planner.entries, bench.statistics
+    return Explanation(tuple(entries), *planned, *rules, summit=most_live, detours=used_detours(bench), peak=peak)
 
 
 def _entry(bench: Bench, expense: Expense, obstacles: list[Obstacle]) -> Entry:
@@ -129,7 +135,7 @@ def _entry(bench: Bench, expense: Expense, obstacles: list[Obstacle]) -> Entry:
         option.name,
         option.rules,
         expense.storage,
-        (str(alternatives[0]) if alternatives else inherent_reason(expense)) + through,
+        (str(alternatives[0]) if alternatives else causes.inherent_reason(expense)) + through,
         alternatives,
         callee_write=write,
     )
@@ -153,12 +159,17 @@ def _alternatives(expense: Expense, obstacles: list[Obstacle]) -> Iterator[Alter
     function = problem.function
     for obstacle in obstacles:
         option, clash, conflict, message = obstacle.option, obstacle.clash, None, ""
-        if clash and clash.op and clash.read:
+        if clash and (immovable := causes.immovable_source(expense.planned.plan, option.op)):
+            message = immovable
+        elif clash and clash.op and clash.read:
             definition = site_of(function, clash.definition) if clash.definition else None
             conflict = Conflict(definition, site_of(function, clash.op), site_of(function, clash.read))
             tensor = f"the tensor from {definition}" if definition else "a tensor"
+            tensor = f"an argument of @{function.name}" if clash.definition is function.op else tensor
             message = f"{conflict.write} would overwrite {tensor}, which {conflict.read} still reads"
         elif clash:
-            message = f"for {site_of(function, clash.op)}, {clash.message}" if clash.op else clash.message
+            message = causes.obstacle(expense.planned.plan, option, clash)
         pin = f"{problem.identifier(option.decision)}={option.name}"
-        yield Alternative(option.name, pin, option.rules, message, conflict, obstacle.extra_cost, obstacle.tested)
+        yield Alternative(
+            option.name, pin, option.rules, message, conflict, obstacle.extra_cost, obstacle.tested, obstacle.effect
+        )

@@ -16,7 +16,7 @@ from bufferize.pipeline.statistics import Statistics
 from bufferize.research.bench import Bench
 from bufferize.research.changes import Change, changes, traits
 from bufferize.research.commands import flags_for
-from bufferize.research.front import Figures, Point, front
+from bufferize.research.front import Figures, Front, Point, front
 from bufferize.research.ranking import Ranking
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.ops import Op
@@ -107,7 +107,7 @@ def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False, ru
     if bench.options.is_replay:
         raise UsageError("a replay leaves nothing to explore")
     if pareto:
-        return _front(bench, runs)
+        return explore_front(bench, front(bench, runs))
     benches, proved = _cheapest(bench, top or DEFAULT_TOP)
     best, given = benches[0].planner.entries, traits(bench)
     plans = [one.planner.entries for one in benches]
@@ -121,8 +121,7 @@ def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False, ru
     return Exploration(tuple(candidates), proved and not (has_calls or has_rewrites or bench.module.detours))
 
 
-def _front(bench: Bench, runs: int | None) -> Exploration:
-    found = front(bench, runs)
+def explore_front(bench: Bench, found: Front) -> Exploration:
     best = min(found.points, key=lambda p: (p.options.objective != bench.options.objective, p.statistics.cost)).plan
 
     def candidate(point: Point) -> Candidate:

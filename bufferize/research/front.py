@@ -11,6 +11,7 @@ from bufferize.research.bench import MOST_EXACT, MOST_REPLANNED, MOST_TINY, Benc
 from bufferize.research.changes import Traits, traits
 from bufferize.research.detours import used_detours
 from bufferize.research.sites import as_written
+from bufferize.research.summit import Summit, at_peak, highest
 from bufferize.research.tradeoffs import every_plan
 from bufferize.steering.pins import pin_text, pin_texts
 from bufferize.steering.selections import PlanEntry
@@ -51,6 +52,13 @@ class Point:
     statistics: Statistics
     traits: Traits
     figures: Figures
+    peak: Summit | None
+
+    @staticmethod
+    def of(bench: Bench, overrides: Mapping[str, Any]) -> "Point":
+        plan, top = bench.planner.entries, highest(bench)
+        described = bench.statistics, traits(bench), Figures.of(bench), at_peak(top) if top else None
+        return Point(overrides, bench.options, bench.output, plan, *described)
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ def front(start: Bench, runs: int | None = None) -> Front:
 class _Search:
     def __init__(self, start: Bench) -> None:
         self.start, self.runs = start, 0
-        self.points = [_point(start, {})]
+        self.points = [Point.of(start, {})]
 
     def descend(self, runs: int) -> None:
         """The two ends, then limits that fall by equal ratios from the one to the other."""
@@ -133,7 +141,7 @@ class _Search:
         if "pin" in fields:
             fields["pin"] = (*pin_texts(options), *fields["pin"])
         try:
-            self.points.append(_point(self.plan(replace(options, **fields)), overrides))
+            self.points.append(Point.of(self.plan(replace(options, **fields)), overrides))
         except CheckError:
             raise
         except BufferizeError:
@@ -142,18 +150,6 @@ class _Search:
 
     def plan(self, options: Options) -> Bench:
         return Bench.plan(as_written(self.start.module), options, self.start.planner.stages)
-
-
-def _point(bench: Bench, overrides: Mapping[str, Any]) -> Point:
-    return Point(
-        overrides,
-        bench.options,
-        bench.output,
-        bench.planner.entries,
-        bench.statistics,
-        traits(bench),
-        Figures.of(bench),
-    )
 
 
 def _undominated(points: Iterable[Point]) -> list[Point]:

@@ -9,9 +9,10 @@ from bufferize.extract.problem import Node, Selection, Violation
 from bufferize.options import Options
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.priced import priced
+from bufferize.research.causes import unreachable
+from bufferize.research.consequences import consequence
 from bufferize.research.expenses import Expense
-from ir_bridge.model.behaviour import Access, Hold, Insert
-from ir_bridge.model.places import Origin, Root, leaves
+from bufferize.research.sites import site_of
 from ir_bridge.model.plan import COPYING, Kind
 
 # Decisions that may be evaluated for one function, over all trials. Copies come first, then the largest buffers.
@@ -25,6 +26,7 @@ class Obstacle:
     clash: Violation | None = None
     extra_cost: int | None = None
     tested: bool = True
+    effect: str = ""  # What a valid option would change for the worse.
 
 
 def find_obstacles(
@@ -48,7 +50,7 @@ def _ways_out(expense: Expense) -> Iterator[Node]:
 class Trials:
     def __init__(self, one: Planned, options: Options) -> None:
         self.problem, self.solution, self.options = one.problem, one.best.solution, options
-        self.price = priced(self.problem, self.solution, options).price
+        self.priced = priced(self.problem, self.solution, options)
         self.neighbours = Neighbours(self.problem, self.solution.chosen)
         self.left = max(8, TRIAL_WORK // len(self.solution.chosen))
         self.outcomes: dict[frozenset[Node], Solution | list[Violation]] = {}
@@ -73,7 +75,7 @@ class Trials:
     def run(self, option: Node) -> Obstacle:
         changes = self.neighbours.switch(option)
         if not changes:
-            return Obstacle(option, Violation((), (), "it does not go with the options that are chosen around it"))
+            return Obstacle(option, Violation((), (), unreachable(self.solution.plan, option.op)))
         clash = self.neighbours.known_clash(changes)
         if clash and (clash.read or clash.op is None or not self.left):
             return Obstacle(option, clash)  # For any other, an evaluation may find the write and the read.
@@ -86,41 +88,13 @@ class Trials:
         outcome = self.outcomes[key]
         if not isinstance(outcome, Solution):
             return Obstacle(option, min(outcome, key=lambda violation: violation.read is not None))
-        return Obstacle(
-            option, clash, None if clash else priced(self.problem, outcome, self.options).price - self.price
-        )
-
-
-def read_only_sources(expense: Expense) -> list[Root]:
-    """The memory whose buffer the op could take, were it writable."""
-    op, plan = expense.option.op, expense.planned.plan
-    if not isinstance(op.behaviour, Hold):
-        return []
-    values, user = list(op.operands), op.behaviour.user
-    if expense.kind == "allocation" and user and isinstance(user.behaviour, Access):
-        writes = (write for write in user.behaviour.writes if user.operands[write.slot] is op.result and write.covers)
-        values += [user.operands[slot] for write in writes for slot in write.pointwise if slot != write.slot]
-    places = [leaf for value in values if value in plan.places for leaf in leaves(plan.places[value])]
-    return [root for root in dict.fromkeys(place.root for place in places) if not root.writable]
-
-
-def inherent_reason(expense: Expense) -> str:
-    """Why no rule offers a way out."""
-    op, function = expense.option.op, expense.planned.plan.function
-    behaviour = op.behaviour
-    if (isinstance(behaviour, Hold) and behaviour.explicit and op.operands) or (
-        isinstance(behaviour, Insert) and behaviour.keeps_copy
-    ):
-        return "the program asks for this copy"
-    for root in read_only_sources(expense):
-        if root.value in function.arguments:
-            return f"argument {function.arguments[root.value].position} may not be written"
-        what = "the constant" if root.origin is Origin.CONSTANT else "the memory"
-        return f"{what} at {function.locate(function.definer(root.value))} may not be written"
-    if isinstance(behaviour, Insert):
-        return "no rule can produce the piece in the window where it is inserted"
-    if isinstance(behaviour, Access):
-        return "the op is a copy, and no rule lets another tensor stand in for its result"
-    if expense.kind == "copy":
-        return "no rule lets the op work in its operand's buffer"
-    return "it holds a new value, and no rule offers another buffer for it"
+        if clash:
+            return Obstacle(option, clash)
+        other = priced(self.problem, outcome, self.options)
+        if excess := other.excess(self.options):
+            return Obstacle(option, Violation((), (), f"the plan would be {excess:,} bytes over the memory limit"))
+        if other.penalty > self.priced.penalty:
+            return Obstacle(option, Violation((), (), "an update would no longer land in the program's own memory"))
+        site, is_copy = site_of(self.problem.function, option.op), option.decision.kind != "destination"
+        effect = consequence(self.problem.costs, self.priced, other, site, is_copy)
+        return Obstacle(option, None, other.price - self.priced.price, effect=effect)

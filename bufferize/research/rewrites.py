@@ -9,6 +9,7 @@ from bufferize.extract.problem import Node
 from bufferize.pipeline.planned import Considered, Planned
 from bufferize.pipeline.planning import Planner
 from bufferize.research.bench import MOST_REPLANNED, Bench, is_small
+from bufferize.research.causes import obstacle
 from bufferize.research.obstacles import Trials
 from bufferize.research.sites import site_of
 from bufferize.steering.rewrites import Wishes
@@ -33,7 +34,7 @@ class UsedRewrite:
         if self.saved_cost is None:
             return "what it saves alone was not measured"
         copied, peak = self.saved_copied_bytes or 0, self.saved_peak_bytes or 0
-        return f"it saves {copied:,} bytes copied, {peak:,} bytes of the peak, and {self.saved_cost:,} of the cost"
+        return f"it saves {copied:,} bytes copied, {peak:,} bytes of the peak, and {self.saved_cost:,} cost units"
 
 
 @dataclass(frozen=True)
@@ -88,18 +89,16 @@ def idle_rules(bench: Bench) -> Iterator[IdleRule]:
 
 def _why_not_rewritten(offers: list[Considered]) -> str:
     if not offers:
-        return (
-            "it offers nothing for a tensor of the input, or only terms that cannot be built there or are free already"
-        )
+        return "it proposes no replacement for a tensor of the input that can be built there and could save anything"
     best = max(offers, key=lambda one: (one.saving is not None, one.saving or 0, bool(one.obstacle)))
     name = f"'{best.rewrite.identifier}={best.rewrite.rule}'"
     if best.obstacle:
         return f"{name} is ruled out: {best.obstacle}"
     if best.saving is None:
-        return f"{name} was not tried, since it promises too little or another rewrite takes its place; pin it"
+        return f"{name} was not tried, since it would save little or another rewrite excludes it; --pin forces it"
     if best.saving > 0:
-        return f"{name} would save {best.saving:,}, but not beside the rewrites that are chosen"
-    return f"{name} is valid, but " + (f"would cost {-best.saving:,} more" if best.saving else "saves nothing")
+        return f"{name} would save {best.saving:,} units, but not beside the rewrites that are chosen"
+    return f"{name} is valid, but " + (f"would cost {-best.saving:,} units more" if best.saving else "saves nothing")
 
 
 def _why_not_placed(bench: Bench, planned: list[Planned], rule: str) -> str:
@@ -110,9 +109,9 @@ def _why_not_placed(bench: Bench, planned: list[Planned], rule: str) -> str:
             trials = Trials(one, bench.options)
             best = min(map(trials.run, needed), key=lambda found: (found.clash is not None, found.extra_cost or 0))
             if best.clash:
-                return f"{_pin(one, best.option)} is ruled out: {best.clash.message}"
+                return f"{_pin(one, best.option)} is ruled out: {obstacle(one.plan, best.option, best.clash)}"
             change = "about " * (not best.tested) + f"{best.extra_cost or 0:+,}"
-            return f"{_pin(one, best.option)} is valid, and would change the cost by {change}"
+            return f"{_pin(one, best.option)} is valid, and would change the cost by {change} units"
         if offered:
             return f"the plan does without the decision of {_pin(one, offered[0])}"
     return "it only derives facts, or what it offers or permits cannot be used in this program"

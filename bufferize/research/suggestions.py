@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bufferize.research.bench import MOST_REPLANNED, Bench, is_small
+from bufferize.research.causes import read_only_sources
 from bufferize.research.expenses import Expense, expenses
-from bufferize.research.obstacles import read_only_sources
 from ir_bridge.ir.errors import BufferizeError, CheckError, SourceLocation
 from ir_bridge.ir.ops import Op, walk
 from ir_bridge.mlir.edits import mark_writable, set_flag

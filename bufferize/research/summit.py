@@ -1,4 +1,4 @@
-"""The step at which a function has the most bytes live: which buffers those are, and why each still is."""
+"""The steps at which a function has the most bytes allocated, and the most live: which buffers, and why each is."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ class LiveBuffer:
     identifier: str  # Of that decision. Empty for what a call or the program itself allocates.
     why: str  # One sentence, in which "{}" stands for `user`.
     user: Site | None = None
+    is_result: bool = False
 
     @property
     def reason(self) -> str:
@@ -33,6 +34,8 @@ class LiveBuffer:
 
 @dataclass(frozen=True)
 class Summit:
+    """One step of a function, and the buffers that are live in it."""
+
     function: str
     step: int
     site: Site  # The op that runs then.
@@ -52,10 +55,10 @@ class Profile:
     arenas: list[int]
 
 
-def highest_summit(bench: Bench) -> Summit | None:
-    """That of the function which sets the program's peak."""
-    entries = [bench.planned[source] for source in entry_points(bench.planned)]
-    return summit(max(entries, key=lambda one: one.best.usage.peak)) if entries else None
+def highest(bench: Bench) -> Planned | None:
+    """The function that sets the program's peak."""
+    entries = (bench.planned[source] for source in entry_points(bench.planned))
+    return max(entries, key=lambda one: one.best.usage.peak, default=None)
 
 
 def profile(one: Planned) -> Profile:
@@ -67,14 +70,28 @@ def profile(one: Planned) -> Profile:
 
 
 def summit(one: Planned) -> Summit | None:
-    """None if nothing is allocated."""
-    sizes, timeline, function = profile(one), one.best.lifetimes.timeline, one.plan.function
-    step = max(range(timeline.length), key=lambda step: (sizes.live[step], sizes.allocated[step]))
+    """Where most bytes are live. None if nothing is allocated."""
+    sizes = profile(one)
+    return _at(one, sizes, max(range(len(sizes.live)), key=lambda step: (sizes.live[step], sizes.allocated[step])))
+
+
+def at_peak(one: Planned) -> Summit | None:
+    """Where most bytes are allocated, and of such steps that with the most live."""
+    sizes = profile(one)
+    return _at(one, sizes, _peak_step(sizes))
+
+
+def _peak_step(sizes: Profile) -> int:
+    return max(range(len(sizes.live)), key=lambda step: (sizes.allocated[step], sizes.live[step]))
+
+
+def _at(one: Planned, sizes: Profile, step: int) -> Summit | None:
+    timeline, function = one.best.lifetimes.timeline, one.plan.function
     if not (peak := max(sizes.allocated)):
         return None
     uses, made = _uses(one), makers(one)
     buffers = [
-        LiveBuffer(size, *made[root], *_why_live(one, root, uses[root], step))
+        LiveBuffer(size, *made[root], *_why_live(one, root, uses[root], step), one.best.lifetimes.own[root].is_returned)
         for root, start, end, size in _live_ranges(one)
         if start <= step <= end
     ]
@@ -90,7 +107,7 @@ def summit(one: Planned) -> Summit | None:
         sizes.live[step],
         sizes.allocated[step],
         peak,
-        step if sizes.allocated[step] == peak else sizes.allocated.index(peak),
+        _peak_step(sizes),
         tuple(sorted(buffers, key=lambda buffer: -buffer.bytes)),
     )
 

@@ -12,7 +12,7 @@ DetourKind = Literal["tiles", "recompute", "reorder"]
 class Detour(NamedTuple):
     kind: DetourKind
     description: str
-    locations: tuple[SourceLocation, ...]  # Of the ops that it touches, in their order.
+    locations: tuple[SourceLocation, ...]  # Of the ops that it touches, in their order; then fills and broadcasts.
     rules: tuple[str, ...]
     identifier: str  # Of its decision.
     option: str
