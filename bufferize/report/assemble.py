@@ -10,20 +10,22 @@ from typing import Any
 from plotly.offline import get_plotlyjs
 
 from bufferize.inspection.egraph import ENode, graph_of
-from bufferize.options import Options
+from bufferize.options import Options, Work
 from bufferize.pipeline.planned import entry_points
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load
 from bufferize.report.buffers import chart
+from bufferize.report.limits import limit_of, plan_or_lowest
 from bufferize.report.listings import input_listing, linkable, output_listing
 from bufferize.research.bench import Bench
 from bufferize.research.commands import Invocation
 from bufferize.research.detours import added_arithmetic
 from bufferize.research.explanation import explain_bench
-from bufferize.research.exploration import Candidate, check_request, explore_bench
+from bufferize.research.exploration import Candidate, Exploration, check_request, explore_front
+from bufferize.research.front import front
 
 MOST_CHANGES = 200  # That are shown for a plan of the front.
-SCRIPTS = ("common", "listings", "buffers", "front", "entries", "egraph", "main")
+SCRIPTS = ("common", "listings", "buffers", "front", "entries", "limit", "egraph", "main")
 
 
 def report(
@@ -63,14 +65,17 @@ def _gather(
     name += " (reprinted)" * is_reprinted
     module = load(text, name, stages)
     shown = input_listing(text, module)
-    bench = Bench.plan(module, options, stages)
+    bench, invocation, refusal = plan_or_lowest(module, options, stages, invocation)
     output = output_listing(load(bench.emitted, name, stages), shown)
     entries = entry_points(bench.planned)
     order = sorted(bench.planned, key=lambda source: (source not in entries, -bench.planned[source].best.usage.peak))
     charts = [asdict(chart(bench.planned[source])) for source in order]
-    front = None if options.is_replay else _front(bench, invocation, runs)
+    found = None if options.is_replay else front(bench, runs)
+    limit = limit_of(options, bench, refusal, found)
     explanation = explain_bench(bench)
     return {
+        "name": name,
+        "units": _units(options),
         "reprinted": is_reprinted,
         "statistics": asdict(replace(bench.statistics, seconds={})),  # The same input gives the same page.
         "input": asdict(shown),
@@ -81,8 +86,17 @@ def _gather(
         "rewrites": [asdict(used) | {"saving": str(used)} for used in explanation.rewrites],
         "detours": [asdict(detour) | {"text": str(detour)} for detour in explanation.detours],
         "added": added_arithmetic(bench.statistics),
-        "front": front,
+        "front": found and _front(explore_front(bench, found), invocation),
+        "limit": limit and asdict(limit),
     }
+
+
+def _units(options: Options) -> str:
+    if options.plan_cost:
+        return "The cost is in the units of your --plan-cost."
+    works = {"copied": Work(copied=1), "allocated": Work(allocated=1), "of the peak": Work(peak=1)}
+    prices = ", ".join(f"{options.price(work):,} for a byte {name}" for name, work in works.items())
+    return f"Cost units are a weighted sum, with {prices}."
 
 
 def _decisions(bench: Bench) -> list[tuple[object, ...]]:
@@ -96,7 +110,7 @@ def _decisions(bench: Bench) -> list[tuple[object, ...]]:
     return [(name, one.op_name, one.location.line, [*map(row, one.nodes)]) for name, one in classes.items()]
 
 
-def _front(bench: Bench, invocation: Invocation, runs: int | None) -> dict[str, Any]:
+def _front(front: Exploration, invocation: Invocation) -> dict[str, Any]:
     def point(plan: Candidate) -> dict[str, Any]:
         return {
             "figures": plan.figures and plan.figures._asdict(),
@@ -107,7 +121,6 @@ def _front(bench: Bench, invocation: Invocation, runs: int | None) -> dict[str, 
             "more": len(plan.changes[MOST_CHANGES:]),
         }
 
-    front = explore_bench(bench, pareto=True, runs=runs)
     assert front.given is not None
     return {
         "proved": front.proved,

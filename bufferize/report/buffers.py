@@ -7,7 +7,7 @@ from bufferize.cost.price import allocations
 from bufferize.layout.packing import Item, pack
 from bufferize.pipeline.planned import Planned
 from bufferize.research.sites import Site
-from bufferize.research.summit import Summit, makers, profile, summit
+from bufferize.research.summit import Summit, at_peak, makers, profile, summit
 from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import Arena
 
@@ -33,6 +33,7 @@ class Chart:
     allocated: list[int]
     arenas: list[int]
     summit: Summit | None
+    peak: Summit | None
 
 
 def chart(one: Planned) -> Chart:
@@ -57,7 +58,7 @@ def chart(one: Planned) -> Chart:
             )
         )
     rectangles.sort(key=lambda rectangle: (rectangle.start, rectangle.offset))
-    return Chart(function.name, rectangles, sizes.live, sizes.allocated, sizes.arenas, summit(one))
+    return Chart(function.name, rectangles, sizes.live, sizes.allocated, sizes.arenas, summit(one), at_peak(one))
 
 
 def _kind(root: Root, host: Root | Arena, is_returned: bool) -> Storage:

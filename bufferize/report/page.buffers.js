@@ -1,4 +1,4 @@
-// One function's buffers over time, and those at its summit.
+// One function's buffers over time, and those at its peak.
 
 const STORAGE = {
   arena: ["in an arena", "#7fb2e0"],
@@ -18,7 +18,7 @@ function described({ site, size, kind, start, end }) {
 
 function pickBuffer(rectangle) {
   pickedBuffer = rectangle;
-  pick(anchorOf(rectangle.site.location), "buffers");
+  pick(anchorOf(rectangle.site.location), "buffers", "allocation");
 }
 
 function bufferTraces(chart) {
@@ -42,19 +42,15 @@ function bufferTraces(chart) {
   return [...bars, curve("live", chart.live, { color: RED }), curve("allocated", chart.allocated, { color: "#222" }), ...arenas];
 }
 
-function summitArrows({ summit, live }) {
-  const arrow = (step, y, text, color) => {
-    const [first, last] = stepsAround(step, { live });
+function arrows({ peak, summit, live }) {
+  if (!peak) return [];
+  const [first, last] = stepsAround(peak.step, { live });
+  const arrow = (step, y, text, color, ay) => {
     const ax = step < (first + last) / 2 ? 70 : -70;
-    return { x: step + 0.5, y, text, ax, ay: -18, font: { color }, arrowcolor: color, arrowwidth: 1.5, bgcolor: "white" };
+    return { x: step + 0.5, y, text, ax, ay, font: { color }, arrowcolor: color, arrowwidth: 1.5, bgcolor: "white" };
   };
-  if (!summit) return [];
-  const peak = `peak ${bytes(summit.peak_bytes)}`;
-  const top = (text) => arrow(summit.step, summit.live_bytes, text, RED);
-  if (summit.live_bytes === summit.peak_bytes) return [top(peak)];
-  const summitArrow = top(`summit: ${bytes(summit.live_bytes)} live`);
-  if (Math.abs(summit.peak_step - summit.step) < (live.length > MOST_STEPS ? WINDOW : live.length) / 3) return [top(`${summitArrow.text}, ${peak} allocated`)];
-  return [summitArrow, arrow(summit.peak_step, summit.peak_bytes, `${peak} allocated`, "#59636e")];
+  const top = arrow(peak.step, peak.peak_bytes, `peak ${bytes(peak.peak_bytes)}`, "#222", -18);
+  return summit.step === peak.step ? [top] : [top, arrow(summit.step, summit.live_bytes, `most live: ${bytes(summit.live_bytes)}`, RED, 26)];
 }
 
 function stepsAround(step, { live }) {
@@ -75,32 +71,36 @@ function showBuffers() {
   const high = chart.rectangles.reduce((most, one) => Math.max(most, one.offset + one.size), chart.summit?.peak_bytes ?? 1);
   plot("buffers", `The buffers of @${chart.function} over time`, bufferTraces(chart), {
     barmode: "overlay",
-    xaxis: { title: { text: "step of the plan" }, range: stepsAround(chart.summit?.step ?? 0, chart) },
+    xaxis: { title: { text: "step of the plan" }, range: stepsAround(chart.peak?.step ?? 0, chart) },
     yaxis: { title: { text: "offset" }, tickformat: "~s", ticksuffix: "B", range: [low, high + (high - low) * 0.17] },
-    annotations: summitArrows(chart),
+    annotations: arrows(chart),
   }, ({ curveNumber, pointIndex }) => {
     pickBuffer(chart.rectangles.filter(({ kind }) => kind === Object.keys(STORAGE)[curveNumber])[pointIndex]);
   });
 }
 
-function showSummit(chart) {
-  const summit = chart?.summit;
-  if (!summit) return byId("summit").replaceChildren(element("p", "empty", "No buffer counts towards the peak."));
-  const arena = chart.arenas[summit.step];
-  const sizes = `${count(summit.live_bytes)} bytes live, of ${count(summit.allocated_bytes)} allocated`;
-  const elsewhere = ` The peak of ${count(summit.peak_bytes)} is at step ${summit.peak_step}, where only ${count(chart.live[summit.peak_step])} are live.`;
-  const rows = summit.buffers.map((buffer) => {
+function liveBuffers(moment, origin) {
+  const rows = moment.buffers.map((buffer) => {
     const [before, after] = buffer.why.split("{}");
-    const why = element("div", "why", before, ...(buffer.user ? [link(buffer.user, "summit"), after] : []));
-    const row = element("tr", "", element("td", "figure", count(buffer.bytes)), element("td", "", link(buffer.site, "summit"), why));
+    const why = element("div", "why", before, ...(buffer.user ? [link(buffer.user, origin), after] : []));
+    const row = element("tr", "", element("td", "figure", count(buffer.bytes)), element("td", "", link(buffer.site, origin, "allocation"), why));
     row.dataset.anchor = anchorOf(buffer.site.location);
     return row;
   });
-  byId("summit").replaceChildren(
-    element("p", "", `Step ${summit.step}, in `, link(summit.site, "summit"), ": ", element("b", "", sizes), arena ? `, with ${count(arena)} in arenas.` : ".",
-      summit.peak_step === summit.step ? "" : elsewhere),
-    table(["bytes", "made for, and why it is still live"], rows),
-  );
+  return table(["bytes", "made for, and why it is still live"], rows);
+}
+
+function showSummit(chart) {
+  if (!chart?.peak) return byId("summit").replaceChildren(element("p", "empty", "No buffer counts towards the peak."));
+  function part(moment) {
+    const sizes = `${count(moment.allocated_bytes)} bytes allocated, ${count(moment.live_bytes)} of them live`;
+    const isIdle = moment.live_bytes < moment.allocated_bytes;
+    const idle = !isIdle ? "" : chart.arenas[moment.step] ? " An arena is allocated as a whole, and partly idle here." : " The rest waits to be used again.";
+    const lead = element("p", "", `Step ${moment.step}, in `, link(moment.site, "summit"), ": ", element("b", "", sizes), ".", idle);
+    return element("div", "moment", lead, liveBuffers(moment, "summit"));
+  }
+  const others = chart.summit.step === chart.peak.step ? [] : [element("h3", "", "Where most bytes are live"), part(chart.summit)];
+  byId("summit").replaceChildren(part(chart.peak), ...others);
 }
 
 function table(headings, rows) {
@@ -137,7 +137,7 @@ function startBuffers() {
   byId("function").onchange = () => (showBuffers(), markBuffers("function"));
   const showSteps = (range) => Plotly.relayout("buffers", { "xaxis.range": range });
   byId("all-steps").onclick = () => showSteps([0, currentChart().live.length - 1]);
-  byId("to-summit").onclick = () => showSteps(stepsAround(currentChart().summit?.step ?? 0, currentChart()));
+  byId("to-summit").onclick = () => showSteps(stepsAround(currentChart().peak?.step ?? 0, currentChart()));
   onArrows(byId("buffers"), ["ArrowLeft", "ArrowRight"], () => rectangles().length, () => rectangles().indexOf(pickedBuffer),
     (index) => pickBuffer(rectangles()[index]));
   showBuffers();

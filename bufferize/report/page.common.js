@@ -4,7 +4,7 @@
 
 const RED = "#b3401a";
 const LAYOUT = {
-  margin: { l: 64, r: 16, t: 30, b: 46 },
+  margin: { l: 64, r: 16, t: 52, b: 46 },
   font: { family: "system-ui, sans-serif", size: 12 },
   legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
   hovermode: "closest",
@@ -20,11 +20,13 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const units = (cost) => counted(cost, "cost unit");
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 const anchorOf = ([, line]) => data.input.anchors[line - 1] ?? 0;
 const named = ({ op, location }) => `${op}, line ${location[1]}`;
 const svgElement = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
 let picked = 0;
+let sought; // Which of its lines in the output: "copy", "allocation", or else the op itself.
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -37,8 +39,8 @@ function button(className, action, ...children) {
   return Object.assign(element("button", className, ...children), { onclick: action });
 }
 
-function link(site, origin) {
-  return button("link", () => pick(anchorOf(site.location), origin), named(site));
+function link(site, origin, kind) {
+  return button("link", () => pick(anchorOf(site.location), origin, kind), named(site));
 }
 
 function bytes(number) {
@@ -55,12 +57,34 @@ function entitle(svg, text) {
 
 // Plotly draws a chart as several layers, and measures text in one more. A screen reader needs only the first.
 async function plot(id, title, traces, layout, onClick) {
-  const chart = await Plotly.newPlot(id, traces, { ...structuredClone(LAYOUT), ...layout }, PLOT_OPTIONS);
+  const heading = { text: plain(`${title}, in ${data.name}`), x: 0, xref: "paper", y: 1, yanchor: "top", pad: { t: 8 }, font: { size: 13 } };
+  const chart = await Plotly.newPlot(id, traces, { ...structuredClone(LAYOUT), title: heading, ...layout }, PLOT_OPTIONS);
   [...chart.querySelectorAll("svg"), byId("js-plotly-tester")].forEach((svg, layer) => {
     entitle(svg, svg.closest("[data-title]")?.dataset.title ?? title);
     if (layer) svg.setAttribute("aria-hidden", "true");
   });
   chart.on("plotly_click", ({ points }) => onClick(points[0]));
+}
+
+// A list of any length is one stop of the Tab key, and the arrow keys move within it.
+function oneTabStop(pane) {
+  const controls = () => [...pane.querySelectorAll("summary, button")];
+  const isShown = (control) => control.matches("summary") || !control.closest("details:not([open])");
+  function settle() {
+    const shown = controls().filter(isShown);
+    const stop = shown.find((one) => one === document.activeElement) ?? shown.find((one) => one.closest(".picked")) ?? shown[0];
+    for (const control of controls()) control.tabIndex = control === stop ? 0 : -1;
+  }
+  new MutationObserver(settle).observe(pane, { childList: true, subtree: true, attributeFilter: ["class", "open"] });
+  pane.addEventListener("focusin", settle);
+  pane.addEventListener("keydown", (event) => {
+    const shown = controls().filter(isShown);
+    const position = shown.indexOf(event.target);
+    const next = { ArrowUp: position - 1, ArrowDown: position + 1, Home: 0, End: shown.length - 1 }[event.key];
+    if (typeof next !== "number") return;
+    event.preventDefault();
+    shown[next]?.focus();
+  });
 }
 
 // The arrow keys, Home and End move through a list. `position` is -1 where nothing in it is selected.

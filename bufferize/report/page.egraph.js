@@ -12,7 +12,7 @@ const needers = Map.groupBy([...classes.keys()].flatMap((name) => needs(name).ma
 // The op's classes stand in the middle, what they need on the left, and what needs them on the right.
 function showEgraph(origin) {
   const centre = (picked && decisionsAt.get(picked)) || [];
-  byId("egraph-note").textContent = centre.length ? `around line ${picked}. A box is a decision, and green is chosen.` : "";
+  byId("egraph-note").textContent = centre.length ? `around line ${picked}. A box is a decision, green is chosen, and the numbers are cost units.` : "";
   byId("option-note").textContent = "";
   if (!centre.length) {
     return byId("egraph").replaceChildren(element("p", "empty", picked ? `Line ${picked} has no decisions.` : "Click an op on tensors to see its options."));
@@ -28,7 +28,7 @@ function showEgraph(origin) {
     if (centre.includes(name)) made.classList.add("centre");
     else made.append(link({ op: op_name, location }, "egraph"));
     for (const node of nodes) {
-      const note = `${name}=${node.option} ${node.chosen ? "is" : "is not"} chosen. It costs ${count(node.cost)}; rules: ${node.rules.join(", ") || "none"}.`;
+      const note = `${name}=${node.option} ${node.chosen ? "is" : "is not"} chosen. The search weighs it at ${units(node.cost)}; rules: ${node.rules.join(", ") || "none"}.`;
       const tell = () => (byId("option-note").textContent = note);
       const pill = button(node.chosen ? "enode chosen" : "enode", tell, element("span", "", node.option), element("span", "muted", count(node.cost)));
       made.append(Object.assign(pill, { title: note, onfocus: tell }));

@@ -1,5 +1,7 @@
 // The entries of `explain`, the rewrites, and what was done for a lower peak.
 
+let clickedEntry;
+
 function entryDetails(entry) {
   const { suggestion, alternatives } = entry;
   const sites = Object.entries(alternatives[0]?.conflict ?? {}).filter(([, site]) => site);
@@ -13,7 +15,7 @@ function entryDetails(entry) {
     buttons,
     advice ? [element("b", "", advice)] : [],
     [element("code", "", `${entry.identifier}=${entry.option}`), ` by rule ${entry.rules.join(", ")}`, entry.storage && `; it lies in ${entry.storage}`],
-    ...alternatives.slice(1).map((other) => [element("span", "muted", `${other.option}: ${other.obstacle || `changes the cost by ${other.tested ? "" : "about "}${count(other.extra_cost)}`}`)]),
+    ...alternatives.slice(1).map((other) => [element("span", "muted", `Also, ${other.text}.`)]),
   ];
   return lines.filter((parts) => parts.length).map((parts) => element("p", "", ...parts));
 }
@@ -29,7 +31,11 @@ function showEntries() {
     const details = element("details", entry.kind, summary);
     details.dataset.anchor = anchorOf(entry.site.location);
     details.fill = () => details.childElementCount === 1 && details.append(...entryDetails(entry));
-    summary.onclick = () => pick(anchorOf(entry.site.location), "entries");
+    summary.onclick = (event) => {
+      if (details.open && clickedEntry !== details) event.preventDefault(); // The page has opened it, not the reader.
+      pick(anchorOf(entry.site.location), "entries", entry.kind);
+      clickedEntry = details;
+    };
     return details;
   });
   byId("entries").replaceChildren(...(shown.length ? shown : [element("p", "empty", "None remain.")]));
@@ -42,6 +48,7 @@ function markEntries(origin) {
   byId("entries-note").textContent = picked && !own.length ? `None for line ${picked}.` : "";
   byId("entries").classList.toggle("idle", picked > 0 && !own.length && origin !== "entries");
   if (origin === "entries") return;
+  clickedEntry = undefined;
   all.forEach((details) => (details.open = own.includes(details)));
   if (own.length) byId("entries").scrollTop = own[0].offsetTop;
 }

@@ -19,16 +19,30 @@ function showFront(front) {
     selected = index;
     rows.forEach((row, other) => row.classList.toggle("picked", other === index));
     showChanges(listed[index]);
+    // Plotly may still be handling the click.
+    setTimeout(() => byId("front").data && Plotly.restyle("front", placeOf([listed[selected]], true), 2));
   }
   select(listed.findIndex((plan) => plan.is_shown));
   onArrows(byId("front"), ["ArrowLeft", "ArrowRight"], () => listed.length, () => selected, select);
   const varies = ({ value }) => listed.some((plan) => plan.figures[value] !== given.figures[value]);
   byId("traded").value = [...byId("traded").options].find(varies)?.value ?? "copied_bytes";
-  byId("traded").onchange = () => plotFront(plans, given, (plan) => select(listed.findIndex(({ command }) => command === plan.command)));
+  byId("traded").onchange = () => plotFront(plans, given, listed[selected], (plan) => select(listed.findIndex(({ command }) => command === plan.command)));
   byId("traded").onchange();
 }
 
-function plotFront(plans, given, select) {
+function placeOf(plans, isUpdate) {
+  const [x, y] = ["peak_bytes", byId("traded").value].map((key) => plans.map((plan) => plan.figures[key]));
+  return isUpdate ? { x: [x], y: [y] } : { x, y };
+}
+
+// Plans that fall on one spot share a label.
+function numbers(plans) {
+  const { x, y } = placeOf(plans);
+  const together = (index) => plans.flatMap((_, other) => (x[other] === x[index] && y[other] === y[index] ? [other + 1] : []));
+  return plans.map((_, index) => (together(index)[0] === index + 1 ? together(index).join(", ") : ""));
+}
+
+function plotFront(plans, given, selected, select) {
   const { value: traded, text: name } = byId("traded").selectedOptions[0];
   const axis = (text, key) => {
     const most = Math.max(10, ...[given, ...plans].map((plan) => plan.figures[key]));
@@ -36,14 +50,14 @@ function plotFront(plans, given, select) {
   };
   const trace = (label, some, looks) => ({
     name: label,
-    x: some.map((plan) => plan.figures.peak_bytes),
-    y: some.map((plan) => plan.figures[traded]),
+    ...placeOf(some),
     hovertemplate: `peak %{x:,} bytes<br>${name}: %{y:,}<extra></extra>`,
     ...looks,
   });
   const traces = [
-    trace("front", plans, { mode: "lines+markers", line: { shape: "hv" }, marker: { size: 9 } }),
+    trace("front", plans, { mode: "lines+markers+text", text: numbers(plans), textposition: "top right", line: { shape: "hv" }, marker: { size: 9 } }),
     trace("shown", [given], { mode: "markers", marker: { size: 16, symbol: "circle-open", color: RED, line: { width: 2 } } }),
+    trace("selected", [selected], { mode: "markers", marker: { size: 10, color: "#ffd75e", line: { color: "#000", width: 1.5 } }, hoverinfo: "skip", hovertemplate: "" }),
   ];
   const layout = { xaxis: axis("peak", "peak_bytes"), yaxis: axis(name, traded) };
   Plotly.purge("front");

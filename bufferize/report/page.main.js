@@ -13,7 +13,7 @@ function showFigures(figures) {
     ["allocated_bytes", "allocated", bytes],
     ["allocations", "allocations", count],
     ["arithmetic_emitted", `scalar ops (${data.added})`, count],
-    ["cost", `cost (${verdict})`, count],
+    ["cost", `cost units (${verdict})`, count],
   ]) {
     show(key, name, figures[key], format, figures.assumed.includes(key));
   }
@@ -21,11 +21,13 @@ function showFigures(figures) {
   for (const [space, { peak_bytes }] of spaces.some(([name]) => name !== "0") ? spaces : []) {
     show(`space-${space}`, `peak in space ${space}`, peak_bytes, bytes, figures.assumed.includes("peak_bytes"));
   }
+  byId("units").textContent = data.units;
   byId("assumed").hidden = !figures.assumed.length;
 }
 
-function pick(anchor, origin) {
+function pick(anchor, origin, kind) {
   picked = anchor;
+  sought = kind;
   listings.forEach((show) => show(origin));
   markOutput();
   markEntries(origin);
@@ -36,18 +38,20 @@ function pick(anchor, origin) {
 }
 
 const copying = new Set(data.entries.filter((entry) => entry.kind === "copy").map((entry) => anchorOf(entry.site.location)));
-const detoured = new Map(data.detours.flatMap(({ kind, sites }) => sites.map((site) => [anchorOf(site.location), kind])));
+const detoured = Map.groupBy(data.detours.flatMap(({ kind, sites }) => sites.map((site) => [anchorOf(site.location), kind])), ([anchor]) => anchor);
 const listings = [
-  listing("input", data.input, (index) => copying.has(index + 1), (index) => detoured.get(data.input.anchors[index])),
-  listing("output", data.output, (index) => /^\s*memref\.copy /.test(data.output.lines[index])),
+  listing("input", data.input, (index) => copying.has(index + 1), (index) => [...new Set(detoured.get(data.input.anchors[index])?.map(([, kind]) => kind))].join(" ")),
+  listing("output", data.output, (index) => SPELLINGS.copy.test(data.output.lines[index])),
 ];
 if (data.reprinted) byId("input-note").append(" Printed anew, so that its lines are its locations.");
 byId("filter").onchange = () => (showEntries(), markEntries());
+["limit", "summit", "detours", "rewrites", "entries", "points", "differences"].map(byId).forEach(oneTabStop);
 showFigures(data.statistics);
+showLimit(data.limit);
 startBuffers();
 showFront(data.front);
 showEntries();
 showRewrites();
 showDetours();
 const first = data.entries.find((entry) => entry.kind === "copy") ?? data.charts[0]?.summit ?? data.entries[0];
-pick(first ? anchorOf(first.site.location) : 0, "start");
+pick(first ? anchorOf(first.site.location) : 0, "start", first?.kind);

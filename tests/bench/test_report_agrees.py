@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from pages import errors_of, find, open_page, text
 from selenium.webdriver import Keys
+from selenium.webdriver.support.ui import WebDriverWait
 
 from bufferize.cli import main
 
@@ -59,15 +60,26 @@ def test_the_figures_are_those_of_stats(page, tmp_path):
 
 def test_the_arrow_stands_where_most_bytes_are_live(page, explained):
     summit = explained["summit"]
-    arrow = page.execute_script("return byId('buffers').layout.annotations[0]")
+    arrow = page.execute_script("return byId('buffers').layout.annotations.at(-1)")
     bars = page.execute_script("return byId('buffers').data.filter((one) => one.type === 'bar')")
     spans = [span for bar in bars for span in zip(bar["base"], bar["x"], bar["width"], strict=True)]
     live = [sum(size for start, steps, size in spans if start <= step < start + steps) for step in range(1000)]
     assert int(arrow["x"]) == live.index(max(live)) == summit["step"] != summit["peak_step"]
     assert arrow["y"] == max(live) == sum(buffer["bytes"] for buffer in summit["buffers"])
-    for row, buffer in zip(find(page, "#summit tbody tr"), summit["buffers"], strict=True):
+    for row, buffer in zip(find(page, "#summit .moment:last-child tbody tr"), summit["buffers"], strict=True):
         why = named(buffer["user"]) + " " + buffer["why"].split(" ", 3)[3]
         assert row.get_attribute("textContent") == f"{buffer['bytes']:,}{named(buffer['site'])}{why}"
+
+
+def test_a_peak_apart_from_the_most_live_bytes_has_its_op_and_its_buffers(page):
+    peak, live = page.execute_script("return byId('buffers').layout.annotations")
+    curves = page.execute_script("return Object.fromEntries(byId('buffers').data.map((one) => [one.name, one.y]))")
+    assert curves["allocated"][int(peak["x"])] == max(curves["allocated"]) > curves["allocated"][int(live["x"])]
+    moment = find(page, "#summit .moment")[0]
+    assert moment.text.startswith(f"Step {int(peak['x'])}, in ")
+    assert sum(int(cell.text.replace(",", "")) for cell in find(moment, ".figure")) == curves["live"][int(peak["x"])]
+    (link := find(moment, "p .link")[0]).click()
+    assert link.text.partition(",")[0] in text(page, "#input .picked")
 
 
 def test_the_entries_are_those_of_explain(page, explained):
@@ -105,8 +117,16 @@ def test_the_front_is_that_of_explore_and_each_command_gives_its_point(page, tmp
             figures[key] for key in ("peak_bytes", "arithmetic_emitted", "copied_bytes")
         ]
         assert ("shown" in label) == (command == front["given"]["command"]) != bool(plan["changes"])
-    dots = page.execute_script("return byId('front').data.map((one) => one.x)")
+    dots = page.execute_script("return byId('front').data.slice(0, 2).map((one) => one.x)")
     assert dots == [[plan["statistics"]["peak_bytes"] for plan in some] for some in (front["plans"], [front["given"]])]
+
+
+def test_the_front_numbers_its_points_and_marks_the_selected_one(page):
+    assert text(page, "#front .textpoint").split()[:2] == ["1", "2"]
+    for key, number in ((Keys.HOME, 0), (Keys.RIGHT, 1)):
+        find(page, "#front")[0].send_keys(key)
+        script = f"const [all, , selected] = byId('front').data; return selected.x[0] === all.x[{number}]"
+        WebDriverWait(page, 30).until(lambda _, script=script: page.execute_script(script))
 
 
 def test_search_forgives_case_and_spaces_and_counts(page):

@@ -4,11 +4,12 @@ import json
 import shlex
 
 import pytest
-from pages import find, text
+from pages import data_of, find, text
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select
 
 from bufferize import Options
+from bufferize.inspection.egraph import egraph
 from bufferize.research import explain, explore
 
 # %a is needed at both ends, and is cheap to compute again.
@@ -54,7 +55,7 @@ def test_explain_says_what_is_computed_again(command, path):
 def test_the_ops_of_a_tile_loop_are_named_as_in_the_input():
     found, lines = explain(SOURCE, Options(memory_limit=6000, strategy="greedy")), SOURCE.splitlines()
     (loop,) = found.detours
-    assert loop.kind == "tiles" and [site.location.line for site in loop.sites][-3:] == [7, 8, 9]
+    assert loop.kind == "tiles" and [site.location.line for site in loop.sites][-4:] == [7, 8, 9, 5]
     sites = [*loop.sites, found.summit.site, *(one.site for one in (*found.entries, *found.summit.buffers))]
     assert all(site.op in lines[site.location.line - 1] for site in sites)
 
@@ -71,11 +72,58 @@ def test_the_page_shows_the_tiles_that_stats_reports(show, command, path):
     assert text(page, "#arithmetic_emitted dd") == f"{figures['arithmetic_emitted']:,}"
     (loop,) = json.loads(command("explain", path, "--memory-limit=6000", GREEDY, "--json")[1])["detours"]
     marked = [int(row.get_attribute("data-line")) for row in find(page, '#input [data-detour="tiles"]')]
-    assert marked == [site["location"][1] for site in loop["sites"]]
+    assert marked == sorted(site["location"][1] for site in loop["sites"])
+    find(page, "#detours summary")[0].click()
+    assert 5 in marked and "linalg.fill, line 5" in text(page, "#detours .link")
     find(page, "#find")[0].send_keys("linalg.add", Keys.ENTER)
     assert find(page, "#detours .picked") and "linalg.add" in text(page, "#output .picked")
     Select(find(page, "#traded")[0]).select_by_value("arithmetic")
     assert page.execute_script("return byId('front').data[1].y") == [figures["arithmetic_emitted"]]
+
+
+def test_the_page_says_what_stops_a_lower_limit_and_each_of_its_decisions_can_be_pinned(show, command, path):
+    given = (path, "--memory-limit=6000", GREEDY)
+    lowest = json.loads(command(*given, "--objective=peak", "--stats=json")[2])["peak_bytes"]
+    page = show(command("report", *given, "--runs=1")[1])
+    assert text(page, "#limit-title") == "The limit of 6,000 bytes is met"
+    assert f"The lowest peak found is {lowest:,} bytes" in text(page, "#limit") and lowest < 6000
+    assert "4,096 of these bytes are results" in text(page, "#limit") and "--max-recompute=125" in text(page, "#limit")
+    assert "4,096" in text(page, "#limit .figure").split()
+
+    script = "return [...classes].flatMap(([name, { nodes }]) => nodes.filter((n) => n.chosen).map((n) => `${name}=${n.option}`))"
+    pins = [f"--pin={pin}" for pin in page.execute_script(script)]
+    assert any("_" in pin for pin in pins), "some are about the tile loop"
+    assert command(*given, *pins)[:2] == command(*given)[:2]
+
+
+def test_a_refused_limit_gives_the_page_of_the_lowest_plan_with_what_runs_twice(show, command, path):
+    status, html, errors = command("report", path, "--memory-limit=5000", *WHOLE, "--runs=0")
+    assert status == 0 and "warning: found no plan for 'main' within 5,000 bytes" in errors
+    page = show(html)
+    assert "5,000 bytes is refused" in text(page, "#limit-title") and "found is 8,192 bytes" in text(page, "#limit")
+    assert "again before a late use: 'linalg.exp' in line 6" in text(page, "#detours summary")
+    again = command(*shlex.split(text(page, "#differences .command"))[1:], "--stats=json")
+    assert json.loads(again[2])["peak_bytes"] == 8192
+    assert command("report", path, "--memory-limit=5000", *WHOLE, "--strict")[0] == 1
+
+
+def test_a_limit_below_the_results_gives_a_page_that_names_the_setting(command, path):
+    limit = data_of(command("report", path, "--memory-limit=1K", "--rewrite=none", "--runs=0", GREEDY)[1])["limit"]
+    assert limit["refusal"] and any(line.startswith("--rewrite=none keeps") for line in limit["settings"])
+
+
+def test_a_decision_of_a_rewritten_op_says_which_rewrite_it_needs(command, path):
+    path.write_text("""func.func @main(%x: tensor<64xf32>) -> tensor<4xf32> {
+      %all = arith.negf %x : tensor<64xf32>
+      %few = tensor.extract_slice %all[0] [4] [1] : tensor<64xf32> to tensor<4xf32>
+      return %few : tensor<4xf32>
+    }""")
+    exported = (egraph(path.read_text(), Options(strategy=one)).classes for one in ("optimal", "greedy"))
+    pin = next(f"--pin={name}=new-buffer" for name in sorted(set.difference(*map(set, exported))) if "dest" in name)
+    status, _, errors = command(path, GREEDY, pin)
+    assert status == 1 and "it is about an op that a rewrite makes" in errors
+    assert command(path, GREEDY, pin, *errors.rpartition("add ")[2].split())[0] == 0
+    assert "follows from other decisions" in command(path, "--pin=main/1.2/reach=via")[2]
 
 
 def test_an_exported_program_is_explained_in_its_own_ops():
