@@ -41,6 +41,8 @@ def load_models(paths: Iterable[Path]) -> dict[str, Model]:
             results = tuple(_Result(**table) for table in entry.get("results", ()))
             if any(None not in (result.destination, result.like) for result in results):
                 raise BufferizeError(f"a result of '{name}' has both 'destination' and 'like'", path)
+            if "." not in entry.get("memref_name", "."):
+                raise BufferizeError(f"the memref_name of '{name}' must have the form 'dialect.op'", path)
             models[name] = partial(_describe, _OwnOp(path, **entry | {"results": results}))
     return models
 
