@@ -23,6 +23,7 @@ class Congruence:
         self._exits: dict[Node, list[Value]] = {}  # The carried tensors that end up in each class.
         self._views: dict[Value, Place] = {}  # As a view of the tensor that it comes from, in normal form.
         self._changed = True
+        self._looks_far = False
         self._tiled: dict[Step | None, dict[Value, None]] = {}  # By window, what the loops that insert it carry.
         for op in function.ops:
             block = op.block if isinstance(op.behaviour, Insert) else None
@@ -40,10 +41,10 @@ class Congruence:
         return self.find(claim.value) in (node, self.find(place))
 
     def refine(self) -> bool:
-        """One more pass, unless the last one found nothing new."""
-        if not self._changed:
+        """One more pass, unless the last one found nothing new. Slow reasoning waits until the rest has stalled."""
+        if not self._changed and self._looks_far:
             return False
-        self._changed = False
+        self._looks_far, self._changed = self._looks_far or not self._changed, False
         for value in self.function.tensors:
             self._visit(value)
         return True
@@ -105,14 +106,25 @@ class Congruence:
             return self._unite(value, source)
         self._unite(value, ("view", self.find(source), step))
         self._fill(value, self._fills.get(self.find(source)))
-        for piece, _, window in tuple(self._insertions.get(self.find(source), ())):
-            if window == step and 0 not in window.strides:
-                self._unite(value, piece)
+        for piece in self._inserted_at(step, source):
+            self._unite(value, piece)
         for argument in self._tiled.get(step, ()):
             tiles = [("view", self.find(v), step) for v in (self.function.joins[argument].sources[0][0], argument)]
             if self.find(value) in map(self.find, tiles) and self._is_untouched(argument, step):
                 self._unite(*tiles)
         return None
+
+    def _inserted_at(self, step: Step, source: Value) -> list[Value]:
+        """The pieces that were put into this window, and that no later insertion touches."""
+        pieces, reached, whole = [], [source], Place(None, None, source.shape)
+        for tensor in reached:
+            for piece, destination, window in self._insertions.get(self.find(tensor), ()):
+                if window == step and 0 not in window.strides:
+                    pieces.append(piece)
+                elif self._looks_far and window and isinstance(step, Box) and destination not in reached:
+                    is_apart = disjoint(Place(whole, window, window.shape), Place(whole, step, step.shape))
+                    reached += [destination] * is_apart
+        return pieces
 
     def _insert(self, value: Value, piece: Value, destination: Value, window: Box | None) -> None:
         if window is None or _is_whole(window, destination):

@@ -89,6 +89,26 @@ def test_true_equality_of_a_user_is_proved(rules, kind):
     assert result.statistics.copied_bytes == 0 and "linalg.transpose" not in result.output
 
 
+@pytest.mark.parametrize("offset", [5000, 4999])
+def test_a_piece_is_found_under_later_insertions_that_miss_it(rules, offset):
+    rule = """((inserts a p h w) (inserted a r) (inserts b q g other) (holds g r) (inserted b s) (views v s w) (replaceable v))
+        ((union (Tensor v) (Tensor p)))"""
+    source = main(
+        "(%x: !whole, %p: !half, %q: !half) -> !half",
+        "%r = tensor.insert_slice %p into %x[0] [5000] [1] : !half into !whole",
+        f"%s = tensor.insert_slice %q into %r[{offset}] [5000] [1] : !half into !whole",
+        "%v = tensor.extract_slice %s[0] [5000] [1] : !whole to !half",
+        "return %v : !half",
+    )
+    source = f"!whole = tensor<10000xf32>\n!half = tensor<5000xf32>\n{source}"
+    options = Options(rules=rules(under=rule), rewrite="none")
+    if offset == 5000:
+        assert bufferize(source, options).statistics.copied_bytes == 0
+    else:
+        with pytest.raises(CheckError, match="'under'"):
+            bufferize(source, options)
+
+
 PAST_INSERTION = "((inserts op p h w) (inserted op r) (holds h d) (views v r other) (!= w other)) ((union (Tensor v) (Viewed (Tensor d) other)))"
 
 
