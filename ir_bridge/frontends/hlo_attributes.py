@@ -14,7 +14,6 @@ _READ = {
     "constant": "value",
     "convolution": "window_strides padding lhs_dilation rhs_dilation window_reversal dimension_numbers "
     "feature_group_count batch_group_count",
-    "custom_call": "call_target_name error_message has_side_effect api_version backend_config called_computations",
     "dot_general": "dot_dimension_numbers algorithm",
     "dynamic_broadcast_in_dim": "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions",
     "dynamic_iota": "iota_dimension",
@@ -44,7 +43,8 @@ _HARMLESS = ["indices_are_sorted", "unique_indices", "is_stable", "precision_con
 
 
 def first_unread(module: Any) -> Unsupported | None:
-    for op in (op for op in walk(module) if op.name.startswith("stablehlo.")):
+    """A custom call has no lowering, so it is refused for that, or stays with all its attributes."""
+    for op in (op for op in walk(module) if op.name.startswith("stablehlo.") and op.name != "stablehlo.custom_call"):
         if "TOLERANCE" in str(op.attributes.get("result_accuracy", "")):
             return Unsupported(op, "its 'result_accuracy' names a tolerance, which no lowering can promise")
         if refusal := unread_attribute(op, _READ.get(op.name.removeprefix("stablehlo."), "").split() + _HARMLESS):
