@@ -7,6 +7,8 @@ The exit status is 1 if a test is wrong, crashes or hangs, or is refused without
 
 import argparse
 import faulthandler
+import importlib
+import pkgutil
 import re
 import sys
 import warnings
@@ -14,7 +16,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import onnx
-from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case import node
 
 from bufferize import BufferizeError, bufferize
 from ir_bridge.execute import CannotRun, Crashed, TimedOut, run
@@ -23,10 +25,16 @@ MOST_SECONDS = 120
 INVERSE_DFT_NOISE = 2e-7  # Its tests expect 1.9e-7 where the exact result is 0, and allow 1e-7.
 
 
-def plain_cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cases = collect_testcases(None)
+def modules():
+    """About one for each operator. Importing it computes its tests, which takes long for all of them."""
+    return [module.name for module in pkgutil.walk_packages(node.__path__, f"{node.__name__}.")]
+
+
+def plain_cases(names):
+    with warnings.catch_warnings(action="ignore"):
+        for name in names:
+            importlib.import_module(name)
+    cases = node._NodeTestCases
     return [
         c for c in cases if all(v.type.HasField("tensor_type") for v in (*c.model.graph.input, *c.model.graph.output))
     ]
@@ -78,9 +86,9 @@ def difference(actual, expected, rtol, atol):
 
 
 def operators(graph):
-    for node in graph.node:
-        yield node.op_type
-        for attribute in node.attribute:
+    for one in graph.node:
+        yield one.op_type
+        for attribute in one.attribute:
             yield from operators(attribute.g)
 
 
@@ -109,7 +117,7 @@ def main():
     parser.add_argument("--dynamic", action="store_true", help="make the sizes of the first input dynamic")
     arguments = parser.parse_args()
     counts, refusals = Counter(), defaultdict(list)
-    for case in (case for case in plain_cases() if re.search(arguments.pattern, case.name)):
+    for case in (case for case in plain_cases(modules()) if re.search(arguments.pattern, case.name)):
         faulthandler.dump_traceback_later(2 * MOST_SECONDS, exit=True)
         try:
             kind, details = verdict(case, constants=arguments.constants, dynamic=arguments.dynamic)

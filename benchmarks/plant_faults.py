@@ -17,12 +17,14 @@ MOST_PROGRAMS, MOST_OPS = 2000, 10
 EMPTY_PROGRAM = "func.func @main() { return }"
 
 
-def hunt(name: str, seed: int, checked: bool = True, seconds: float = 30) -> tuple[Finding | None, float]:
+def hunt(
+    name: str, seed: int, checked: bool = True, seconds: float = 30, **limits: int
+) -> tuple[Finding | None, float]:
     """The shrunk finding, and the seconds until then."""
     faulty_bufferize(name, EMPTY_PROGRAM)  # A fault that cannot be planted is an error, not a catch.
     start = monotonic()
     target = functools.partial(faulty_bufferize, name, checked=checked)
-    summary = fuzz(target, seed=seed, examples=MOST_PROGRAMS, shrink_seconds=seconds)
+    summary = fuzz(target, seed=seed, examples=MOST_PROGRAMS, shrink_seconds=seconds, **limits)
     return next(iter(summary.findings), None), monotonic() - start
 
 

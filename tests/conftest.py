@@ -3,10 +3,17 @@ import io
 import sys
 
 import pytest
+from support import assert_llvm_reads_the_outputs
 
 from bufferize.cli import main
 
 gc.set_threshold(200_000, 20, 50)  # Plans are many small objects, which the default thresholds scan again and again.
+
+
+@pytest.fixture(scope="module", autouse=True)
+def released_llvm():
+    yield
+    assert_llvm_reads_the_outputs()
 
 
 @pytest.fixture

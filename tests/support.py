@@ -1,5 +1,6 @@
 """Write short MLIR programs, bufferize them, and run the output against the oracle under the memory monitor."""
 
+import os
 import re
 import subprocess
 from dataclasses import dataclass
@@ -56,11 +57,26 @@ class Outcome:
     allocated: int
 
 
+_unread = {}  # Outputs, with the tests that made them.
+
+
+def assert_llvm_reads_the_outputs():
+    """All in one process, which takes longer to start than most programs take to bufferize."""
+
+    def errors(text):
+        done = subprocess.run(["mlir-opt-22", "--split-input-file"], input=text, capture_output=True, text=True)
+        return done.returncode and (done.stderr or "it crashed")
+
+    outputs = _unread.copy()
+    _unread.clear()
+    if outputs and errors("\n// -----\n".join(outputs)):
+        raise AssertionError([f"{test}: {found}" for output, test in outputs.items() if (found := errors(output))])
+
+
 def bufferized(source, **options):
-    """The result, whose output the released LLVM accepts."""
+    """The result. The released LLVM must accept its output, once the tests of the file have run."""
     result = bufferize(source, Options(**options))
-    parsed = subprocess.run(["mlir-opt-22"], input=result.output, capture_output=True, text=True)
-    assert parsed.returncode == 0, parsed.stderr
+    _unread.setdefault(result.output, os.environ.get("PYTEST_CURRENT_TEST"))
     assert "tensor<" not in re.sub(r"dense(_resource)?<.*", "", result.output)
     return result
 

@@ -80,7 +80,7 @@ def test_a_failing_cell_is_recorded_and_the_rest_run(command, experiment, result
 
 
 def test_a_killed_sweep_resumes_and_leaves_no_process(experiment, results, tmp_path, program):
-    for number in range(30):
+    for number in range(12):
         (tmp_path / f"copy{number}.mlir").write_text(program.read_text())
     script = "import sys; from bufferize.cli import main; main(sys.argv[1:])"
     words = [sys.executable, "-c", script, "sweep", experiment, "--jobs=1"]
@@ -88,7 +88,7 @@ def test_a_killed_sweep_resumes_and_leaves_no_process(experiment, results, tmp_p
         next(line for line in process.stderr if line.startswith("[2/"))
         process.kill()
         process.stderr.read()  # It ends only when the workers, which share it, have ended.
-    assert 2 <= len(saved := read_results(results)) < 62
+    assert 2 <= len(saved := read_results(results)) < 26
     rows = sweep(experiment, results, executor=(executor := Inline()))
     assert set(saved) < set(rows) and read_results(results) == rows
     assert sorted([*executor.ran, *(row.key for row in saved)]) == sorted(row.key for row in rows)

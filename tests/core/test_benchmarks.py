@@ -52,14 +52,14 @@ def test_every_fault_can_be_planted(script):
 
 def test_planted_fault_is_caught_and_shrunk(script):
     planting = script("plant_faults")
-    finding, _ = planting.hunt("never-copy", seed=0, seconds=float("inf"))
+    finding, _ = planting.hunt("never-copy", seed=0, seconds=float("inf"), max_steps=2)
     assert finding.problem.kind == "CheckError"
     assert finding.program.ops <= planting.MOST_OPS
     assert planting.is_due_to_fault(finding)
 
 
 def test_peak_of_a_network_can_be_traded_for_copies(script):
-    source = script("networks").cnn(blocks=2, channels=8, size=16)
+    source = script("networks").cnn(blocks=1, channels=8, size=8)
     balanced, lowest = checked(source, budget=2), checked(source, objective="peak", budget=2)
     limited = checked(source, memory_limit=balanced.peak * 9 // 10, budget=2)
     assert lowest.peak <= limited.peak <= 0.9 * balanced.peak

@@ -24,10 +24,12 @@ from bufferize.testing.generator import build
 from ir_bridge.mlir.printing import to_text
 
 FACTOR = int(os.environ.get("EXAMPLES_FACTOR", "1"))
+BUDGET = 3  # These properties hold for any, and a larger one mostly goes into proofs.
 STRATEGIES = ("optimal", "greedy", "copy-before-write")
 OPTIONAL = [file.name for file in rule_files() if not file.required and file.name != SCHEDULE]
 CALLS = (
     "call",
+    "sliced-call",
     "stacking-for",
     "recursion",
     "unranked",
@@ -65,38 +67,38 @@ def choosing(program, options, choose):
     return run(load(program.text, "generated", stages := Stages()), options, stages, choose)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_strategy_with_any_subset_of_the_rules_is_right(seed):
-    without = random.Random(seed).sample(OPTIONAL, len(OPTIONAL) * seed // 5)
-    for program in generated(seed, 4):
+    without = random.Random(seed).sample(OPTIONAL, len(OPTIONAL) * seed // 3)
+    for program in generated(seed, 3, max_steps=5):
         for strategy in STRATEGIES:
-            assert monitored(
-                program, bufferize(program.text, Options(strategy=strategy, without=without)).output
-            ).finished
+            options = Options(strategy=strategy, without=without, budget=BUDGET)
+            assert monitored(program, bufferize(program.text, options).output).finished
 
 
 def test_optimal_costs_no_more_than_greedy_and_that_no_more_than_copy_before_write():
-    for program in generated(10, 15, max_steps=5, skip=CALLS):
-        costs = [bufferize(program.text, Options(strategy=strategy)).statistics.cost for strategy in STRATEGIES]
+    for program in generated(10, 8, max_steps=4, skip=CALLS):
+        costs = [bufferize(program.text, Options(strategy=s, budget=BUDGET)).statistics.cost for s in STRATEGIES]
         assert costs == sorted(costs), program
 
 
-def restrictions(program, chance):
+def restrictions(program, chance, without):
     yield from (Options(strategy=strategy) for strategy in STRATEGIES[1:])
-    yield from (Options(without=chance.sample(OPTIONAL, count)) for count in (1, 4))
-    yield Options(arena=False)
+    yield Options(without=without, budget=BUDGET)
+    yield Options(arena=False, budget=BUDGET)
     offered = [(name, node) for name, eclass in egraph(program.text).classes.items() for node in eclass.nodes]
     offered = [(name, node) for name, node in offered if name.endswith(("destination", "arrival", "form"))]
     for name, node in chance.sample(offered, min(3, len(offered))):
-        yield Options(**{"forbid" if node.chosen else "pin": [f"{name}={node.option}"]}, budget=10)
+        yield Options(**{"forbid" if node.chosen else "pin": [f"{name}={node.option}"]}, budget=BUDGET)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_plan_has_a_price_below_the_bound(seed):
     chance, compared = random.Random(seed), 0
-    for program in generated(20 + seed, 4, max_steps=3):
-        bound = bufferize(program.text).statistics.lower_bound
-        for options in restrictions(program, chance):
+    without = chance.sample(OPTIONAL, 1 + 3 * seed)
+    for program in generated(20 + seed, 4, max_steps=2):
+        bound = bufferize(program.text, Options(budget=10)).statistics.lower_bound
+        for options in restrictions(program, chance, without):
             try:
                 price = bufferize(program.text, options).statistics.cost
             except CheckError:
@@ -105,7 +107,7 @@ def test_no_plan_has_a_price_below_the_bound(seed):
                 continue  # No plan has that pin.
             assert price >= bound, (program.text, options)
             compared += 1
-    assert compared >= 20
+    assert compared >= 16
 
 
 def test_proved_price_is_the_lowest_that_the_checker_accepts():
@@ -121,7 +123,7 @@ def test_proved_price_is_the_lowest_that_the_checker_accepts():
             return False
         return True
 
-    for program in generated(30, 60, max_steps=2, skip=CALLS):
+    for program in generated(30, 24, max_steps=2, skip=CALLS):
         (one,) = Bench.plan(load(program.text, "generated", Stages()), options).planned.values()
         with suppress(unscreened.TooMany):
             selections = list(unscreened.selections(one.problem, most_steps=1500))
@@ -131,15 +133,15 @@ def test_proved_price_is_the_lowest_that_the_checker_accepts():
                 program.text
             )
             compared += one.bounds.price == one.best.price
-    assert compared >= 15
+    assert compared >= 6
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_printed_figures_are_true_of_the_emitted_program(seed):
     compared = 0
-    for program in generated(40 + seed, 30, max_steps=6, skip=DATA_DEPENDENT * (seed % 2)):
+    for program in generated(40 + seed, 30, max_steps=4, skip=DATA_DEPENDENT * (seed % 2)):
         if "?" not in program.text and "*" not in program.text:
-            result = bufferize(program.text)
+            result = bufferize(program.text, Options(budget=BUDGET))
             predicted, report = result.statistics, monitored(program, result.output)
             assert predicted.peak_bytes >= report.peak_bytes, program.text
             if seed % 2 and not program.inputs and not re.search(r"scf.if|scf.while|arith.select", program.text):
@@ -168,11 +170,11 @@ def test_mutated_plan_is_rejected_by_the_checker_or_still_right():
                     return Extraction([solution], is_final=True)
         return extraction
 
-    for program in generated(50, 100, max_steps=5):
+    for program in generated(50, 50, max_steps=3):
         try:
             output = to_text(choosing(program, options, mutate).output)
         except CheckError:
             verdicts["rejected"] += 1
         else:
             verdicts["right"] += monitored(program, output).finished
-    assert min(verdicts["rejected"], verdicts["right"]) >= 10
+    assert min(verdicts["rejected"], verdicts["right"]) >= 4

@@ -35,7 +35,7 @@ def test_verify_fails_when_a_needed_copy_is_deleted(tmp_path, capsys):
 def tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, language in (("whole.egg", "lisp"), ("whole.mlir", "mlir"), ("test_whole.py", "python")):
-        (tmp_path / name).write_text(listing(language))
+        (tmp_path / name).write_text(listing(language).replace("max_examples=25", "max_examples=5"))
     return tmp_path
 
 

@@ -75,7 +75,6 @@ CARRIED = {
     "smt": "%0 = smt.bv.cmp slt %sv, %sv : !smt.bv<8>",
     "sparse_tensor": "%0 = sparse_tensor.has_runtime_library",
     "spirv": "%0 = spirv.IAdd %i, %i {no_signed_wrap} : i32",
-    "tosa": "%0 = tosa.apply_scale %i, %i, %shift {rounding_mode = #tosa.rounding_mode<DOUBLE_ROUND>} : (i32, i32, i8) -> i32",
     "transform": "%0 = transform.get_parent_op %h {deduplicate} : (!transform.any_op) -> !transform.any_op",
     "ub": "%0 = ub.poison : f32",
     "vcix": '%0 = "vcix.v.iv"(%sa) <{imm = 5 : i32, opcode = 3 : i32}> : (vector<[4]xi32>) -> vector<[4]xi32>',
@@ -97,7 +96,7 @@ def program(ops, around):
     return f"""module {{
     shard.grid @grid(shape = 2)
     func.func private @outside(i32) -> i32
-    func.func @main(%t: tensor<8xf32>, %shift: i8, %lanes: i16, {ARGUMENTS}) -> tensor<8xf32> {{
+    func.func @main(%t: tensor<8xf32>, %lanes: i16, {ARGUMENTS}) -> tensor<8xf32> {{
         {around.format(ops)}
         return %r : tensor<8xf32>
     }} }}"""
@@ -112,7 +111,7 @@ def test_every_bundled_dialect_has_a_sample():
     with pytest.raises(ir.MLIRError) as error:
         ir.Module.parse("none.such", new_context())
     bundled = re.search(r"Available dialects: (.*?) ;", str(error.value))[1].split(", ")
-    assert set(bundled) - set(CARRIED) == {"tensor"}
+    assert set(bundled) - set(CARRIED) == {"tensor", "tosa"}  # Those two are always lowered.
 
 
 def with_all_results_used(source):

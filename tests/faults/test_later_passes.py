@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 from support import checked, function, main
 
-from bufferize import bufferize
+from bufferize import Options, bufferize
 from bufferize.testing import verify
 from bufferize.testing.fuzzing import random_recipe
 from bufferize.testing.generator import build
@@ -62,8 +62,8 @@ TO_LLVM = """--convert-bufferization-to-memref --lower-vector-mask --convert-vec
 
 @cache
 def generated(number):
-    program = build(random_recipe(16, number))
-    return program, bufferize(program.text).output
+    program = build(random_recipe(16, number), skip=["memory-space"])  # LLVM 22 cannot lower a free in another space.
+    return program, bufferize(program.text, Options(budget=5)).output
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)

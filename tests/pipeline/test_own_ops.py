@@ -64,7 +64,7 @@ def test_a_byte_order_mark_and_crlf_change_nothing(tmp_path):
         ("destination = 1", "destination = 5", "operand 5, which is no tensor"),
         ("pointwise = [0]", "pointwise = ['a']", "operand 'a', which is no tensor"),
         ("results = [{ destination", "results = [{}, { destination", "describes 2 tensor results"),
-        ('"acme.sort_into"', '""', "must have the form 'dialect.op'"),
+        ('memref_name = "acme.sort_into"', 'memref_name = ""', "must have the form 'dialect.op'"),
         ("[ops.", "[[ops.", "cannot read the op file"),
     ],
 )

@@ -50,7 +50,7 @@ def test_fuzz_takes_a_lambda_and_a_target_may_refuse():
     def picky(text):
         if "?" in text:
             raise Refused("dynamic sizes")
-        return bufferize(text)
+        return bufferize(text, Options(budget=0))
 
     assert fuzz(lambda text: bufferize(text).output, examples=3, max_steps=2).passed == 3
     summary = fuzz(picky, examples=8, max_steps=2)

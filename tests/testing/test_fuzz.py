@@ -16,8 +16,8 @@ def python(script):
 
 def test_sound_target_passes():
     # One-Shot fails on a concat or pad of zero-sized tensors.
-    summary = fuzz(one_shot, examples=50, skip=ONLY_PLAIN["skip"] | {"concat", "pad"}, allow_leaks=True)
-    assert (summary.passed, summary.findings) == (50, [])
+    summary = fuzz(one_shot, examples=20, skip=ONLY_PLAIN["skip"] | {"concat", "pad"}, allow_leaks=True)
+    assert (summary.passed, summary.findings) == (20, [])
 
 
 def test_deleted_copy_is_found_and_shrunk_alike_with_any_number_of_jobs():

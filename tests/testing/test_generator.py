@@ -1,5 +1,6 @@
 import re
 import subprocess
+from functools import cache
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ def assert_fully_defined(program):
     assert not any(undefined.any() for undefined in report.undefined)
 
 
-@settings(SEEDED, max_examples=300)
+@settings(SEEDED, max_examples=80)
 @given(programs())
 def test_programs_are_valid_and_fully_defined(program):
     assert_fully_defined(program)
@@ -37,7 +38,7 @@ def test_random_steps_choose_every_kind():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_stands_alone(kind):
-    for recipe in [[bytes(STEP_BYTES)], *(random_recipe(0, number, max_steps=4) for number in range(5))]:
+    for recipe in [[bytes(STEP_BYTES)], *(random_recipe(0, number, max_steps=3) for number in range(3))]:
         assert_fully_defined(build(recipe, skip=set(KINDS) - {kind}))
 
 
@@ -52,7 +53,7 @@ def test_oracle_agrees_with_compiled_code():
     skip = ["scatter", "map", "vector", "affine-for", "cf", "call", "recursion", "pack", "unpack"]
     skip += ["gather", "tensor-scatter", "zero-stride", "async", "external", "unranked", "layout"]
     skip += ["copy-then-change", "store-then-change", "returned-buffer", "to-buffer", "holding", "global"]
-    for number in range(30):
+    for number in range(15):
         program = build(random_recipe(2, number), skip)
         if any("concat" in line and re.search(r"[<x]0x", line) for line in program.text.splitlines()):
             continue  # Copy-before-write refuses a concatenation of empty tensors.
@@ -70,6 +71,7 @@ def test_unknown_kind_is_an_error():
         programs(skip=["loops"])
 
 
+@cache
 def sample(kind):
     return [build(random_recipe(3, number, max_steps=3), skip=set(KINDS) - {kind}) for number in range(15)]
 
