@@ -12,7 +12,7 @@ from bufferize.extract.problem import Node, Problem
 from bufferize.options import Options
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.behaviour import Access, Hold, Insert
-from ir_bridge.model.plan import Kind
+from ir_bridge.model.plan import Kind, Plan
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Extraction:
     candidates: list[Solution]
     is_final: bool = False  # No other plan may take their place.
     failure: BufferizeError | None = None  # Why they will not do, if they are the last that are asked for.
+    laid_out: Plan | None = None  # The only candidate, as a saved plan has it.
 
 
 def extract(problem: Problem, options: Options, tick: Callable[[], object] = lambda: None) -> Extraction:

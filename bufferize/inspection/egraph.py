@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from bufferize.cost.price import detour_work
 from bufferize.extract.problem import Decision, Node
 from bufferize.options import Options, UsageError
 from bufferize.pipeline.planned import Planned
@@ -26,7 +27,7 @@ class ENode:
 
 @dataclass(frozen=True)
 class EClass:
-    kind: str  # "destination", "arrival", "form", "reach" or "run".
+    kind: str  # "destination", "arrival", "form", "reach" or "run"; or "rewrite", "tiles" or "schedule".
     op: str  # The function and the op's number in it, such as "main/3".
     op_name: str
     location: SourceLocation
@@ -97,7 +98,27 @@ def graph_of(functions: Iterable[Planned]) -> EGraph:
             label = f"{problem.function.label}/{op.label.partition('.')[0] or 'entry'}"
             classes[name] = EClass(decision.kind, label, (op.source or op).name, problem.function.locate(op), nodes)
         roots += [names[root] for root in dict.fromkeys(problem.roots)]
+        classes |= _changes(one)
     return EGraph(classes, tuple(roots))
+
+
+def _changes(one: Planned) -> dict[str, EClass]:
+    """The decisions that say which program is placed. They are no roots, since all other classes follow from them."""
+    function, found = one.plan.function, dict[str, EClass]()
+
+    def add(name: str, op_name: str, location: SourceLocation, node: ENode) -> None:
+        op, _, kind = name.rpartition("/")
+        empty = EClass(kind.rstrip("0123456789"), op, op_name, location, ())
+        found[name] = replace(known := found.get(name, empty), nodes=(*known.nodes, node))
+
+    for rewrite, is_chosen, saving, _ in one.considered:
+        node = ENode(rewrite.rule, max(0, -(saving or 0)), (), rewrite.rules, is_chosen)
+        add(rewrite.identifier, (rewrite.op.source or rewrite.op).name, function.locate(rewrite.op), node)
+    for detour, work in zip(function.detours, detour_work(one.problem.costs), strict=True):
+        if detour.identifier not in found:
+            node = ENode(detour.option, one.problem.costs.price(work), (), detour.rules, True)
+            add(detour.identifier, "scf.for" if detour.kind == "tiles" else "func.return", detour.locations[-1], node)
+    return found
 
 
 def _needs(option: Node) -> list[Decision]:

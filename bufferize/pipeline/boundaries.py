@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from bufferize.options import Options
+from bufferize.steering.restructuring import asked_inlining
 from ir_bridge.describe.bounds import set_bounds
 from ir_bridge.describe.demand import calls_in_the_way
 from ir_bridge.describe.inlining import has_dynamic_signature, inline_helpers
 from ir_bridge.describe.out_params import add_out_params, split_off_body
 from ir_bridge.describe.state import keep_in_place, state_pairs
 from ir_bridge.describe.state_sizes import STATE
-from ir_bridge.describe.symbol_tables import SymbolTable, is_public
+from ir_bridge.describe.symbol_tables import SymbolTable, function_labels, is_public
 from ir_bridge.emit.entry import check_entry_name
 from ir_bridge.ir.attributes import dictionaries
 from ir_bridge.ir.errors import BufferizeError
@@ -31,24 +32,29 @@ def prepare(module: Module, tables: Callable[[], Iterator[SymbolTable]], options
     takes_all = options.workspace_arg or bool(options.space_limits)
     # A callee is planned first, so it would not know the sizes that it gets.
     needs_sizes = options.has_limit or options.state_in_place or any(map(declared_bounds, functions))
-    for table in tables() if takes_all or needs_sizes else ():
-        _inline(module, table, options, lambda _, callee: takes_all or has_dynamic_signature(callee))
     rewrites = not (options.dialects or "none" in options.rewrites or {"narrow", "narrow.egg"} & set(options.without))
-    is_open = rewrites and len(functions) > 1 and not options.copy_before_write_in
+    narrows = rewrites and not (options.copy_before_write_in or options.is_replay)
+    asked, labels = asked_inlining(options), function_labels(module) if functions[1:] or needs_sizes else {}
+
+    def inline(table: SymbolTable, is_usual: Callable[[Op, Op], bool]) -> bool:
+        def is_wanted(caller: Op, call: Op, callee: Op) -> bool:
+            usual = is_usual(call, callee) and asked.get(labels.get(callee, ""), True)
+            return asked.get(f"{labels.get(caller)}/{call.label}", usual)
+
+        inlined = inline_helpers(table, is_wanted)
+        module.inlined += [f"{labels[caller]}/{call.label}" for caller, call in inlined]
+        return bool(inlined)
+
+    for table in tables() if labels and (takes_all or needs_sizes) else ():
+        inline(table, lambda _, callee: takes_all or has_dynamic_signature(callee))
+    is_open = bool(labels)
     while is_open:  # Each round brings up the calls that those of the last one had hidden.
         is_open = False
         for table in tables():
-            if calls := calls_in_the_way(table):
-                is_open |= _inline(module, table, options, lambda call, _: call in calls)
-
-
-def _inline(module: Module, table: SymbolTable, options: Options, is_wanted: Callable[[Op, Op], bool]) -> bool:
-    kept: set[Op] = set()
-    if options.is_steered:
-        from bufferize.steering.helpers import decided_helpers  # Most runs need none of the steering.
-
-        kept = decided_helpers(module, table, options)
-    return inline_helpers(table, lambda call, callee: callee not in kept and is_wanted(call, callee))
+            if (calls := calls_in_the_way(table) if narrows and functions[1:] else ()) or any(asked.values()):
+                is_open |= inline(table, lambda call, _: call in calls)
+    for site in (site for site, is_wanted in asked.items() if is_wanted and site not in module.inlined):
+        raise BufferizeError(f"op '{site}' is no call of a private function that can be inlined", module.locate(None))
 
 
 def _defined(table: SymbolTable) -> list[Op]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 from bufferize.steering.selections import PlanEntry
 
@@ -31,6 +32,8 @@ def html_listing(title: str, text: str) -> str:
 
 class Decisions(dict[str, PlanEntry]):
     """A plan: the option of each decision, by its identifier."""
+
+    layout: dict[str, Any]  # As a saved plan has it.
 
     def to_records(self) -> list[dict[str, object]]:
         return [{"decision": key, "option": one.option, "rules": ", ".join(one.rules)} for key, one in self.items()]

@@ -72,6 +72,7 @@ class Fitting(Generic[P]):
         with self.stages.timed("fit"):
             written = restructurer.written(chosen, options.trust)
         written.module.written = self.source.input  # Its ops are named as the input does.
+        written.module.inlined = self.source.inlined
         with self.stages.timed("check"):
             check_restructured(written, self.book, options.trust)
         fitted = Fitted(written.module, self.plan(written.module, options, is_brief))

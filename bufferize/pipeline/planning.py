@@ -29,9 +29,10 @@ from bufferize.pipeline.slabs import slab_sizes
 from bufferize.pipeline.statistics import Statistics, gather
 from bufferize.pipeline.trust import check_trust, settle_doubts
 from bufferize.pipeline.variants import Variant, cheapest_variant, passed_results
+from bufferize.steering.layouts import layout_of
 from bufferize.steering.restructuring import asked_restructuring
 from bufferize.steering.rewrites import Wishes
-from bufferize.steering.selections import PlanEntry, plan_entries
+from bufferize.steering.selections import INLINE, INLINING, PlanEntry, plan_entries
 from bufferize.tuning import WITHIN_REACH, WORTH_SLABS
 from ir_bridge.describe import Environment
 from ir_bridge.describe.calls import external_summary
@@ -39,7 +40,7 @@ from ir_bridge.describe.own_ops import load_models
 from ir_bridge.describe.symbol_tables import SymbolTable, function_labels, symbol_tables
 from ir_bridge.ir.errors import BufferizeError, CheckError, Rejection
 from ir_bridge.ir.ops import Op
-from ir_bridge.mlir.read import Module
+from ir_bridge.mlir.read import Module, read
 from ir_bridge.model.behaviour import Summary
 from ir_bridge.model.function import Function, Usage
 
@@ -86,7 +87,10 @@ class Planner:
             one.identifier: {r for d in detours if d.identifier == one.identifier for r in d.rules} for one in detours
         }
         restructuring = {one.identifier: PlanEntry(one.option, tuple(sorted(rules[one.identifier]))) for one in detours}
-        return Decisions(entry for entries in (restructuring, *found) for entry in entries.items())
+        helpers = {f"{call}/{INLINING}": PlanEntry(INLINE, ()) for call in self.module.inlined}
+        plan = Decisions(entry for entries in (helpers, restructuring, *found) for entry in entries.items())
+        plan.layout = layout_of([one.plan for one in self.planned.values()], self.options)
+        return plan
 
     @property
     def statistics(self) -> Statistics:
@@ -94,10 +98,12 @@ class Planner:
 
     def plan_module(self, module: Module) -> None:
         """If it has to be restructured for a lower peak, `module` becomes the restructured one."""
-        if self.options.is_replay:
-            from bufferize.steering.planfile import saved_options  # Most runs need none of the steering.
+        if (saved := self.options.replay) is not None:
+            from bufferize.steering.planfile import load_plan  # Its hashing is slow to import.
 
-            self.options = replace(self.options, replay=saved_options(self.options, module))
+            self.options = replace(
+                self.options, replay=load_plan(saved, module, self.options, partial(self._anew, module))
+            )
         options, self.module = self.options, module
         check_trust(options.trust, self._rules[0])
         with self.stages.timed("read"):
@@ -108,6 +114,11 @@ class Planner:
         else:
             self._plan_as_it_is(module)
         self.check()
+
+    def _anew(self, module: Module, options: Options) -> tuple[Decisions, int]:
+        planner = Planner(options, self.stages)
+        planner.plan_module(read(module.input, module.name))
+        return planner.entries, planner.statistics.peak_bytes
 
     def _other(self, module: Module, options: Options, is_brief: bool) -> "Planner":
         planner = Planner(options, self.stages)

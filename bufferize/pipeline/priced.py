@@ -1,5 +1,6 @@
 """A plan with its layout and its price, by which every search ranks it."""
 
+from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -35,8 +36,12 @@ class Priced:
         return {space: peak - limit for space, peak, limit in limits if peak > limit}
 
 
-def priced(problem: Problem, solution: Solution, options: Options) -> Priced:
-    plan, lifetimes = lay_out(solution.lifetimes, problem.permissions, problem.costs, options)
+def priced(problem: Problem, solution: Solution, options: Options, plan: Plan | None = None) -> Priced:
+    """`plan` is the solution's, if that is laid out already."""
+    if plan is None:
+        plan, lifetimes = lay_out(solution.lifetimes, problem.permissions, problem.costs, options)
+    else:
+        (lifetimes := copy(solution.lifetimes)).plan = plan
     usage, penalty = usage_of(plan, lifetimes, problem.costs), sum(map(problem.costs.penalty, plan.forms.values()))
     price = usage.price + problem.costs.peak_price * usage.peak
     if cost := options.plan_cost:

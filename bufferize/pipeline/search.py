@@ -46,7 +46,9 @@ class Search:
         if callable(extractor := self.options.strategy) and not extraction.is_final:
             extraction = Extraction([own_solution(self.problem, extractor, self.options, self.tick)], is_final=True)
         first, *others = sorted(extraction.candidates, key=lambda solution: solution.cost)
-        self.best, self._seen = priced(self.problem, first, self.options), {first}
+        self.best, self._seen = priced(self.problem, first, self.options, extraction.laid_out), {first}
+        if extraction.laid_out and self.excess(self.best):
+            self.best = priced(self.problem, first, self.options)
         self.offer(others)
         if is_brief:
             if self.excess(self.best) and not extraction.is_final:

@@ -102,7 +102,7 @@ class Bench:
         try:
             planner.check()
         except BufferizeError as error:
-            if _is_fault(error):
+            if is_fault(error):
                 raise
             return None
         return varied
@@ -123,12 +123,12 @@ class Bench:
             planner.plan_module(self.module)
             return Bench(self.module, planner, self._search)
         except BufferizeError as error:
-            if _is_fault(error):
+            if is_fault(error):
                 raise
             return None
 
 
-def _is_fault(error: BufferizeError) -> bool:
+def is_fault(error: BufferizeError) -> bool:
     """Any other error only rules one plan out."""
     return isinstance(error, CheckError) and not isinstance(error, Undecidable)
 

@@ -17,6 +17,7 @@ from bufferize.research.bench import Bench
 from bufferize.research.changes import Change, changes, traits
 from bufferize.research.commands import flags_for
 from bufferize.research.front import Figures, Front, Point, front
+from bufferize.research.programs import other_programs
 from bufferize.research.ranking import Ranking
 from bufferize.steering.selections import PlanEntry
 from ir_bridge.ir.ops import Op
@@ -117,7 +118,7 @@ def explore_bench(bench: Bench, top: int | None = None, pareto: bool = False, ru
     )
     # A callee's plan changes the options of its callers, and functions are searched one at a time.
     has_calls = not all(is_alone(one.problem) for one in bench.planned.values())
-    has_rewrites = any(one.considered for one in bench.planned.values())  # Only the chosen program is searched.
+    has_rewrites = any(one.considered for one in bench.planned.values())  # Not all sets of them are planned.
     return Exploration(tuple(candidates), proved and not (has_calls or has_rewrites or bench.module.detours))
 
 
@@ -141,21 +142,23 @@ def explore_front(bench: Bench, found: Front) -> Exploration:
 
 def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:
     """Each step takes the next plan of the function that was varied last, or the second of a later one."""
-    sources, tickets = _variable(start), count()
+    tickets = count()
     rankings: dict[Problem, Ranking] = {}
     heap: list[tuple[int, int, Bench, Bench, int, int]] = []
 
     def push(parent: Bench, position: int, rank: int) -> None:
-        one = parent.planned[sources[position]]
+        one = parent.planned[source := _variable(parent)[position]]
         if one.problem not in rankings:
             rankings[one.problem] = Ranking(one, start.options, start.planner.stages.tick)
         for tried in range(rank, rank + MOST_REPEATS):
             if (solution := rankings[one.problem].get(tried)) is None:
                 return
-            if bench := parent.vary(sources[position], solution):
+            if bench := parent.vary(source, solution):
                 return heappush(heap, (bench.statistics.cost, next(tickets), bench, parent, position, tried))
         rankings[one.problem].proved = False
 
+    for other in other_programs(start, 2 * (top - 1)):
+        heappush(heap, (other.statistics.cost, next(tickets), other, other, -1, 0))
     found = {start.outline: start}
     bench, parent, position, rank = start, start, -1, 0
     for _ in range(top * MOST_REPEATS):
@@ -163,7 +166,7 @@ def _cheapest(start: Bench, top: int) -> tuple[list[Bench], bool]:
             break
         if position >= 0:
             push(parent, position, rank + 1)
-        for later in range(position + 1, len(sources)):
+        for later in range(position + 1, len(_variable(bench))):
             push(bench, later, 1)
         if not heap:
             break

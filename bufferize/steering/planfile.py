@@ -1,18 +1,30 @@
-"""A plan as a JSON file: the option of each decision, and a digest of the program that it belongs to."""
+"""A plan as a JSON file: the option of each decision, the layout, and a digest of the program that it belongs to."""
 
 import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from bufferize.options import Options
+from bufferize.steering.layouts import SCHEMA, Layout
 from bufferize.steering.selections import PlanEntry, options_in
+from bufferize.steering.version1 import Search, converted
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.ir.settings_files import VERSION, read_settings
+from ir_bridge.ir.settings_files import Schema, read_settings
 from ir_bridge.mlir.printing import to_text
 from ir_bridge.mlir.read import Module
 
-FORMAT = "bufferize-plan"
+FORMAT, VERSION = "bufferize-plan", 2
+_SCHEMA: dict[Any, Schema] = {"version": object, "decisions": {...: str}, "layout": SCHEMA, ...: object}
+
+
+class Saved(dict[str, str]):
+    """The option of each decision."""
+
+    def __init__(self, plan: Mapping[str, Any], layout: Layout | None = None) -> None:
+        super().__init__(options_in(plan))
+        self.layout: Layout = layout or getattr(plan, "layout", {})
 
 
 def digest(module: Module) -> str:
@@ -21,23 +33,20 @@ def digest(module: Module) -> str:
 
 
 def plan_text(module: Module, plan: Mapping[str, PlanEntry]) -> str:
-    decisions = {identifier: decided.option for identifier, decided in plan.items()}
-    document = {"format": FORMAT, "version": VERSION, "program": digest(module), "decisions": decisions}
-    return json.dumps(document, indent=2) + "\n"
+    saved = Saved(plan)
+    document = {"format": FORMAT, "version": VERSION, "program": digest(module), "decisions": saved}
+    return json.dumps(document | {"layout": saved.layout}, indent=2) + "\n"
 
 
-def load_plan(path: str | Path, module: Module) -> dict[str, str]:
-    document = read_settings(path, "plan", {"version": object, "decisions": {...: str}, ...: object}, FORMAT)
+def load_plan(source: Path | Mapping[str, Any], module: Module, options: Options, search: Search) -> Saved:
+    if isinstance(source, Mapping):
+        return Saved(source)
+    document = read_settings(source, "plan", _SCHEMA, FORMAT, VERSION)
     if "decisions" not in document:
-        raise BufferizeError("the plan has no 'decisions'", str(path))
+        raise BufferizeError("the plan has no 'decisions'", str(source))
     if document.get("program") != digest(module):
         hint = "save a new plan, and carry single decisions over with --pin"
-        raise BufferizeError(f"the plan was saved for another program than {module.name}", str(path), hint)
-    return dict(document["decisions"])
-
-
-def saved_options(options: Options, module: Module) -> dict[str, str] | None:
-    """Those of the plan that is to be replayed."""
-    if (replay := options.replay) is None:
-        return None
-    return options_in(replay) if isinstance(replay, Mapping) else load_plan(replay, module)
+        raise BufferizeError(f"the plan was saved for another program than {module.name}", str(source), hint)
+    if document["version"] == 1:
+        return Saved(converted(document["decisions"], options, search))
+    return Saved(document["decisions"], document.get("layout"))

@@ -10,6 +10,7 @@ from ir_bridge.ir.graphs import post_order
 from ir_bridge.model.behaviour import Call
 
 BEFORE = "before:"
+INLINING, INLINE, CALLED = "inlining", "inlined", "called"  # A call's decision, and its options.
 
 
 class UnknownDecision(BufferizeError):
@@ -68,9 +69,13 @@ def is_restructuring(identifier: str) -> bool:
     return identifier.endswith(("/tiles", "/schedule"))
 
 
+def is_inlining(identifier: str) -> bool:
+    return identifier.endswith(f"/{INLINING}")
+
+
 def is_settled(identifier: str) -> bool:
     """Whether that decision says which program is planned."""
-    return identifier.rpartition("/")[2].startswith((REWRITE, RESULT))
+    return identifier.rpartition("/")[2].startswith((REWRITE, RESULT)) or is_inlining(identifier)
 
 
 def restore(problem: Problem, names: Mapping[str, str]) -> Solution:

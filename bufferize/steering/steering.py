@@ -6,10 +6,11 @@ from dataclasses import replace
 from bufferize.extract import Extraction, extract
 from bufferize.extract.problem import Problem
 from bufferize.options import Options
+from bufferize.steering.layouts import laid_out
 from bufferize.steering.pins import Impossible, Pin, extract_pinned, minimal_clash, pins_of, resolve
-from bufferize.steering.planfile import saved_options
+from bufferize.steering.planfile import Saved
 from bufferize.steering.rewrites import Wishes
-from bufferize.steering.selections import function_of, restore
+from bufferize.steering.selections import function_of, is_inlining, restore
 from ir_bridge.describe.symbol_tables import function_labels
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, CheckError
@@ -21,14 +22,14 @@ Chooser = Callable[[Problem], Extraction]
 class Steering:
     def __init__(self, module: Module, options: Options, tick: Callable[[], object]) -> None:
         self.options, self.tick = options, tick
-        self.pins = pins_of(options)
-        self.saved = saved_options(options, module)
+        self.pins = [pin for pin in pins_of(options) if not is_inlining(pin.identifier)]
+        self.saved = Saved(options.replay) if isinstance(options.replay, Mapping) else None
         pinned = Wishes((pin.identifier, pin.option, pin.wanted) for pin in self.pins)
         self.wishes = pinned if self.saved is None else Wishes.of_plan(self.saved)
         self.wanted = [*(self.saved or ()), *(pin.identifier for pin in self.pins if pin.wanted)]
         functions = list(function_labels(module).values())
         for identifier in (*(pin.identifier for pin in self.pins), *(self.saved or ())):
-            if (name := function_of(identifier)) not in functions:
+            if (name := function_of(identifier)) not in functions and not is_inlining(identifier):
                 raise BufferizeError(f"unknown function in '{identifier}'", hint=nearest_hint(name, functions, 0))
 
     def run(self, plan: Callable[[Chooser], object]) -> None:
@@ -72,11 +73,11 @@ class Steering:
             return extract_pinned(problem, own, options, self.tick)
         return extract(problem, options, self.tick)
 
-    def _replay(self, problem: Problem, saved: dict[str, str]) -> Extraction:
+    def _replay(self, problem: Problem, saved: Saved) -> Extraction:
         try:
             solution = restore(problem, saved)
+            plan = laid_out(solution.plan, saved.layout, self.options)
         except BufferizeError as error:
             hint = "a replay needs the --rules, --without, --rewrite and --donate with which the plan was saved"
-            where = None if isinstance(self.options.replay, Mapping) else str(self.options.replay)
-            raise BufferizeError(f"cannot replay the plan: {error.message}", where, hint) from None
-        return Extraction([solution], is_final=True)
+            raise BufferizeError(f"cannot replay the plan: {error.message}", hint=hint) from None
+        return Extraction([solution], is_final=True, laid_out=plan)

@@ -21,28 +21,29 @@ def has_dynamic_signature(function: Op) -> bool:
     return any(isinstance(kind, TensorType) and None in (kind.shape or ()) for kind in (*inputs, *results))
 
 
-def inline_helpers(table: SymbolTable, is_wanted: Callable[[Op, Op], bool]) -> bool:
-    """`is_wanted` gets a call and its callee. Returns whether any call has gone."""
+def inline_helpers(table: SymbolTable, is_wanted: Callable[[Op, Op, Op], bool]) -> list[tuple[Op, Op]]:
+    """`is_wanted` gets a function, a call in it, and the callee. Returns the calls that have gone, with theirs."""
     inlined: dict[str, Op] = {}
-    used: set[str] = set()
+    gone: list[tuple[Op, Op]] = []
     room = MOST_ADDED - sum(INLINED in op.label for op in walk(table.op.blocks))
 
     def chosen(call: Op) -> Op | None:
         callee = inlined.get(string(call, "callee")) if call.name == "func.call" else None
-        return callee if callee and is_wanted(call, callee) else None
+        return callee if callee and is_wanted(function, call, callee) else None
 
     for names in table.components:
         for function in (table.symbols[name] for name in names):
             label_ops(function)
-            renamed: dict[Value, Value] = {}
+            renamed, used = dict[Value, Value](), list[Op]()
             for block in [block for op in (function, *walk(function.blocks)) for block in op.blocks]:
                 room = _inline_calls(block, block is function.body, chosen, renamed, used, room)
+            gone += [(function, call) for call in used]
             for op in walk(function.blocks) if renamed else ():
                 op.operands = [_resolved(operand, renamed) for operand in op.operands]
         if can_be_inlined(table, names):
             inlined[names[0]] = table.symbols[names[0]]
-    _drop_unused(table, used)
-    return bool(used)
+    _drop_unused(table, {string(call, "callee") for _, call in gone})
+    return gone
 
 
 def _resolved(value: Value, renamed: dict[Value, Value]) -> Value:
@@ -70,7 +71,7 @@ def _inline_calls(
     is_body: bool,
     chosen: Callable[[Op], Op | None],
     renamed: dict[Value, Value],
-    used: set[str],
+    used: list[Op],
     room: int,
 ) -> int:
     ops, block.ops = block.ops, []
@@ -81,7 +82,7 @@ def _inline_calls(
             block.ops.append(op)
             continue
         room -= len(inner)
-        used.add(string(op, "callee"))
+        used.append(op)
         values = dict(zip(callee.body.arguments, op.operands, strict=True))
         *copies, done = (clone(child, values) for child in callee.body.ops)
         renamed.update(zip(op.results, done.operands, strict=True))

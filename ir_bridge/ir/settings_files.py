@@ -7,13 +7,14 @@ from typing import Any
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError
 
-VERSION = 1
 # A type, a range of whole numbers, a list of one schema, or a table of them in which `...` stands for any other key.
 Schema = type | range | list["Schema"] | dict[Any, "Schema"]
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "a string", list: "a list"}
 
 
-def read_settings(path: str | Path, kind: str, schema: dict[Any, Schema], json_format: str = "") -> dict[str, Any]:
+def read_settings(
+    path: str | Path, kind: str, schema: dict[Any, Schema], json_format: str = "", newest: int = 1
+) -> dict[str, Any]:
     """The file is TOML, or else JSON whose key `format` is `json_format`. No key but `version` is required."""
     import tomllib  # Most runs need no TOML parser.
 
@@ -26,9 +27,9 @@ def read_settings(path: str | Path, kind: str, schema: dict[Any, Schema], json_f
     if json_format and not (isinstance(document, dict) and document.get("format") == json_format):
         raise BufferizeError(f"this is not a {kind} that bufferize wrote", str(path))
     if "version" not in document:
-        raise BufferizeError(f"the {kind} has no version: it must start with 'version = {VERSION}'", str(path))
-    if document["version"] != VERSION:
-        raise BufferizeError(f"the {kind} has version {document['version']!r}, not 'version = {VERSION}'", str(path))
+        raise BufferizeError(f"the {kind} has no version: it must start with 'version = {newest}'", str(path))
+    if document["version"] not in range(1, newest + 1):
+        raise BufferizeError(f"the {kind} has version {document['version']!r}, not 'version = {newest}'", str(path))
     _check(document, {"version": int} | schema, (), str(path))
     return document
 

@@ -136,7 +136,7 @@ def test_a_replay_is_not_replaced_to_fit_a_limit(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda plan: plan.update(version=2), "version 2"),
+        (lambda plan: plan.update(version=3), "version 3"),
         (lambda plan: plan.pop("format"), "not a plan"),
         (lambda plan: plan.update(decisions=[]), "'decisions' must"),
         (lambda plan: plan["decisions"].pop(MOVE), "still needed"),

@@ -20,6 +20,12 @@ def test_plan_replays_with_each_of_its_options(name):
     assert json.loads(path.read_text())["decisions"].items() <= {key: d.option for key, d in plan.items()}.items()
 
 
+@pytest.mark.parametrize(("name", "peak", "arithmetic"), [("16384", 15912, 2572042), ("24000", 22952, 2217994)])
+def test_plan_with_a_fit_entry_needs_no_more_than_it_did(name, peak, arithmetic):
+    figures = bufferize(STORED / "cnn.mlir", Options(replay=STORED / f"cnn-{name}.json", budget=0)).statistics
+    assert figures.peak_bytes <= peak and figures.arithmetic_emitted <= arithmetic
+
+
 def test_rule_file_and_cost_file_still_act():
     weights = load_weights(STORED / "costs.toml")
     assert (weights.copied, weights.peak, weights.spaces["3"].allocated) == (512, 32, 64)
