@@ -124,7 +124,7 @@ class Fitting(Generic[P]):
         """The lowest estimate may be the most wrong, so some up to its real peak are planned too."""
         target = lowest = self.tiler.lowest
         for number in range(CORRECTIONS):
-            names, estimate = self._draft(self.tiler, target, self._within(max(limit, target)))
+            names, estimate = self._draft(self.tiler, target, self._within(limit))
             chooser.offer(names)
             peak = best.peak if (best := chooser.outcome(chooser.chosen)) else 2 * estimate
             if peak <= max(limit, lowest * 1.01):

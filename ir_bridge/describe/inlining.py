@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from ir_bridge.describe.symbol_tables import SymbolTable, is_public
 from ir_bridge.ir.attributes import string
@@ -27,7 +28,7 @@ def inline_helpers(table: SymbolTable, is_wanted: Callable[[Op, Op, Op], bool]) 
     gone: list[tuple[Op, Op]] = []
     room = MOST_ADDED - sum(INLINED in op.label for op in walk(table.op.blocks))
 
-    def chosen(call: Op) -> Op | None:
+    def chosen(function: Op, call: Op) -> Op | None:
         callee = inlined.get(string(call, "callee")) if call.name == "func.call" else None
         return callee if callee and is_wanted(function, call, callee) else None
 
@@ -36,7 +37,7 @@ def inline_helpers(table: SymbolTable, is_wanted: Callable[[Op, Op, Op], bool]) 
             label_ops(function)
             renamed, used = dict[Value, Value](), list[Op]()
             for block in [block for op in (function, *walk(function.blocks)) for block in op.blocks]:
-                room = _inline_calls(block, block is function.body, chosen, renamed, used, room)
+                room = _inline_calls(block, block is function.body, partial(chosen, function), renamed, used, room)
             gone += [(function, call) for call in used]
             for op in walk(function.blocks) if renamed else ():
                 op.operands = [_resolved(operand, renamed) for operand in op.operands]
