@@ -70,6 +70,11 @@ class Formulas:
         self._unknowns: dict[Hashable, Index] = {}  # Indices that a body computes from data.
         self._keys: dict[Applied, Hashable] = {}
         self._bodies: dict[tuple[Op, Shape], Formula] = {}
+        made = ((maker_of(one.new), one.old) for one in reversed(function.replacements))
+        # What each constant that a rewrite has made stands for. That is checked on its own, by its numbers.
+        self.folded = {
+            op: old for op, old in made if op and op in function.added and isinstance(op.behaviour, Constant)
+        }
 
     def then(self, indices: Shape, moment: Moment | None) -> Shape:
         """What these numbers are at that moment."""
@@ -106,6 +111,8 @@ class Formulas:
             return None
         if moved := moved_from(value):
             return [(Element(moved[0], self._through(moved[1], position, moved[0], moment, facts), moment), ())]
+        if op in self.folded:
+            return [(Element(self.folded[op], position, moment), ())]
         if isinstance(behaviour, Hold):
             return [(None, ())]
         if op and isinstance(behaviour, Branch) and join and op.name == "scf.if":
@@ -303,6 +310,12 @@ def _is_spanned(write: Write, nest: Loops) -> bool:
     """Whether its loops reach each element, if a reduction has any terms."""
     results = nest.maps[-1].results
     return write.covers or len({e.number for e in results if e.kind == "variable"}) == len(results)
+
+
+def maker_of(value: Value) -> Op | None:
+    while (moved := moved_from(value)) and moved[1] is None:
+        value = moved[0]
+    return value.owner
 
 
 def _is_flat(op: Op) -> bool:

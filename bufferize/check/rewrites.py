@@ -13,7 +13,7 @@ from random import Random
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from bufferize.check.elements import called, moved_from, scalar_of
+from bufferize.check.elements import called, scalar_of
 from bufferize.check.formulas import (
     Applied,
     Case,
@@ -25,6 +25,7 @@ from bufferize.check.formulas import (
     Moment,
     Undecided,
     counter_of,
+    maker_of,
     nest_of,
     operation,
 )
@@ -32,7 +33,7 @@ from bufferize.check.inequalities import Facts
 from bufferize.check.rings import Rings, is_ring_op
 from ir_bridge.ir.errors import Rejection
 from ir_bridge.ir.ops import Op, Value
-from ir_bridge.model.behaviour import Access, Branch, Constant, Hold, Insert, Join, Spelled
+from ir_bridge.model.behaviour import Access, Branch, Hold, Insert, Join, Spelled
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index, Shape, Symbol, is_static, product, split, symbols, terms, variable
 from ir_bridge.model.terms import Replacement, Rewrite
@@ -96,12 +97,6 @@ def _known(formulas: Formulas, ops: list[Op], site: Op) -> Facts:
     return frozenset(known)
 
 
-def _maker(value: Value) -> Op | None:
-    while (moved := moved_from(value)) and moved[1] is None:
-        value = moved[0]
-    return value.owner
-
-
 def _is_used(load: Op) -> bool:
     """Whether its structured op's result or an assertion depends on it. Then the proof has met it on both sides."""
     assert load.block is not None
@@ -138,7 +133,7 @@ class _Prover:
         self._steps = iter(range(MOST_STEPS))
 
     def prove_replacement(self) -> None:
-        if self._is_folded(self.new):
+        if maker_of(self.new) in self.formulas.folded:
             if self._constant_difference():
                 raise Undecided
             return
@@ -151,10 +146,6 @@ class _Prover:
         else:
             self._same_tensor(self.old, None)
 
-    def _is_folded(self, value: Value) -> bool:
-        op = _maker(value)
-        return op in self.function.added and op is not None and isinstance(op.behaviour, Constant)
-
     def _constant_difference(self) -> str:
         from bufferize.check.numbers import first_difference  # It imports NumPy, which is slow.
 
@@ -164,7 +155,7 @@ class _Prover:
 
     def _same_assertions(self) -> None:
         """At each point, the new op asserts what the old one did."""
-        old, new = _maker(self.old), _maker(self.new)
+        old, new = maker_of(self.old), maker_of(self.new)
         is_gather = new in self.function.added and new and isinstance(new.behaviour, Access) and new.own_blocks
         found = [op for op in new.body.ops if op.name == "cf.assert"] if new and is_gather else []
         if not (self.assertions or found):
@@ -381,7 +372,7 @@ class _Prover:
     def difference(self) -> str:
         """An element that surely differs, if one of those that are tried does."""
         shape, other = self.old.sizes, self.new.sizes
-        if self._is_folded(self.new):
+        if maker_of(self.new) in self.formulas.folded:
             return _COMPARED.get(self.rewrite, "")
         if not is_static(shape + other) or self.old in self.function.joins:
             return ""
@@ -402,7 +393,7 @@ class _Prover:
         return ""
 
     def _text(self, formula: Formula) -> str:
-        if isinstance(formula, Counter) or (isinstance(formula, Element) and self._is_folded(formula.value)):
+        if isinstance(formula, Counter):
             return ""
         if isinstance(formula, Element):
             if self.builds_ops and not is_static(formula.position):

@@ -37,6 +37,18 @@ def test_state_of_an_earlier_iteration_can_be_saved():
     assert ran.copied <= ROW and ran.peak <= 3 * ROW
 
 
+def test_rewrite_may_read_past_a_constant_that_another_has_folded():
+    source = main("""(%a: tensor<2xf32> READ_ONLY) -> tensor<2xf32>
+        %w = arith.constant dense<[8.0, 15.0]> : tensor<2xf32>
+        %squares = arith.mulf %w, %w : tensor<2xf32>
+        %one = tensor.extract_slice %squares[0] [1] [1] : tensor<2xf32> to tensor<1xf32>
+        %same = tensor.extract_slice %squares[0] [1] [1] : tensor<2xf32> to tensor<1xf32>
+        %both = tensor.concat dim(0) %one, %same : (tensor<1xf32>, tensor<1xf32>) -> tensor<2xf32>
+        %r = arith.mulf %both, %a : tensor<2xf32>
+        return %r : tensor<2xf32>""")
+    assert checked(source, strict=True).peak == 8
+
+
 def test_lookup_keeps_its_assertions():
     assert bufferize(looked_up(WIDENED, CHECKS)).output.count("no such row") == 1
 
