@@ -3,7 +3,7 @@
 Each is stated only where its whole pattern is found, so that no other function pays for the rules that need it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from heapq import heappop, heappush
 
 from bufferize.egraph.term_facts import TermFacts
@@ -11,7 +11,7 @@ from ir_bridge.describe.kernels import is_elementwise, loops_of
 from ir_bridge.ir.ops import Op, Value
 from ir_bridge.model.behaviour import Access, Insert
 from ir_bridge.model.indices import at_least, is_static, product
-from ir_bridge.model.places import Box, Step
+from ir_bridge.model.places import Box, Reshape, Step
 
 MOST_IN_A_ROW = 32  # Ops that a transpose or a lookup moves through.
 
@@ -26,16 +26,20 @@ def state_demand(facts: TermFacts) -> None:
             _shift(facts, core)
     for loop, argument, start, following, result in facts.carried:
         _stack(facts, loop, argument, start, following, result)
-    for op in facts.function.ops:
-        if isinstance(op.behaviour, Access) and op.behaviour.repeats_body and len(op.results) == 1:
-            _lookup(facts, op)
+    gathers = {op.result: loads for op in facts.function.ops if (loads := _loads(facts, op))}
+    for root in gathers:
+        _lookup(facts, root, gathers)
 
 
 def behind(
-    facts: TermFacts, root: Value, parts: Callable[[Value], Iterable[Value]], admits: Callable[[Value], bool]
+    facts: TermFacts,
+    root: Value,
+    parts: Callable[[Value], Iterable[Value]],
+    admits: Callable[[Value], bool],
+    peers: Collection[Value] = (),
 ) -> set[Value]:
-    """The admitted cores that only the root needs, directly or through others of them."""
-    found, seen, pending = {root}, {root}, [(0, root)]
+    """The admitted cores that only the root and its peers need, directly or through others of them."""
+    found, seen, pending = {root, *peers}, {root}, [(0, root)]
     while pending:
         _, core = heappop(pending)
         if core is root or (admits(core) and all(facts.result_of(user) in found for user in facts.users[core])):
@@ -43,7 +47,7 @@ def behind(
             for part in set(parts(core)) - seen:
                 seen.add(part)
                 heappush(pending, (-part.number, part))
-    return found - {root}
+    return found - {root, *peers}
 
 
 def _window(core: Value) -> Box | None:
@@ -53,15 +57,22 @@ def _window(core: Value) -> Box | None:
 def _stack(facts: TermFacts, loop: Op, argument: Value, start: Value, following: Value, result: Value) -> None:
     window = _window(following) if following in facts.parts else None
     if window and result in facts.partly_read and facts.parts[following][1] is argument:
-        readers = {user.source for core in (argument, following) for user in facts.users[core]}
-        if len(readers) <= 2 and all(user.name != "view" for user in facts.users[argument]):
+        users = [user for core in (argument, following) for user in facts.users[core] if not _is_idle(facts, user)]
+        if len({user.source for user in users}) <= 2 and all(user.name != "view" for user in users):
             piece = facts.parts[following][0]
             facts.add("only-stacks", loop, piece, facts.geometry.number(window), result)
             # A state cannot be read back from a stack that goes, so the two offers exclude each other.
-            states = [state for _, state, _, value, _ in facts.carried if value is piece]
+            source, step = facts.viewed.get(piece, (piece, None))
+            same = (piece, source) if isinstance(step, Reshape) and is_static(step.shape) else (piece,)
+            states = [state for _, state, _, value, _ in facts.carried if value in same]
             if not states:
                 facts.add("uncarried", piece)
             facts.spared[result] = [result, following, *states, *[start] * (len(facts.users[start]) == 1)]
+
+
+def _is_idle(facts: TermFacts, op: Op) -> bool:
+    """Whether it is a slice that serves only as an init that is not read."""
+    return op.name == "view" and (core := facts.result_of(op)) is not None and not facts.users[core]
 
 
 def _slice_of_computed(facts: TermFacts, core: Value) -> tuple[Value, Box] | None:
@@ -133,17 +144,28 @@ def _turn(facts: TermFacts, root: Value, source: Value, step: Step) -> None:
                 facts.add("unturnable", part)
 
 
-def _lookup(facts: TermFacts, op: Op) -> None:
+def _loads(facts: TermFacts, op: Op) -> list[Op]:
+    """Those in its body, if it is a gather that can be built anew."""
+    if not (isinstance(op.behaviour, Access) and op.behaviour.repeats_body and len(op.results) == 1):
+        return []
     root, function, nest = op.result, facts.function, loops_of(op)
     loads = [inner for inner in op.body.ops if inner.behaviour]
     tensors = [value for one in (op, *loads) for value in one.operands if value.buffered]
     is_plain = all(one.name == "memref.load" for one in loads) and not any(one.regions for one in op.body.ops)
     is_plain &= all(one.name == "cf.assert" for one in op.body.ops if one in function.effects)
     if not is_plain or nest.keeps_operands or None in nest.sizes or facts.cores.get(root) is not root:
-        return
-    if not op.behaviour.writes[0].covers or any(v not in facts.cores or v.space != root.space for v in tensors):  # type: ignore[attr-defined]
-        return
-    reads, direct = product(size or 0 for size in nest.sizes) * len(loads), {facts.cores.get(v) for v in op.operands}
+        return []
+    is_known = all(value in facts.cores and value.space == root.space for value in tensors)
+    return loads if is_known and op.behaviour.writes[0].covers else []
+
+
+def _lookup(facts: TermFacts, root: Value, gathers: dict[Value, list[Op]]) -> None:
+    """Gathers from one table are peers: it goes only if all of them do without it."""
+    tables, operands = [facts.cores[load.operands[0]] for load in gathers[root]], facts.function.definer(root).operands
+    users = (facts.result_of(user) for table in tables for user in facts.users[table])
+    peers = {user: facts.function.definer(user) for user in users if user and user in gathers}
+    reads = sum(product(size or 0 for size in loops_of(op).sizes) * len(gathers[v]) for v, op in peers.items())
+    direct = {facts.cores.get(value) for op in peers.values() for value in op.operands}
 
     def admits(core: Value) -> bool:
         """It must be less work than the whole."""
@@ -154,8 +176,7 @@ def _lookup(facts: TermFacts, op: Op) -> None:
             return is_static((*step.indices, *source.sizes)) and 0 not in source.sizes
         return _is_pointwise(facts, core) and at_least(product(core.sizes) - reads) > 0
 
-    tables = [facts.cores[load.operands[0]] for load in loads]
-    region = behind(facts, root, lambda core: tables if core is root else facts.parts[core], admits)
+    region = behind(facts, root, lambda core: tables if core is root else facts.parts[core], admits, peers)
     if len(region) <= MOST_IN_A_ROW and any(core not in facts.viewed for core in region):
-        facts.parts[root], facts.looked_up[root] = [facts.cores[value] for value in tensors], region
+        facts.parts[root], facts.looked_up[root] = [*(facts.cores[v] for v in operands if v.buffered), *tables], region
         facts.add("looks-up-computed", root)

@@ -21,6 +21,7 @@ from ir_bridge.model.effects import has_own_effect
 from ir_bridge.model.places import Box
 
 _WRAP = "bufferization.to_tensor"
+_COPIES = ("memref.copy", "linalg.copy")
 # An effect of any other dialect may be a barrier, after which another thread may write the source of a copy.
 _UNSYNCHRONIZED = ("affine", "bufferization", "cf", "func", "linalg", "memref", "ml_program", "scf", "vector")
 _STRUCTURED = ("func.func", "scf.for", "scf.if", "scf.while", "scf.forall", "affine.for", "affine.if")
@@ -65,9 +66,7 @@ class _Stager:
         if not steps or steps[-1].name != _WRAP or not all(self.only_writes(op, memref) for op in steps[:-1]):
             return []
         home, block = self.homes[alloc][1], self.homes[steps[-1]][1]
-        starts_afresh = block is home or (
-            writes[0].name in ("memref.copy", "linalg.fill") and memref in writes[0].operands
-        )
+        starts_afresh = block is home or (writes[0].name in (*_COPIES, "linalg.fill") and memref in writes[0].operands)
         is_described = all(self.homes[op][1] is block for op in steps) and self.is_structured(steps[-1])
         is_ours = all(self.homes[free][1] is home and self.d.settings.dealloc for free in frees)
         return [*steps, *frees] if starts_afresh and is_described and is_ours else []
@@ -87,18 +86,17 @@ class _Stager:
     def only_writes(self, op: Op, memref: Value) -> bool:
         op = _guarded(op) if op.name == "scf.if" else op
         if op.name == "memref.subview":
-            return all(
-                user.name == "memref.copy" and user.operands[0] is not op.result for user in self.users[op.result]
-            )
+            return all(user.name in _COPIES and user.operands[0] is not op.result for user in self.users[op.result])
         given, target = (value.type for value in (op.operands[0], op.operands[-1]))
         if op.name == "linalg.fill":
             return given == getattr(target, "element", None)
         return (
-            op.name == "memref.copy"
+            op.name in _COPIES
             and op.operands[0] is not memref
             and isinstance(given, MemRefType)
             and isinstance(given.layout, Layout)
-            and given.shape == getattr(target, "shape", None)
+            and isinstance(target, MemRefType)
+            and (given.shape, given.element) == (target.shape, target.element)
         )
 
     def describe(self, alloc: Op, op: Op) -> None:
@@ -112,9 +110,9 @@ class _Stager:
         known = self.contents[alloc]
         if op.name in ("linalg.fill", "scf.if"):
             self.contents[alloc] = fill(d, (_guarded(op) if op.name == "scf.if" else op).operands[0], known)
-        elif op.name == "memref.copy" and op.operands[1] is alloc.result:
+        elif op.name in _COPIES and op.operands[1] is alloc.result:
             self.contents[alloc] = self.snapshot(op.operands[0], Box.window([0] * len(known.sizes), known.sizes), kind)
-        elif op.name == "memref.copy":
+        elif op.name in _COPIES:
             view, part = op.operands[1].owner, op.operands[1].type
             assert view is not None and isinstance(part, MemRefType)
             window = window_of(d, view, TensorType(part.shape, part.element))

@@ -56,6 +56,13 @@ def test_staged_tile_is_copied_only_if_its_source_changes(between, buffers):
     assert (ran.copied, ran.peak) == (buffers * MATRIX,) * 2
 
 
+def test_tile_may_be_staged_by_a_linalg_copy():
+    source = staged().replace(
+        f"memref.copy %source, %local : {M} to {M}", f"linalg.copy ins(%source : {M}) outs(%local : {M})"
+    )
+    assert "linalg.copy" in source and checked(source).peak == MATRIX
+
+
 def test_global_is_updated_in_place_unless_the_helper_loads_it():
     assert checked(cached()).copied == 0
     assert checked(cached(PEEK)).copied >= MATRIX

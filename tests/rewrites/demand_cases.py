@@ -2,7 +2,7 @@
 
 from support import HALF, MATRIX, ROW, main
 
-TALL, WIDE = "tensor<16x8xf32>", "tensor<8x16xf32>"
+TALL, WIDE, VECTOR, LINE = "tensor<16x8xf32>", "tensor<8x16xf32>", "tensor<16xf32>", "tensor<1x16xf32>"
 
 
 def row(name, matrix, at):
@@ -112,11 +112,51 @@ def scaled(op="arith.mulf %t, %t"):
 DEMANDED = {
     "last-state": (stacked("%next", 15), "read-last-state", 0, ROW),
     "last-state-of-reversed": (stacked("%next", 0, "%back"), "read-last-state", 0, ROW),
+    "last-state-reshaped": (
+        stacked("%flat", 15)
+        .replace(
+            "%more =",
+            f"%flat = tensor.expand_shape %next [[0, 1]] output_shape [1, 16] : {VECTOR} into {LINE}\n%more =",
+        )
+        .replace(f"{VECTOR} into tensor<16x16", f"{LINE} into tensor<16x16"),
+        "read-last-state-reshaped",
+        0,
+        ROW,
+    ),
+    "last-of-rows-written-in-place": (
+        main(
+            "(%x: !m READ_ONLY) -> !v",
+            "%blank = tensor.empty() : !m",
+            "%all = scf.for %i = %c0 to %c16 step %c1 iter_args(%stack = %blank) -> !m {",
+            row("%input", "%x", "%i"),
+            row("%room", "%stack", "%i"),
+            "%new = linalg.mul ins(%input, %input : !v, !v) outs(%room : !v) -> !v",
+            "%more = tensor.insert_slice %new into %stack[%i, 0] [1, 16] [1, 1] : !v into !m\nscf.yield %more : !m }",
+            row("%r", "%all", 15),
+            "return %r : !v",
+        ),
+        "keep-last-piece",
+        0,
+        ROW,
+    ),
     "last-output": (stacked("%out", 15), "keep-last-piece", 0, 2 * ROW),
     "one-output": (stacked("%out", 5), "compute-one-piece", 0, 2 * ROW),
     "shifted-down": (shifted("0, 0", "1, 0", "15, 16"), "compute-shifted", ROW, MATRIX),
     "shifted-left": (shifted("0, 2", "0, 0", "16, 14"), "compute-shifted", 2 * ROW, MATRIX),
     "shifted-askew": (shifted("0, 0", "1, 1", "15, 15"), "strip-computed", 4 * 29, MATRIX),
+    "sliding-window": (
+        main("""(%x: !m READ_ONLY, %new: !v READ_ONLY) -> !m
+        %zeros = tensor.splat %f0 : !m
+        %product = linalg.matmul ins(%x, %x : !m, !m) outs(%zeros : !m) -> !m
+        %base = arith.addf %product, %x : !m
+        %kept = tensor.extract_slice %base[1, 0] [15, 16] [1, 1] : !m to tensor<15x16xf32>
+        %moved = tensor.insert_slice %kept into %base[0, 0] [15, 16] [1, 1] : tensor<15x16xf32> into !m
+        %r = tensor.insert_slice %new into %moved[15, 0] [1, 16] [1, 1] : !v into !m
+        return %r : !m"""),
+        "compute-shifted-and-appended",
+        ROW,
+        MATRIX,
+    ),
     "shifted-by-concat": (
         main("""(%x: !m READ_ONLY) -> !m
         %base = arith.mulf %x, %x : !m
@@ -136,6 +176,18 @@ DEMANDED = {
         %ids = arith.constant dense<[[3], [9]]> : tensor<2x1xindex>
         %r = tensor.gather %table[%ids] gather_dims([0]) : (!m, tensor<2x1xindex>) -> tensor<2x16xf32>
         return %r : tensor<2x16xf32>"""),
+        "compute-what-is-looked-up",
+        0,
+        2 * ROW,
+    ),
+    "gathered-twice": (
+        main(f"""(%q: tensor<16x16xi8> READ_ONLY) -> ({LINE}, {LINE})
+        {WIDENED}
+        %some = arith.constant dense<3> : tensor<1x1xindex>
+        %others = arith.constant dense<9> : tensor<1x1xindex>
+        %r = tensor.gather %table[%some] gather_dims([0]) : (!m, tensor<1x1xindex>) -> {LINE}
+        %s = tensor.gather %table[%others] gather_dims([0]) : (!m, tensor<1x1xindex>) -> {LINE}
+        return %r, %s : {LINE}, {LINE}"""),
         "compute-what-is-looked-up",
         0,
         2 * ROW,

@@ -5,7 +5,7 @@ from bufferize.testing.generator.builder import Builder, used
 from bufferize.testing.generator.idioms import along, box, has_long_axis, long_axis
 from bufferize.testing.generator.structured import broadcast_from, operator, transposed
 from bufferize.testing.generator.tensors import collapsed, joined, sliceable
-from bufferize.testing.generator.types import TensorType, Value, listed
+from bufferize.testing.generator.types import TensorType, Value, Window, listed
 from bufferize.testing.generator.writer import Frame, braced
 
 
@@ -37,6 +37,14 @@ def sliced_call(b: Builder) -> None:
     b.scope.tensors.append(result)
 
 
+def _with_unit_axis(b: Builder, piece: Value, window: Window) -> tuple[Value, Window]:
+    if not piece.shape or any(piece.type.dynamic):
+        return piece, window
+    kind, groups = piece.type.with_shape((1, *piece.shape)), [[0, 1], *([n + 1] for n in range(1, piece.type.rank))]
+    text = f"tensor.expand_shape {piece} {groups} output_shape {list(kind.shape)} : {piece.type} into {kind}"
+    return used(b.define(text, kind)), Window(window.within, window.text, kind)
+
+
 def row_of_stack(b: Builder) -> None:
     with b.privately():
         source, row = rewritable.rows(b)
@@ -52,7 +60,10 @@ def row_of_stack(b: Builder) -> None:
             given = used(b.extract(source, rewritable.row_window(source, row, counter)))
             following = used(b.define(f"{operator(b, row.element)} {state}, {given.typed}", row))
             piece = _computed(b, following) if style == 0 else following
-            results = [b.insert(piece, stack, rewritable.row_window(source, row, at)), following]
+            window = rewritable.row_window(source, row, at)
+            if b.one_in(4):  # It keeps the stack's axis.
+                piece, window = _with_unit_axis(b, piece, window)
+            results = [b.insert(piece, stack, window), following]
             body.lines.append(f"scf.yield {listed(results)} : {listed(value.type for value in results)}")
         top, _ = rewritable.loop(b, counter, trips, [(stack, inits[0]), (state, inits[1])], body.lines)
         read = b.pick([trips - 1, 0, trips // 2])
@@ -72,6 +83,10 @@ def shifted_result(b: Builder) -> None:
             result = joined(b, [used(b.extract(base, part)) for part in parts][:: b.pick([1, -1])], axis)
         else:
             result = b.insert(b.extract(base, box(base, ends[0], sizes)), base, box(base, ends[1], sizes))
+            if b.one_in(2):
+                start = along(axis, 0 if ends[1][axis] else base.shape[axis] - 1, origin)
+                side = box(base, start, along(axis, 1, base.shape))
+                result = b.insert(b.of_type(side.type), used(result), side)
     b.scope.tensors.append(result)
 
 
