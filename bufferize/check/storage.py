@@ -109,9 +109,9 @@ class Storage:
 
     def lost_bytes(self, written: Place, host: Root) -> tuple[float, float] | None:
         """Those that a write to one of its guests takes from a buffer, if they are known."""
-        guest = written.root
-        is_guest = guest in self.plan.suballocations and self.plan.host(guest) is host
-        return self._range(guest) if is_guest and is_static(host.shape or ()) else None
+        ranges = [self._range(real) for real in self._shared(written.root) if self.plan.host(real) is host]
+        is_known = ranges and is_static(host.shape or ())
+        return (min(low for low, _ in ranges), max(high for _, high in ranges)) if is_known else None
 
     def _exclude_each_other(self, a: Root, b: Root) -> bool:
         """Whether the two are used in different arms of one branch, and neither outlives an iteration."""
