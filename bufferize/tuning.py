@@ -19,6 +19,14 @@ CORRECTIONS = 3
 GREED = 3
 # If a limit is at least this share of the default peak, other placements are searched before any restructuring.
 WITHIN_REACH = 0.88
+# Of a dead argument in which several buffers lie: the share that borders and gaps are expected to take.
+LOST_TO_GAPS = 1 / 10
+# An op is slower in tiles of fewer elements along its last axis, since it computes so many at once.
+LANES = 4
+# The weights of tile loops for a .tflite model. A Cortex-M4 copies a byte in about the time of four scalar ops.
+ON_MICROCONTROLLER = {"copied": 32, "strided": 8, "extra_ops": 800, "tiled": 16}
+# There, only a limit gets a loop that costs more than this share of its function's arithmetic.
+MOST_SLOWDOWN = 0.75
 # Decisions. The peak couples all of a function's, so past this many it is optimized only on request.
 MOST_COUPLED = 600
 # Of so many changes that touch the same buffers, every subset is planned.

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
-from bufferize.fit.graph import Graph
-from bufferize.fit.nodes import PIECE, Node
+from bufferize.fit.graph import Graph, Lodged
+from bufferize.fit.nodes import PIECE, Node, bytes_of
 from bufferize.fit.passes import Pass, cut_loops, pulled, result_windows
 from bufferize.fit.windows import Window, Windows, corners, merged, stretch, tiles
 from bufferize.options import Work
@@ -42,6 +42,9 @@ class Chain(NamedTuple):
     work: Work  # What it adds to the program.
     is_loop: bool  # Whether a loop that starts there can save anything.
     is_awkward: bool  # Some op cannot follow these very windows.
+    lodged: Lodged  # What `peak` leaves out.
+    overwrites: bool  # An output takes the place of an input.
+    border: int  # The bytes that its first step adds to a tensor, if that is a pad inside the loop.
 
 
 @dataclass
@@ -200,6 +203,8 @@ class Growth:
             if self.seed.is_slab and graph.is_hosted(output):  # The input would have to lie in that window too.
                 continue
             roots = [max([home, *hosts[home]], key=graph.last_use)] if home else hosts[graph.sizes[output]]
+            if self._may_take_spare(output) and graph.spare:
+                roots = [*roots, graph.spare.value]
             for root in (
                 r for r in roots if r not in taken and self._is_given(r) and graph.last_use(r) < self.seed.end
             ):
@@ -208,6 +213,15 @@ class Growth:
                     taken.add(root)
                     break
         return found
+
+    def _may_take_spare(self, output: Value) -> bool:
+        """Whether the spare tensor dies with the loop, and is large enough."""
+        spare = self.graph.spare
+        if spare is None or self.seed.is_slab or not self.graph.sizes[output]:
+            return False
+        is_dying = self.start <= spare.death == self.graph.last_use(spare.value) and spare.value in self.needs
+        is_alike = spare.value.tensor.element == output.tensor.element
+        return is_dying and is_alike and bytes_of(output) <= bytes_of(spare.value)
 
     def _container(self, output: Value, root: Value) -> Value | None:
         """That tensor or a reshape of it, if the loop can overwrite it with the output."""
@@ -221,7 +235,8 @@ class Growth:
             is_all = graph.floating[view].outline.form in (Form.EXPANDS, Form.COLLAPSES) and root not in dict(reads)
             if is_all and len(self.passes) == 1 and all(self._may_overwrite(output, w) for v, w in reads if v is view):
                 return view
-        return root if graph.heirs.get(output) is root and self._stays_behind(output, root) else None
+        is_host = graph.heirs.get(output) is root or (graph.spare and graph.spare.value is root)
+        return root if is_host and self._stays_behind(output, root) else None
 
     def _stays_behind(self, output: Value, root: Value) -> bool:
         """Whether each run writes only elements before those that the later runs read."""
@@ -253,14 +268,37 @@ class Growth:
 
     def estimate(self) -> Chain:
         graph, containers, tile_bytes = self.graph, self.containers(), self._tile_bytes()
-        shared = sum(self._held.get(graph.root(value) or value, 0) for value in containers.values())
+        shared = sum(graph.sizes[output] for output in containers)
         early = sum(graph.early_bytes(value, self.start) for value in self.outputs if value not in containers)
         after = graph.crossing[self.seed.end] - self._unborn
         whole = after + sum(self._held.values()) - shared + early
+        guests = (self._held.keys() | self.outputs.keys()) - containers.keys()
+        lodged = graph.lodged(self.start, guests, tile_bytes)
         peak = max(whole + tile_bytes, graph.crossing[self.start] + self._before, whole + self._after)
+        peak -= lodged.taken
+        whole -= (without_tiles := graph.lodged(self.start, guests).taken)
+        least = after - graph.lodged(self.seed.end, self.outputs).taken + tile_bytes * (lodged.taken == without_tiles)
         is_loop = self.roles[self.start] is not Role.AFTER and (len(self.loops) > 1 or bool(containers))
         outside, is_awkward = tuple(self._outside.items()), self._is_awkward or self.body.is_awkward
-        return Chain(self.start, self.seed, peak, whole, after + tile_bytes, outside, self._work(), is_loop, is_awkward)
+        return Chain(
+            self.start,
+            self.seed,
+            peak,
+            whole,
+            least,
+            outside,
+            self._work(),
+            is_loop,
+            is_awkward,
+            lodged,
+            any(v.type == w.type for v, w in containers.items()),
+            self._border(),
+        )
+
+    def _border(self) -> int:
+        first = self.graph.steps[self.start]
+        is_pad = first.outline.form is Form.PADS and self.start in self.loops
+        return bytes_of(first.op.result) - bytes_of(first.op.operands[0]) if is_pad else 0
 
     @property
     def repeated(self) -> int:
@@ -273,6 +311,7 @@ class Growth:
         return Work(
             copied=sum(one.copied.total() for one in self.passes),
             extra_ops=sum(len(one.loops) * one.runs for one in self.passes) - len(self.loops),
+            strided=sum(one.strided for one in self.passes),
             repeated=self.repeated,
             tiled=sum(one.tiled for one in self.passes),
         )

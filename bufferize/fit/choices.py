@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bufferize.fit.chains import Chain
 from bufferize.fit.graph import Graph
+from bufferize.fit.nodes import bytes_of
 from bufferize.fit.order import orders
 from bufferize.fit.paths import Paths, Price
 from bufferize.fit.recompute import Recomputation
@@ -38,6 +39,7 @@ class Choices:
         self.written, self.price, self.is_allowed, self.slabs = written, price, is_allowed, slabs
         self.most = written.arithmetic * (1 + share)
         self.paths, self.within = cache(self._paths), cache(self._within)
+        self._missed = -1  # The highest target that was missed. Such a search is the slowest.
 
     def _paths(self, graph: Graph) -> Paths:
         return Paths(graph, self.price, lambda chain: self.is_allowed(Choice(graph, (chain,), 0)), self.slabs)
@@ -75,7 +77,8 @@ class Choices:
             return budget if schedule else None
 
         _descend(reached, self._ordered[1].peak)
-        return self._graph(found[-1]) if found else None
+        graph = self._graph(found[-1]) if found else None
+        return graph if graph and graph.peak < self._ordered[1].peak else None
 
     def _tiled(self, graph: Graph | None, target: int) -> Iterator[Choice]:
         if graph is None:
@@ -94,6 +97,7 @@ class Choices:
         found = [*self._tiled(self._graph(self._recomputed(target)), target)]
         found += self._tiled(self._ordered[1], target) if not found or found[0].price > self._least(target) else ()
         found += () if found else self._tiled(self._thinnest, target)
+        self._missed = self._missed if found else max(self._missed, target)
         return min(found, key=lambda choice: choice.price, default=None)
 
     def _least(self, target: int) -> int:
@@ -103,7 +107,7 @@ class Choices:
         """The peak has a price of its own, so shorter tiles than the target calls for may pay."""
         best, rate = self.within(target) or self.lowest, self.price(Work(peak=1, allocated=1))
         while best.chains and self._least(half := best.peak // 2) < best.price + rate * half:
-            other = self.within(half)
+            other = self.within(half) if half > self._missed else None
             if other is None or other.price + rate * other.peak >= best.price + rate * best.peak:
                 break
             best = other
@@ -111,16 +115,22 @@ class Choices:
 
     @cached_property
     def lowest(self) -> Choice:
-        peak = _descend(lambda target: choice.peak if (choice := self.within(target)) else None, self.written.peak)
+        def reached(target: int) -> int | None:
+            return choice.peak if (choice := self.within(target)) else None
+
+        peak = _descend(reached, self.written.peak, bytes_of(spare.value) if (spare := self.written.spare) else 0)
         found = self.within(peak[0])
         assert found is not None
         return found
 
 
-def _descend(reached: Callable[[int], int | None], start: int) -> tuple[int, int]:
-    """By bisection, the target that gives about the lowest peak, and that peak. `reached` gives one for a target."""
+def _descend(reached: Callable[[int], int | None], start: int, besides: int = 0) -> tuple[int, int]:
+    """By bisection, the target that gives about the lowest peak, and that peak. `reached` gives one for a target.
+
+    Its precision is a share of the peak and of so many bytes `besides`.
+    """
     best, missed = (start, start), 0
-    while best[1] - missed > 1 + PEAK_PRECISION * best[1]:
+    while best[1] - missed > 1 + PEAK_PRECISION * (best[1] + besides):
         target = int(sqrt(best[1] * missed)) if missed else best[1] // 2
         if (peak := reached(target := max(missed + 1, target))) is None:
             missed = target

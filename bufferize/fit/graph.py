@@ -6,17 +6,33 @@ from typing import NamedTuple
 
 from bufferize.fit.ledger import Ledger, summed
 from bufferize.fit.nodes import Node, bytes_of
-from bufferize.tuning import SMALL_TENSOR
+from bufferize.tuning import LOST_TO_GAPS, SMALL_TENSOR
 from ir_bridge.describe.outlines import Form, is_tensor
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Value
+from ir_bridge.ir.types import BYTE
 
 _VIEWS = (Form.SLICES, Form.EXPANDS, Form.COLLAPSES, Form.UNIFORM)
+_ALIGNING = 16  # Bytes that wider elements may need besides, among an argument's bytes.
 
 
 class Memory(NamedTuple):
     profile: list[int]  # The bytes that are live at each step.
     slack: list[int]  # Those before each step that are not tensors yet: the rest of a pad or a concatenation.
+
+
+class Spare(NamedTuple):
+    """The largest writable tensor that holds no result of the block. Once it is dead, later buffers lie in it."""
+
+    value: Value
+    death: int  # The last step that needs it.
+
+
+class Lodged(NamedTuple):
+    """Bytes of the spare tensor."""
+
+    taken: int = 0
+    left: int = 0
 
 
 class Graph:
@@ -35,6 +51,7 @@ class Graph:
         self.sizes: dict[Value, int] = {}  # Of the buffer that a step's result needs.
         self.heirs: dict[Value, Value] = {}  # Like `homes`, but it needs a buffer if it is born before that one dies.
         self.uses: dict[Value, list[int]] = {}
+        self.spare: Spare | None = None
         for node in nodes:
             if self._floats(node):
                 self.floating[node.op.result] = node
@@ -105,6 +122,9 @@ class Graph:
         """Each result of the block may lie at the start of a writable tensor that nothing else needs by the end."""
         handed_on = [*self._roots(self.steps[-1])]
         spare = sorted((v for v in self.writable if v not in {*map(self.home, handed_on)}), key=bytes_of)
+        for largest in spare[-1:]:
+            tenants = (value for value, home in self.homes.items() if home is largest)
+            self.spare = Spare(largest, max(map(self.last_use, (largest, *tenants))))
         for result in sorted({v: None for v in handed_on if self.sizes.get(v)}, key=bytes_of, reverse=True):
             fitting = (
                 v for v in spare if v.tensor.element == result.tensor.element and bytes_of(v) >= bytes_of(result)
@@ -112,6 +132,19 @@ class Graph:
             if host := min(fitting, key=lambda v: self.last_use(v) >= self.defined[result], default=None):
                 spare.remove(host)
                 self.heirs[result], self.sizes[result] = host, 0
+
+    def lodged(self, step: int, values: Collection[Value], tiles: int = 0) -> Lodged:
+        """What the spare tensor holds at that step, of these tensors and of the tiles beside them."""
+        if self.spare is None or step <= self.spare.death:
+            return Lodged()
+        host, element = self.spare.value, self.spare.value.tensor.element
+        left = room = bytes_of(host) - sum(bytes_of(v) for v in values if self.heirs.get(v) is host)
+        guests = [self.sizes[v] for v in values if not is_tensor(v) or element in (BYTE, v.tensor.element)]
+        padding = any(v.tensor.element != element for v in values if is_tensor(v)) * _ALIGNING
+        for number, size in enumerate(sorted(guests, reverse=True)):  # Two can lie at its ends, without a gap.
+            left -= size * (size <= left - (number > 1) * room * LOST_TO_GAPS - padding)
+        left -= tiles * (len(guests) == len(values) and tiles <= left - room * LOST_TO_GAPS)
+        return Lodged(room - left, left)
 
     def early_bytes(self, result: Value, birth: int) -> int:
         """What an heir needs for itself, if it is born at that step."""
@@ -159,7 +192,11 @@ class Graph:
         early = [(self.defined[v] + 1, count, -self.early_bytes(v, self.defined[v])) for v in self.heirs]
         held = summed([*((buffer.start + 1, buffer.end, buffer.size) for buffer in ledger.buffers), *early], count)
         slack = [max(0, a - b) for a, b in zip(held, self.crossing, strict=True)]
-        return Memory(summed(ledger.changes + early, count), slack)
+        profile = summed(ledger.changes + early, count)
+        for step in range(self.spare.death + 1, count) if self.spare else ():
+            touched = (*self.reads[step], *self.steps[step].op.results)
+            profile[step] = max(0, profile[step] - self.lodged(step, touched).taken)
+        return Memory(profile, slack)
 
     @cached_property
     def hosted(self) -> Memory:

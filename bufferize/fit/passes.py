@@ -8,6 +8,7 @@ from bufferize.fit.graph import Graph
 from bufferize.fit.ledger import Ledger
 from bufferize.fit.nodes import PIECE, Node, bytes_of
 from bufferize.fit.windows import Window, Windows, merged
+from bufferize.tuning import LANES
 from ir_bridge.describe.outlines import Form, is_tensor, shape_of
 from ir_bridge.ir.ops import Value
 
@@ -48,6 +49,7 @@ class Pass:
         self.needs: dict[Value, Windows] = {}  # What it reads of each tensor.
         self.copied = Counter[Value]()  # If that tensor is not computed in the chain.
         self.peak = self.arithmetic = self.tiled = 0
+        self.strided = 0  # The reads that it adds where it cuts a last axis thinly.
         self.is_awkward = False  # It needs all of a tensor behind a reshape, whose axes its windows do not match.
         self._ledger, self._live = Ledger(), defaultdict[int, int](int)
 
@@ -76,7 +78,10 @@ class Pass:
             self.tiled += tile * self.runs
         if node.arithmetic:
             share = self.runs * prod([window.length for window in loops.values()])
-            self.arithmetic += node.arithmetic * share // prod([node.outline.extents[loop] for loop in loops])
+            arithmetic = node.arithmetic * share // prod([node.outline.extents[loop] for loop in loops])
+            self.arithmetic += arithmetic
+            last = loops.get(node.outline.written[0].get(len(shape_of(node.op.results[0])) - 1, -1))
+            self.strided += arithmetic // last.length**2 if last and last.length < LANES else 0
         graph.record(self._ledger, step, sizes)
         live = self._live
         for start, end, size in self._ledger.changes:

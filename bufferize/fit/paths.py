@@ -28,6 +28,7 @@ class Path(NamedTuple):
     chains: tuple[Chain, ...] = ()
     price: int = 0
     repeated: int = 0
+    slack: int = 0  # As in `Memory`, before the step that it has reached.
 
 
 class _Cursor(NamedTuple):
@@ -38,15 +39,25 @@ class _Cursor(NamedTuple):
     position: int  # Of its next chain.
 
 
-def chain_peak(chain: Chain, memory: Memory) -> int:
+def chain_peak(chain: Chain, memory: Memory, slack: int) -> int:
+    """`slack` is that at its end. If the spare tensor has no room for it, the guests must leave."""
     outside = (memory.profile[step] - spared for step, spared in chain.outside)
-    return max(chain.peak + memory.slack[chain.seed.end], *outside, 0)
+    return max(chain.peak + (slack > chain.lodged.left) * (slack + chain.lodged.taken), *outside, 0)
+
+
+def _slack_before(chain: Chain, memory: Memory, slack: int) -> int:
+    """A pad in the loop hosts nothing. And an input that a hosted output overwrites is hosted too."""
+    return max(memory.slack[chain.start] - chain.border, slack * chain.overwrites, 0)
 
 
 def _peak(chains: tuple[Chain, ...], memory: Memory) -> int:
     covered = {step for chain in chains for step in range(chain.start, chain.seed.end)}
-    untiled = (live for step, live in enumerate(memory.profile) if step not in covered)
-    return max(0, *untiled, *(chain_peak(chain, memory) for chain in chains))
+    peaks, slacks = [live for step, live in enumerate(memory.profile) if step not in covered], dict[int, int]()
+    for chain in reversed(chains):
+        slack = slacks.get(chain.seed.end, memory.slack[chain.seed.end])
+        peaks.append(chain_peak(chain, memory, slack))
+        slacks[chain.start] = _slack_before(chain, memory, slack)
+    return max(0, *peaks)
 
 
 class Paths:
@@ -96,11 +107,12 @@ class Paths:
 
     def _within_cap(self, memory: Memory, target: int, most_repeated: float) -> Path | None:
         """If the cheapest path repeats too much arithmetic, that gets dearer."""
-        for surcharge in (0, 16 * self.price(Work(repeated=1)) + 1, 2**40):
-            search = _Search(self, memory, target, most_repeated, surcharge)
-            if (path := search.run()) or not search.has_hit_cap:
-                return path
-        return None
+        search = _Search(self, memory, target, most_repeated, 0)
+        if (path := search.run()) or not search.has_hit_cap:
+            return path
+        leanest = _Search(self, memory, target, most_repeated, 2**40).run()
+        surcharge = 16 * self.price(Work(repeated=1)) + 1
+        return leanest and (_Search(self, memory, target, most_repeated, surcharge).run() or leanest)
 
     def chain(self, seed: Seed, position: int) -> tuple[Chain, int] | None:
         """With its price."""
@@ -130,7 +142,7 @@ class _Search:
         )
         self.ahead = paths.least_prices(memory, target)
         self.heap: list[tuple[float, int, int, Path, _Cursor | None]] = []
-        self.tickets, self.reached, self.has_hit_cap = count(0, -1), set[int](), False
+        self.tickets, self.reached, self.has_hit_cap = count(0, -1), dict[int, int](), False
 
     def _ends(self) -> set[int]:
         """Behind the steps that are over the target, a longer loop is of use only if it leaves less."""
@@ -155,12 +167,12 @@ class _Search:
                 self.grow(key, path, cursor)
             elif step == 0:
                 return path
-            elif step not in self.reached:
-                self.reached.add(step)
+            elif path.slack < self.reached.get(step, inf):  # A dearer path serves only if it has less slack.
+                self.reached[step] = path.slack
                 for plain, rolling in seeds.families(step, self.target) if step in ends else ():
                     self.push(step, path, _Cursor(plain or rolling, rolling if plain else [], 0))
                 if max(self.memory.profile[seeds.previous[step] : step]) <= self.target:
-                    self.push(seeds.previous[step], path)
+                    self.push(start := seeds.previous[step], path._replace(slack=self.memory.slack[start]))
         return None
 
     def grow(self, key: float, path: Path, cursor: _Cursor) -> None:
@@ -175,8 +187,8 @@ class _Search:
                 try_also(shorter, rolling)
             return
         chain, price = found
-        repeated, peak = max(0, chain.work.repeated), chain_peak(chain, self.memory)
-        slack = self.memory.slack[seed.end]
+        repeated, peak = max(0, chain.work.repeated), chain_peak(chain, self.memory, path.slack)
+        slack = path.slack * (not chain.lodged.taken)
         is_lost = chain.least + slack > self.target
         is_uneven = not all(w.divides(self.paths.graph.steps[seed.step].outline.extents[n]) for n, w in seed.loops)
         if repeated or (is_uneven and not seed.is_rolling):
@@ -189,7 +201,7 @@ class _Search:
         if is_lost:
             return
         if path.repeated + repeated > self.most:
-            self.has_hit_cap = True
+            self.has_hit_cap |= repeated <= self.most
             return
         self.push(
             chain.start, path, _Cursor([seed, *shorter], rolling, position + 1), price + self.surcharge * repeated
@@ -200,4 +212,5 @@ class _Search:
             and chain.start in self.paths.seeds.starts
             and self.paths.is_allowed(chain)
         ):
-            self.push(chain.start, Path((chain, *path.chains), path.price + price, path.repeated + repeated))
+            before = _slack_before(chain, self.memory, path.slack)
+            self.push(chain.start, Path((chain, *path.chains), path.price + price, path.repeated + repeated, before))

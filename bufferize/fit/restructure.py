@@ -12,7 +12,8 @@ from bufferize.fit.means import offered
 from bufferize.fit.names import decided, decisions
 from bufferize.fit.nodes import SLAB, Node, bytes_of
 from bufferize.fit.writer import Restructured, copied, functions_of, restructured
-from bufferize.options import Options
+from bufferize.options import Options, Weights, Work
+from bufferize.tuning import MOST_SLOWDOWN, ON_MICROCONTROLLER
 from ir_bridge.describe.functions import declared_writable
 from ir_bridge.describe.outlines import is_tensor, outlines, sequential_blocks
 from ir_bridge.describe.own_ops import load_models
@@ -49,6 +50,8 @@ class Restructurer:
         self.module, self.fired, self.is_slabs = copied(source), Counter[str](), slabs is not None
         self.options, self.forbidden, self.parts = options, forbidden, dict[Block, _Part]()
         price = replace(options, objective="balanced").price if options.objective == "peak" else options.price
+        self.is_embedded = source.aim is not None and options.cost is None
+        self.price = price = replace(Weights(), **ON_MICROCONTROLLER) if self.is_embedded else price  # type: ignore[arg-type]
         labels, described = function_labels(self.module), load_models(options.ops)
         functions = [op for op in functions_of(self.module) if op.has_tensors and len(op.blocks) == 1 and op in labels]
         every = {op: own for function in functions for op, own in outlines(function, described).items()}
@@ -78,6 +81,10 @@ class Restructurer:
         return {value: may for value, may in zip(arguments, found, strict=True) if is_tensor(value)}
 
     def _is_allowed(self, label: str, written: Graph, choice: Choice) -> bool:
+        if self.is_embedded and self.options.memory_limit is None:
+            most = MOST_SLOWDOWN * self.price(Work(repeated=written.arithmetic))
+            if any(self.price(replace(chain.work, tiled=0)) > most for chain in choice.chains):
+                return False
         named = decisions(label, written, choice) if self.forbidden else ()
         return not any(decision in self.forbidden for decision in named)
 

@@ -65,7 +65,7 @@ class Seeds:
             own = nodes[step].outline
             loops = [loop for loop in _loops(nodes[step]) if loop not in own.reduced]
             pairs = combinations(loops[-3:], 2) if self._slides and len(own.extents) > 3 else ()
-            nests = [(a, b) for a, b in pairs if own.extents[a] == own.extents[b] or b == a + 1 == loops[-1]]
+            nests = [(a, b) for a, b in pairs if own.extents[a] == own.extents[b] or b == a + 1]
             for nest in (*((loop,) for loop in loops), *nests):
                 before, extent, after = (0, *own.extents, 0)[nest[0] :][:3]
                 is_twin = len(nest) == 1 and len(own.extents) > 3 and before == extent != after  # A square's columns.
@@ -97,7 +97,9 @@ class Seeds:
         counts = [count for count in TILE_COUNTS if 2 * count <= min(extents) and count * count <= TILE_COUNTS[-1]]
         patches = [(-(-extents[0] // count), -(-extents[1] // count)) for count in counts]
         thinner = ((a, n) for a, b in patches for n in (max(1, b // 2), 1) if extents[1] // n <= TILE_COUNTS[-1] ** 0.5)
-        return Family(seeds(iter(patches), False), seeds(thinner, True))
+        parts = sorted(_dividing(extents[1]), reverse=True) if extents[0] * extents[1] <= TILE_COUNTS[-1] ** 0.5 else []
+        rows = [(1, length) for length in parts if not patches or length < patches[-1][0] * patches[-1][1]]
+        return Family(seeds(iter((*patches, *rows)), False), seeds(thinner, True))
 
     def _slab_loops(self, steps: list[int], end: int) -> Iterator[Family]:
         """Along the outermost axis, so that a slab's elements lie together; failing that, along the next."""

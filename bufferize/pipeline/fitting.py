@@ -131,15 +131,8 @@ class Fitting(Generic[P]):
                 return
             target = lowest + (peak - lowest) * (number + 1) // CORRECTIONS
 
-    def meeting(self, limit: int, start: Fitted[P] | None, free: Fitted[P]) -> Fitted[P]:
-        """`free` is the default plan of the module as written. `start` is the best so far, if its peak is exact."""
-        is_near = limit >= WITHIN_REACH * free.peak or not free.is_exact
-        placed = self._placed() if is_near else None
-        if placed and placed.price <= free.price:
-            return placed
-        chooser = self._chooser(
-            placed or start, lambda one: (max(one.peak, limit), one.repeats * bool(placed), one.price)
-        )
+    def _approach(self, chooser: Chooser[tuple[str, str], Fitted[P]], limit: int, free: Fitted[P]) -> None:
+        """Each estimate is corrected by the plan of the one before."""
         target = limit
         for _ in range(CORRECTIONS):
             names, estimate = self._draft(self.tiler, target, self._within(limit))
@@ -149,6 +142,23 @@ class Fitting(Generic[P]):
             target = estimate - max(1, (fitted or free).peak - limit)
         else:
             self._descend(chooser, limit)
+
+    def aiming(self, aim: int, start: Fitted[P]) -> Fitted[P]:
+        """As for a limit, but what comes closest will do."""
+        chooser = self._chooser(start, lambda one: (max(one.peak, aim), one.price))
+        self._approach(chooser, aim, start)
+        return chooser.best
+
+    def meeting(self, limit: int, start: Fitted[P] | None, free: Fitted[P]) -> Fitted[P]:
+        """`free` is the default plan of the module as written. `start` is the best so far, if its peak is exact."""
+        is_near = limit >= WITHIN_REACH * free.peak or not free.is_exact
+        placed = self._placed() if is_near else None
+        if placed and placed.price <= free.price:
+            return placed
+        chooser = self._chooser(
+            placed or start, lambda one: (max(one.peak, limit), one.repeats * bool(placed), one.price)
+        )
+        self._approach(chooser, limit, free)
         best = chooser.outcome(chooser.chosen)
         is_open = not is_near and free.decisions <= MOST_COUPLED and limit >= free.floor
         if best and best.peak <= limit:

@@ -163,6 +163,8 @@ class Planner:
             best = fitting().in_slabs(best, slabs, share)
         if options.objective == "peak" and (limit is None or free.is_exact):
             best = fitting().lowest(best)
+        elif best and (aim := _aim(module, options)) is not None and aim < best.peak:
+            best = fitting().aiming(aim, best)
         if limit is not None and not (best and free.is_exact and best.peak <= limit):
             return fitting().meeting(limit, best if free.is_exact else None, free)
         if best is None:
@@ -287,3 +289,10 @@ class Planner:
         if not self.options.bufferizes("func.func"):
             self.declared.clear()
         return planned
+
+
+def _aim(module: Module, options: Options) -> int | None:
+    """A limit that may be missed. It is about the workspace, and a lower limit of the user's takes its place."""
+    applies = options.workspace_arg and options.results_to_out_params and options.price(Work(peak=1))
+    is_needless = options.memory_limit is not None and options.memory_limit <= (module.aim or 0)
+    return module.aim if applies and not is_needless else None

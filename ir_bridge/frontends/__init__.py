@@ -29,7 +29,7 @@ def lower_exported(
         return
     if isinstance(module, BatchOfOne) and bounded_axes("main"):
         opened = module.opened()
-        module.op, module.context = opened.op, opened.context
+        module.op, module.context, module.aim = opened.op, opened.context, None
     names, wraps_scalars, is_quantized = set[str](), False, False
     for op in walk(module.op.blocks):
         names.add(op.name)

@@ -29,6 +29,7 @@ class Module:
     written: Any = None  # The MLIR as it was read, once a front end or a tile loop has replaced `op`.
     detours: dict[Op, tuple[Detour, ...]] = field(default_factory=dict)  # Of each function that was restructured.
     inlined: list[str] = field(default_factory=list)  # The calls that have gone, by their labels, such as "main/7".
+    aim: int | None = None  # The bytes of workspace that its users expect at most, if its format tells.
 
     @property
     def input(self) -> Any:

@@ -63,12 +63,15 @@ def test_the_guide_gives_tflite_micros_class_on_the_board(invoke, board, tmp_pat
     assert board.output_of(tmp_path, "./main") == f"{expected.argmax()} {(int(expected.max()) + 128) / 256:f}"
 
 
-def test_the_benchmark_finds_a_tiled_model_right_and_smaller(board, tmp_path, monkeypatch, capsys):
+def test_the_benchmark_finds_a_model_right_below_the_arena_and_inside_its_donated_input(board, tmp_path, monkeypatch, capsys):
     m = Model()
-    (tmp_path / "a|b.tflite").write_bytes(m.file(m.conv(m.conv(m.input(1, 8, 8, 4), 12, activation=RELU), 4, (1, 1))))
+    first = m.conv(image := m.input(1, 48, 48, 3), 8, stride=(2, 2), activation=RELU)
+    last = m.conv(m.conv(first, 16, (1, 1), gain=2), 16, stride=(2, 2), depthwise=True)
+    (tmp_path / "a|b.tflite").write_bytes(m.file(m.conv(last, 1, (1, 1))))
     monkeypatch.setattr(
         sys, "argv", re.search(r"python (benchmarks/micro.*)", GUIDE)[1].replace("models", str(tmp_path)).split()
     )
     assert board.main() == 0
-    default, peak = (int(row.split(" | ")[3].replace(",", "")) for row in capsys.readouterr().out.splitlines()[2:])
-    assert peak <= default and peak < 8 * 8 * 12 * 4
+    rows = [row.replace(",", "").split(" | ") for row in capsys.readouterr().out.splitlines()[2:]]
+    (arena, default, fast), (_, peak, slow) = ((int(row[1]), int(row[3]), float(row[5])) for row in rows)
+    assert default <= arena and peak < np.prod(image.shape) + np.prod(first.shape) / 2 and slow < 1.75 * fast
