@@ -82,7 +82,8 @@ def reference(contents: bytes) -> tuple[list[np.ndarray], list[np.ndarray]]:
 
 def arena_bytes(model: Path) -> int:
     """TFLite Micro prints it, so it takes a process."""
-    script = f"import sys, {Interpreter.__module__} as r; r.Interpreter.from_file(sys.argv[1]).print_allocations()"
+    script = f"import sys, {Interpreter.__module__} as r\n"
+    script += f"r.Interpreter.from_file(sys.argv[1], arena_size={LARGEST_ARENA}).print_allocations()"
     return int(re.search(r"total (\d+) bytes", output_of(Path(), sys.executable, "-c", script, model))[1])
 
 

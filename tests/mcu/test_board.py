@@ -63,7 +63,7 @@ def test_the_guide_gives_tflite_micros_class_on_the_board(invoke, board, tmp_pat
     assert board.output_of(tmp_path, "./main") == f"{expected.argmax()} {(int(expected.max()) + 128) / 256:f}"
 
 
-def test_the_benchmark_finds_a_model_right_below_the_arena_and_inside_its_donated_input(board, tmp_path, monkeypatch, capsys):
+def test_the_benchmark_finds_a_model_right_below_the_arena_and_in_its_input(board, tmp_path, monkeypatch, capsys):
     m = Model()
     first = m.conv(image := m.input(1, 48, 48, 3), 8, stride=(2, 2), activation=RELU)
     last = m.conv(m.conv(first, 16, (1, 1), gain=2), 16, stride=(2, 2), depthwise=True)
