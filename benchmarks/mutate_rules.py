@@ -18,8 +18,6 @@ from enum import IntEnum
 from functools import cache
 from unittest.mock import patch
 
-from bufferize.fit.liberties import fit_engine
-
 from bufferize import BufferizeError, CheckError, Options, Result, bufferize
 from bufferize.egraph import saturate as saturation
 from bufferize.egraph.facts import Facts
@@ -28,6 +26,7 @@ from bufferize.egraph.saturate import Engine, Saturated
 from bufferize.egraph.term_facts import TermFacts
 from bufferize.egraph.terms import encode_terms, saturate_terms, term_engine
 from bufferize.extract.offers import read_offers
+from bufferize.fit.means import fit_engine
 from bufferize.testing import CannotRun, Program, verify
 from bufferize.testing.generator import build
 from bufferize.testing.generator.networks import random_network

@@ -39,7 +39,7 @@ def browser():
     driver = shutil.which("chromedriver")
     assert driver, "these tests need Chromium and its driver: see .ci/run"
     options = webdriver.ChromeOptions()
-    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1280,1700"):
+    for flag in ("--headless", "--disable-gpu", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1280,1700"):
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
         yield chromium

@@ -149,7 +149,7 @@ def test_a_full_space_is_refused_with_the_buffers_that_ask_for_it(invoke):
     source = products("{memory_space = 1 : i64}").encode()
     status, _, errors = invoke("--budget=1", "--memory-limit", "1:2K", stdin=source)
     assert status == 1 and "within 2,048 bytes of memory space 1" in errors
-    assert len(set(re.findall(r":(\d+):\d+: note: tensor<16x16xf32> of 1,024 bytes", errors))) == 3
+    assert len(set(re.findall(r"1,024 bytes for [\w.]+ in line (\d+)", errors))) == 3
     status, _, errors = invoke("--memory-limit", "1:3K", "--memory-limit=0:1KiB", "--stats=json", stdin=source)
     assert {space: own["peak_bytes"] for space, own in json.loads(errors)["spaces"].items()} == {"0": 1024, "1": 3072}
 

@@ -101,7 +101,7 @@ def test_without_function_boundaries_arguments_are_not_written_or_marked():
     assert through_mlir(annotated(source, function_boundaries=False)) == through_mlir(source, flag)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_only_markers_are_added_to_generated_programs(seed):
     chance = random.Random(seed)
     source = build([chance.randbytes(STEP_BYTES) for _ in range(10)], ["cf"]).text

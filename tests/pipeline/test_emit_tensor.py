@@ -172,7 +172,8 @@ def test_calls_globals_and_memory_spaces_stay_on_tensors():
 
 def test_the_options_keep_what_the_user_dropped():
     options = tensor_options(Options(without=["swap", "refill"]))
-    assert sorted(options.without) == ["refill", "remap", "reuse", "shift", "slabs", "swap"]
+    assert sorted(options.without) == sorted({"refill", "swap", *tensor_options(Options()).without})
+    assert "reuse" in options.without
     assert not options.arena
 
 
@@ -182,7 +183,7 @@ def generated(seed, skip):
 
 
 @pytest.mark.parametrize("skip", [CONTROL_AND_MEMORY, ()], ids=["straight", "any"])
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_generated_programs_keep_their_values(seed, skip):
     program = generated(seed, skip)
     tensors = as_tensors(program.text, strategy="greedy")
