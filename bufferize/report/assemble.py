@@ -22,7 +22,7 @@ from bufferize.research.commands import Invocation
 from bufferize.research.detours import added_arithmetic
 from bufferize.research.explanation import explain_bench
 from bufferize.research.exploration import Candidate, Exploration, check_request, explore_front
-from bufferize.research.front import front
+from bufferize.research.front import front, glance
 
 MOST_CHANGES = 200  # That are shown for a plan of the front.
 SCRIPTS = ("common", "listings", "buffers", "front", "entries", "limit", "egraph", "main")
@@ -70,7 +70,7 @@ def _gather(
     entries = entry_points(bench.planned)
     order = sorted(bench.planned, key=lambda source: (source not in entries, -bench.planned[source].best.usage.peak))
     charts = [asdict(chart(bench.planned[source])) for source in order]
-    found = None if options.is_replay else front(bench, runs)
+    found = None if options.is_replay else glance(bench) if runs is None else front(bench, runs)
     limit = limit_of(options, bench, refusal, found)
     explanation = explain_bench(bench)
     return {

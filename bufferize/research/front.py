@@ -20,6 +20,7 @@ from ir_bridge.ir.errors import BufferizeError, CheckError
 # Up to so many decisions, so many further runs. A larger program gets none.
 RUNS_BY_SIZE = ((MOST_TINY, 8), (MOST_EXACT, 4), (MOST_REPLANNED, 2))
 FEW_RUNS = 4  # With no more than these, none is spent on the fewest copies, which the default plan seldom misses.
+STEP_DOWN = 3 / 4  # Of the peak: the limit that a glance tries.
 
 
 class Figures(NamedTuple):
@@ -80,6 +81,16 @@ def front(start: Bench, runs: int | None = None) -> Front:
     is_complete = bool(runs) and not (start.module.detours or start.options.plan_cost) and search.complete()
     proved = is_complete and not any(point.statistics.detours for point in search.points)  # Only a search finds those.
     return Front(_undominated(search.points), search.points[0], proved, search.runs)
+
+
+def glance(start: Bench) -> Front:
+    """The search for a model's lowest peak takes ten times as long as its plan, so this tries one mild limit instead."""
+    if start.size <= MOST_TINY or start.options.has_limit:
+        return front(start)
+    search = _Search(start)
+    if start.size <= MOST_REPLANNED and (limit := int(start.statistics.peak_bytes * STEP_DOWN)):
+        search.run(memory_limit=limit)
+    return Front(_undominated(search.points), search.points[0], False, search.runs)
 
 
 class _Search:

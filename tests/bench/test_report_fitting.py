@@ -7,9 +7,11 @@ import pytest
 from pages import data_of, find, text
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select
+from support import example
 
 from bufferize import Options
 from bufferize.inspection.egraph import egraph
+from bufferize.report import report
 from bufferize.research import explain, explore
 
 # %a is needed at both ends, and is cheap to compute again.
@@ -124,6 +126,14 @@ def test_a_decision_of_a_rewritten_op_says_which_rewrite_it_needs(command, path)
     assert status == 1 and "it is about an op that a rewrite makes" in errors
     assert command(path, GREEDY, pin, *errors.rpartition("add ")[2].split())[0] == 0
     assert "follows from other decisions" in command(path, "--pin=main/1.2/reach=via")[2]
+
+
+def test_the_default_page_of_a_model_tries_one_mild_limit():
+    front = data_of(report(example("cnn"), Options(strategy="greedy", rewrite="none")))["front"]
+    limit = front["given"]["figures"]["peak_bytes"] * 3 // 4
+    assert front["runs"] == 1 and all(
+        p["is_shown"] or f"--memory-limit={limit}" in p["command"] for p in front["plans"]
+    )
 
 
 def test_an_exported_program_is_explained_in_its_own_ops():
