@@ -84,7 +84,7 @@ def front(start: Bench, runs: int | None = None) -> Front:
 
 
 def glance(start: Bench) -> Front:
-    """The search for a model's lowest peak takes ten times as long as its plan, so this tries one mild limit instead."""
+    """Finding a model's lowest peak takes ten times as long as its plan, so this tries one mild limit instead."""
     if start.size <= MOST_TINY or start.options.has_limit:
         return front(start)
     search = _Search(start)

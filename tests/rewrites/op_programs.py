@@ -155,12 +155,16 @@ def attention(lead, keys, spelling="fused", width=4):
         )
     else:
         top = p.generic(f"{rows}x->{each}", [scores], "%r = arith.maxnumf %a, %o", p.filled(shape, "0xFF800000"))
-        if spelling == "fused":
+        if spelling == "scaled":
+            weights = by_row(scores, top, "%d = arith.subf %a, %b; %s = arith.mulf %d, %f2; %r = math.exp %s")
+        elif spelling == "fused":
             weights = by_row(scores, top, "%d = arith.subf %a, %b; %r = math.exp %d")
         else:
             weights = p.add(f"math.exp {by_row(scores, top, '%r = arith.subf %a, %b')} : TYPE", wide)
         total = p.generic(f"{rows}x->{each}", [weights], "%r = arith.addf %a, %o", p.filled(shape))
-        if spelling != "late":
+        if spelling == "reciprocal":
+            weights = by_row(weights, total, "%i = arith.divf %f1, %b; %r = arith.mulf %a, %i")
+        elif spelling != "late":
             weights = by_row(weights, total, "%r = arith.divf %a, %b")
     if spelling == "reshaped":
         groups, lead, rows, heads = "[[0, 1], [2], [3]]", (prod(lead[:2]), lead[2]), "ab", "a"

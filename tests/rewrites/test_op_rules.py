@@ -212,6 +212,8 @@ def test_backward_pass_keeps_masks(spelling):
         ((2, 2), 512, "broadcast"),
         ((2,), 512, "named"),
         ((2,), 512, "late"),
+        ((2,), 512, "scaled"),
+        ((2,), 512, "reciprocal"),
         ((2, 2, 1), 512, "reshaped"),
         ((), 512, "apart"),
         ((1,), "?", "fused"),
