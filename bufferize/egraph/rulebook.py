@@ -225,9 +225,36 @@ def _recording(rule: Any, file: RuleFile) -> list[Any]:
     return head
 
 
-def rule_error(file: RuleFile, error: Any) -> BufferizeError:
+def rule_error(file: RuleFile, error: Any, book: Rulebook | None = None) -> BufferizeError:
     """egglog starts a message with the span that it is about, and ends it with the cause."""
     lines = [line.strip() for line in error.context.splitlines() if line.strip()]
     span = re.search(r"In (\d+):(\d+)", error.context)
     where = SourceLocation(file.path, int(span[1]), int(span[2])) if span else file.path
-    return BufferizeError(lines[-1], where)
+    unbound = re.fullmatch(r"Unbound function (\S+)", lines[-1])
+    return BufferizeError(lines[-1], where, _unbound_hint(unbound[1], file, book) if unbound and book else "")
+
+
+def _unbound_hint(name: str, file: RuleFile, book: Rulebook) -> str:
+    """Each ruleset sees only the vocabulary of its own e-graph."""
+    ops = (files("bufferize.rules") / "ops" / "structured.egg").read_text(encoding="utf-8")
+    graphs = {"placement": book.commands, REWRITES: book.rewriting, FIT: book.fitting}
+    known = {ruleset: {getattr(command, "name", "") for _, command in some} for ruleset, some in graphs.items()}
+    known[REWRITES].update(re.findall(r"\((?:constructor|relation) (\S+)", ops))
+    if any(getattr(c, "name", "") == name for some in graphs.values() for one, c in some if one is file):
+        return "declare it above the first rule that uses it"
+    if homes := [f":ruleset {ruleset}" for ruleset, names in known.items() if name in names]:
+        return f"it is known to rules with {' or '.join(homes)}"
+    return nearest_hint(name, sorted(set[str]().union(*known.values())))
+
+
+def run_error(book: Rulebook, error: Any) -> BufferizeError:
+    """For a rule that fails while it runs: by its own `panic`, or as by a division by zero."""
+    cause = error.context.strip().splitlines()[-1].removeprefix("Panic: ")
+    if own := re.fullmatch(r"(.*:\d+:\d+): (rule '.*)", cause):
+        return BufferizeError(own[2], own[1])
+    if found := re.fullmatch(r"In (\d+):(\d+)\S* of (.*?): (\(.*)", cause):
+        above = [rule for rule in book.rules.values() if rule.file.path == found[3] and rule.line <= int(found[1])]
+        if above:
+            where = SourceLocation(found[3], int(found[1]), int(found[2]))
+            return BufferizeError(f"rule '{above[-1].name}' fails in {found[4]}", where)
+    return BufferizeError(f"the rules failed: {cause}")

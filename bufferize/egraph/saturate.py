@@ -13,7 +13,7 @@ from typing import Any
 
 from bufferize.egraph import native as bindings
 from bufferize.egraph.facts import Facts
-from bufferize.egraph.rulebook import PERMISSIONS, Rulebook, RuleFile, load, rule_error
+from bufferize.egraph.rulebook import PERMISSIONS, Rulebook, RuleFile, load, rule_error, run_error
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.model.plan import Kind, Term
 
@@ -45,7 +45,7 @@ class Engine:
         try:
             self.egraph.run_program(command)
         except bindings.EggSmolError as error:
-            raise rule_error(file, error) from None
+            raise rule_error(file, error, self.book) from None
 
     def run(self, program: str) -> list[Any]:
         return self.egraph.run_program(*self.egraph.parse_program(program))
@@ -59,7 +59,7 @@ class Engine:
                 yield
             except bindings.EggSmolError as error:
                 engine.cache_clear()
-                raise BufferizeError(f"the rules failed: {error.context.strip().splitlines()[-1]}") from None
+                raise run_error(self.book, error) from None
             finally:
                 self.run("(pop)")
 

@@ -15,11 +15,11 @@ from bufferize.egraph.terms import Row, Terms
 from bufferize.extract.expressions import REDUCTIONS, Kinds
 from bufferize.extract.kernels import Kernels
 from bufferize.extract.lookups import looked_up
+from bufferize.extract.mistakes import stray_numbers, wrong_term
 from bufferize.extract.problem import REWRITE
 from bufferize.options import Weights
 from ir_bridge.describe.kernels import is_elementwise, reoriented
 from ir_bridge.describe.scalar_ops import ScalarOps
-from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.model.places import Box, Step
@@ -120,6 +120,9 @@ class _Extractor:
             horizon = max((argument.number + 1 for argument in arguments), default=self.core.number)
             self._start(self.function.ends[self.function.body] if others else horizon)
             found = _cheapest(self.best(new) for new, by in edges if by == rule)
+            if not (found or self.terms.rules[rule].file.shipped):
+                for fault in stray_numbers(self.facts, self.terms, (n for n, by in edges if by == rule), self.members):
+                    raise wrong_term([self.terms.rules[rule]], fault, self.function, self.function.definer(self.site))
             tied = [(target, self.best(new)) for old, new in others for target in self.members.get(old, ())[:1]]
             if found and len(tied) == len(others) and all(one for _, one in tied):
                 changes = [(self.core, found), *((target, one) for target, one in tied if one)]
@@ -181,12 +184,8 @@ class _Extractor:
             return new, {kernels.tensor(a, element): kernels.tensor(b, element) for a, b in carried}
         except Malformed as error:
             own = [rule for rule in map(self.terms.rules.__getitem__, rules) if not rule.file.shipped]
-            rule, op = (own or [self.terms.rules[rules[0]]])[0], self.function.definer(self.site)
-            named = " or ".join(f"'{one.name}'" for one in own or [rule])
-            hint = f"it is offered for '{(op.source or op).name}' at {self.function.locate(op)}"
-            raise BufferizeError(
-                f"rule {named} builds a wrong term: {error}", f"{rule.file.path}:{rule.line}:1", hint
-            ) from None
+            op = self.function.definer(self.site)
+            raise wrong_term(own or [self.terms.rules[rules[0]]], str(error), self.function, op) from None
 
     def _only_views(self, parts: list[Term]) -> bool:
         """Whether slices and reshapes would only take the place of others, which are free too."""

@@ -18,6 +18,7 @@ from bufferize.extract import Extraction
 from bufferize.extract.bound import elidable_work, least_work
 from bufferize.extract.decode import decode
 from bufferize.extract.floor import peak_floor
+from bufferize.extract.mistakes import wrong_term
 from bufferize.extract.offers import Offer, read_offers
 from bufferize.extract.problem import Problem
 from bufferize.options import Options
@@ -33,7 +34,7 @@ from ir_bridge.emit import summarize
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.function import Function, Usage
-from ir_bridge.model.terms import Rewrite, Unbuildable
+from ir_bridge.model.terms import Mistyped, Rewrite, Unbuildable
 
 Chooser = Callable[[Problem], Extraction]
 _MOST_GUESSES = 16  # Rewrites that are tried, only to explain an error.
@@ -113,11 +114,17 @@ class FunctionPlanner:
 
     def _rewritten(self, environment: Environment, written: Function, rewrites: Sequence[Rewrite]) -> Function:
         assert written.op.source is not None
-        with self.stages.timed("encode"):
-            function = describe(written.op.source, environment, written, rewrites)
+        rules = self.engine.book.rules
+        try:
+            with self.stages.timed("encode"):
+                function = describe(written.op.source, environment, written, rewrites)
+        except Mistyped as error:
+            for rewrite in error.rewrites:
+                if not any(rules[name].file.shipped for name in rewrite.rules):
+                    raise wrong_term([rules[name] for name in rewrite.rules], str(error), written, rewrite.op) from None
+            raise
         with self.stages.timed("check"):
             function.doubts = check_rewrites(function)
-        rules = self.engine.book.rules
         if shipped := [one for one in function.doubts if all(rules[rule].file.shipped for rule in one.rules)]:
             raise Unbuildable("the checker cannot show that it gives the same values", shipped)
         return function

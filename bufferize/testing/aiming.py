@@ -26,7 +26,7 @@ from ir_bridge.ir.errors import BufferizeError, Rejection
 from ir_bridge.ir.ops import Op
 from ir_bridge.ir.types import TensorType
 from ir_bridge.model.function import Function
-from ir_bridge.model.terms import Unbuildable
+from ir_bridge.model.terms import Mistyped, Unbuildable
 
 _PLANNED_ONE_IN = 16  # Of the programs whose rewrites are proved. Planning those tests the rest of the pipeline.
 Probes = dict[str, tuple[str, int]]  # By its name: the user's rule, and how many of its premises the probe has.
@@ -98,9 +98,11 @@ class _Aimed:
         assert function.op.source is not None
         for rewrite in (one.rewrite for one in read_offers(facts, terms)) if self.rulesets.keys() & terms.fired else ():
             self._credit(rewrite.rules, rewrite.op, found)
-            with suppress(Unbuildable):
+            try:
                 rewritten = describe(function.op.source, environment, function, [rewrite])
                 found.is_doubtful |= bool(check_rewrites(rewritten))
+            except Unbuildable as error:
+                found.is_doubtful |= isinstance(error, Mistyped)
             function.reclaim_scalars()
 
     def _place(self, function: Function, found: _Findings) -> None:

@@ -120,7 +120,7 @@ class _Planter:
         try:
             value = build()
         except Unbuildable as error:
-            raise Unbuildable(str(error), [rewrite]) from None
+            raise type(error)(str(error), [rewrite]) from None
         d.source = outer
         d.added |= dict.fromkeys(d.block.ops[start:], rewrite)
         return value

@@ -28,7 +28,7 @@ from ir_bridge.model.indices import (
     variable,
 )
 from ir_bridge.model.places import Box, Reshape, Step
-from ir_bridge.model.terms import Piece, Term, Unbuildable
+from ir_bridge.model.terms import Mistyped, Piece, Term, Unbuildable
 from ir_bridge.model.windows import arrangement, cover
 
 
@@ -48,10 +48,11 @@ class TermBuilder:
         value = self._built.get((term, element))
         if value is None or not self._sees(value):
             if term.kind not in ("Value", "Carried", "Final", "State", *_TENSORS):
-                raise Unbuildable(f"({term.kind} …) is no tensor")
+                raise Mistyped(f"({term.kind} …) is no tensor")
             value = getattr(self, f"_{term.kind.lower()}" if term.kind in _TENSORS else "_named")(term, element)
             if value.shape is None or (value.tensor.element, value.space) != (element, self.space):
-                raise Unbuildable(f"it has a {value.type.text} where elements of {element.text} belong")
+                fault = Mistyped if not value.buffered or value.tensor.element != element else Unbuildable
+                raise fault(f"it has a {value.type.text} where elements of {element.text} belong")
             self._built[term, element] = value
         return value
 
@@ -71,8 +72,10 @@ class TermBuilder:
                 self._index_value(self.index(index)) for index in (loop.induction[0], *(term.words or loop.limits[:1]))
             ]
             return d.scalar("arith.cmpi", operands, BOOLEAN, {"predicate": "0 : i64"})
-        if term.kind != "Value" or term.value is None or term.value.type != kind:
+        if term.kind != "Value" or term.value is None:
             raise Unbuildable(f"({term.kind} …) is no {kind.text}")
+        if term.value.type != kind:
+            raise Mistyped(f"it has a {term.value.type.text} where a scalar {kind.text} belongs")
         if term.value.owner and term.value.owner.name == "arith.constant" and not self._sees(term.value):
             return d.scalar("arith.constant", [], kind, term.value.owner.attributes)
         return self._visible(term.value)
@@ -83,7 +86,7 @@ class TermBuilder:
             isinstance(size, int) and n not in (None, size)
             for size, n in zip(value.sizes, kind.shape or (), strict=True)
         ):
-            raise Unbuildable(f"it has a {value.type.text} where a {kind.text} belongs")
+            raise Mistyped(f"it has a {value.type.text} where a {kind.text} belongs")
         return value if value.type == kind else self.d.view(value, None, kind, value.shape)
 
     def index(self, index: Index) -> Index:
@@ -136,7 +139,7 @@ class TermBuilder:
 
     def _expect_rank(self, value: Value, rank: int) -> None:
         if len(value.sizes) != rank:
-            raise Unbuildable(f"it has a {value.type.text} where a tensor of rank {rank} belongs")
+            raise Mistyped(f"it has a {value.type.text} where a tensor of rank {rank} belongs")
 
     def _named(self, term: Term, _element: OtherType) -> Value:
         name = term.value or self.carried.get((term.kind, term.operands[0] if term.kind == "Final" else term))

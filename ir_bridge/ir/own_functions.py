@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -101,5 +102,7 @@ def _line_in(path: str, error: BaseException) -> str | None:
 
 
 def _described(error: BaseException) -> str:
-    text = error.msg if isinstance(error, SyntaxError) else str(error)
+    text = ""
+    with suppress(Exception):  # Its `__str__` is the user's code too.
+        text = error.msg if isinstance(error, SyntaxError) else str(error)
     return type(error).__name__ + f": {text}" * bool(text)

@@ -83,3 +83,7 @@ class Unbuildable(Exception):
     def __init__(self, message: str, rewrites: Sequence[Rewrite] = ()) -> None:
         super().__init__(message)
         self.rewrites = rewrites  # Those at fault, if that is known.
+
+
+class Mistyped(Unbuildable):
+    """A part of a term has another rank, size or element type than its place calls for, wherever it would stand."""

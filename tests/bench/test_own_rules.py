@@ -71,7 +71,7 @@ def test_a_mistake_gives_its_line(command, tmp_path, style, text, line, words):
 def test_a_panic_gives_its_rule_and_line(command, tmp_path, program):
     path = save(tmp_path, '(rule ((hold h))\n ((panic "boom"))' + TAIL)
     status, _, errors = command("rules", program, "--rules", path)
-    assert status == 1 and f"{path}:4:3: rule 'mine': boom" in errors
+    assert status == 1 and f"{path}:4:3: error: rule 'mine': boom" in errors
 
 
 @pytest.mark.parametrize("growth", ["((n a)) ((n (+ a 1)))", "((n a) (n b)) ((n (+ (* 3 a) b)))"])

@@ -139,6 +139,42 @@ def test_rewrite_that_cannot_be_decided_needs_trust():
     assert "addf" not in bufferize(source, Options(**options, trust=["mine"])).output
 
 
+SLIPS = {
+    "(becomes t (Value 9999))": "builds a wrong term: .*9999 is the number of no value",
+    "(becomes t (Insert t (Empty -4) w))": "builds a wrong term: .*-4 is the number of no shape or window",
+    "(becomes t (Again x))": "builds a wrong term: it has a tensor<16xf32> where a tensor<4xf32> belongs",
+    "(becomes t (Fill x s))": "builds a wrong term: it has a tensor<16xf32> where a scalar f32 belongs",
+    "(becomes t (Empty (/ s 0)))": r"fails in \(/ s 0\)",
+    '(panic "never")': ": never",
+}
+
+
+@pytest.mark.parametrize("number", range(len(SLIPS)))
+def test_slip_in_a_term_is_an_error_that_names_the_rule(number):
+    """One file, since compiling each takes long. The slice's offset picks the rule."""
+    premises = "(= t (View x w)) (shape t s) (= {} (Offset w 0))"
+    text = "\n".join(rule(premises.format(n), action).replace("mine", f"r{n}") for n, action in enumerate(SLIPS, 1))
+    source = main(f"""(%a: !v) -> tensor<4xf32>
+        %b = arith.negf %a : !v
+        %s = tensor.extract_slice %b[{number + 1}] [4] [1] : !v to tensor<4xf32>
+        return %s : tensor<4xf32>""")
+    message = f"^<rules 1>:{number + 1}:\\d+: error: rule 'r{number + 1}' ?{[*SLIPS.values()][number]}"
+    with pytest.raises(BufferizeError, match=message):
+        bufferize(source, Options(rules=[text]))
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        (rule("(= t (Matmull a b))", "(becomes t a)"), "did you mean 'Matmul'"),
+        (rule("(= t (Matmul a b))", "", "placement"), "known to rules with :ruleset rewrites"),
+    ],
+)
+def test_unknown_name_gets_a_hint(text, hint):
+    with pytest.raises(BufferizeError, match=hint):
+        bufferize(TEMPORARY, Options(rules=[text]))
+
+
 def test_rewrite_that_never_saturates_is_stopped():
     with pytest.raises(BufferizeError, match="'mine' does not saturate"):
         bufferize(SLICED, Options(rules=[rule("(shape t s)", "(shape (Again t) s)")]))
