@@ -69,6 +69,12 @@ def own_tenancies(lifetimes: Lifetimes, hosts: list[Root], by_parts: bool) -> di
     return found | {host: [Tenancy(0, end, *taken) for taken, end in some.items()] for host, some in ends.items()}
 
 
+def longest_whole(tenancies: list[Tenancy], size: int) -> Tenancy:
+    """One that takes all of so many bytes, or else an empty one."""
+    whole = (one for one in tenancies if one.low <= 0 and size <= one.high)
+    return max(whole, key=lambda one: one.end - one.start, default=Tenancy(0, -1, 0, 0))
+
+
 def _done(lifetimes: Lifetimes, op: Op) -> int:
     """When it has run for the last time."""
     last, block = op, op.block

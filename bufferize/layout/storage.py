@@ -15,7 +15,7 @@ from bufferize.cost.lifetimes import Lifetimes, live_bytes
 from bufferize.cost.price import Suballocations, allocations, peak_of, space_profiles
 from bufferize.cost.work import CostModel
 from bufferize.egraph.facts import is_parallel, repeats
-from bufferize.layout.hosts import Floor, Tenancy, own_tenancies
+from bufferize.layout.hosts import Floor, Tenancy, longest_whole, own_tenancies
 from bufferize.layout.overlaps import overlaps, worthwhile
 from bufferize.layout.packing import Item, height
 from bufferize.layout.requests import requested, typed_roots
@@ -255,10 +255,14 @@ class _Planner:
         for host, tenancies in own.items():
             for tenancy in tenancies:
                 floors[host].take(tenancy)
+        full = {host: longest_whole(own[host], self.spans[host].size) for host in own}
 
         def lodge(guest: Root) -> bool:
             span = self.spans[guest]
-            for host, size, unit, highest in islice(self._roomy(hosts, guest), HOSTS_TRIED):
+            first = bisect_left(hosts, span.size, key=lambda host: self.spans[host].size)
+            near = hosts[first : first + 8 * HOSTS_TRIED]
+            vacant = [host for host in near if not (full[host].start <= span.end and span.start <= full[host].end)]
+            for host, size, unit, highest in islice(self._roomy(vacant, guest), HOSTS_TRIED) if vacant else ():
                 if (offset := floors[host].lowest_free([Tenancy(span.start, span.end, 0, size)], unit)) <= highest:
                     floors[host].take(Tenancy(span.start, span.end, offset, offset + size))
                     found[guest] = Suballocation(host, int(offset), self.rule(host))
@@ -279,10 +283,9 @@ class _Planner:
 
     def _roomy(self, hosts: list[Root], guest: Root) -> Iterator[tuple[Root, float, int, int]]:
         """Each with the bytes that the guest takes there, the unit of its offset, and its highest offset."""
-        first = bisect_left(hosts, self.spans[guest].size, key=lambda host: self.spans[host].size)
         element, is_viewed = guest.value.tensor.element, self.makes_views and self._is_packable(guest)
         is_viewed &= not (guest.clamped and may_be_negative(guest.value.sizes))
-        for host in (host for host in hosts[first : first + 8 * HOSTS_TRIED] if host.value.space == guest.value.space):
+        for host in (host for host in hosts if host.value.space == guest.value.space):
             is_alike, has_bytes = (host.value.tensor.element == kind for kind in (element, BYTE))
             is_sized = self.makes_views and is_static(host.value.sizes) and self._is_bounded(guest) and element.size
             if is_sized and is_viewed and (has_bytes or (is_alike and guest not in self.typed)):
