@@ -1,24 +1,24 @@
 """What each option costs. Every figure is counted once for each time that its region runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import inf, prod
 
-from bufferize.cost.strides import walks_in_other_order
 from bufferize.egraph.facts import hoisted_block
 from bufferize.options import Work
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import BYTE, AffineLayout, Layout, MemRefType, StaticShape
 from ir_bridge.mlir.bindings import ir, new_context
-from ir_bridge.model.behaviour import Access, Hold, Insert, Loop, Spelled, View, Yield
+from ir_bridge.model.behaviour import Access, Hold, Insert, Loop, Spelled, View
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Index, bounds, static_shape, symbols
 from ir_bridge.model.layouts import elements_spanned
-from ir_bridge.model.places import Box, Step, reshape_groups
+from ir_bridge.model.places import Box
 from ir_bridge.model.plan import AROUND, COPYING, FILLING, Kind, Primitive, frame, next_window
 from ir_bridge.model.sizes import USUAL_SIZE, usual_value
+from ir_bridge.model.strides import walks_in_other_order, walks_of_view
 
 UNKNOWN_SIZE = USUAL_SIZE
 UNKNOWN_PART = 16  # Elements along an axis of a slice.
@@ -171,43 +171,13 @@ class CostModel:
 
     def slowed_reads(self, value: Value, box: Box) -> int:
         """How many more bytes readers would fetch with a stride, if the value were this view."""
-        moving = [axis for axis in box.axes if axis is not None]
         total = 0
-        for reader, slot, axes in self.readers(value):
-            loops = reader.behaviour.loops if isinstance(reader.behaviour, Access) else None
-            times = self.runs[reader.block]
-            if not (loops and loops.axes and axes):
-                total += (
-                    times
-                    * size_of(reader.operands[slot])
-                    * (not isinstance(reader.behaviour, Access) or bool(reader.results))
-                )
-                continue
-            innermost = next((loop for loop in reversed(range(len(loops.sizes))) if loops.sizes[loop] != 1), None)
-            walked = next((axes[n] for n, loop in enumerate(loops.axes[slot]) if loop == innermost), None)
-            last = max((axis for axis, size in enumerate(value.sizes) if size != 1), default=None)
-            if walked is not None:
-                slowed = (walked in moving[:-1]) - (walked != last)
-                total += (
-                    slowed * times * prod(map(estimate, loops.sizes)) * (value.tensor.element.size or UNKNOWN_ELEMENT)
-                )
+        for reader, slot, change in walks_of_view(self.function, value, box):
+            if change is not None:
+                total += change * self.bytes_walked(reader, value)
+            elif reader.results or not isinstance(reader.behaviour, Access):
+                total += self.runs[reader.block] * size_of(reader.operands[slot])
         return max(0, min(LARGEST, total))
-
-    def readers(self, value: Value) -> Iterator[tuple[Op, int, list[int | None] | None]]:
-        """The ops that use the value or a view of it, with the value's innermost axis along each of that view's."""
-        pending: list[tuple[Value, list[int | None] | None]] = [(value, list(range(len(value.sizes))))]
-        while pending:
-            current, axes = pending.pop()
-            for op, slot in self.function.uses[current]:
-                match op.behaviour:
-                    case Yield():
-                        yield op, slot, None
-                    case Access() | Insert() | Loop():
-                        yield op, slot, axes
-                    case View(step) if step and axes:
-                        pending.append((op.result, _viewed_axes(axes, current, step)))
-                    case _ if op.results and op.result.buffered:
-                        pending.append((op.result, axes))
 
 
 def _transposes(op: Op, access: Access) -> bool:
@@ -220,17 +190,6 @@ def _transposes(op: Op, access: Access) -> bool:
         return False
     source, target = (sorted(n for n in loops.axes[one] if n is not None and loops.sizes[n] != 1) for one in (slot, -1))
     return source == target
-
-
-def _viewed_axes(axes: list[int | None], source: Value, step: Step) -> list[int | None]:
-    if isinstance(step, Box):
-        return [axes[step.axes.index(axis)] if axis in step.axes else None for axis in range(len(step.shape))]
-    viewed: list[int | None] = [None] * len(step.shape)
-    for sources, targets in reshape_groups(source.sizes, step):
-        innermost = next((axes[axis] for axis in reversed(sources) if source.sizes[axis] != 1), None)
-        for target in targets:
-            viewed[target] = innermost
-    return viewed
 
 
 def _is_unit_stride(box: Box) -> bool:

@@ -23,6 +23,7 @@ from ir_bridge.model.behaviour import (
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import bounds, is_static, may_be_negative, product, split, symbols, terms
 from ir_bridge.model.places import Box, Step
+from ir_bridge.model.strides import wants_its_order
 
 WHOLE = 0
 
@@ -207,7 +208,9 @@ class _Encoder:
                 self.add("copies", op.result, source)
             else:
                 self.add("remaps", op.result, source, self.view(access.remap[1], source))
-                self.add("scope", op, op.block.ops[0], op)
+                if wants_its_order(self.function, op.result, access.remap[1]):
+                    self.add("wants-its-order", op.result)
+                    self.add("scope", op, op.block.ops[0], op)
         loops = access.loops
         if (
             loops

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ir_bridge.describe.linalg import as_generic, identity, loops_missing_from, reductions
-from ir_bridge.ir.attributes import Affine, AffineMap, projection
+from ir_bridge.ir.attributes import AffineMap, loops_in, projection
 from ir_bridge.ir.ops import Block, Op, Value
 from ir_bridge.ir.types import TensorType
 from ir_bridge.mlir.read import MAPS
@@ -122,10 +122,6 @@ def axes_read(operand: AffineMap, result: AffineMap, wanted: Axes) -> Axes:
     """Along which axes an op reads only a part of an operand, if it gives only a part of its result along these."""
     loops = {loop for axis in wanted for loop in loops_in(result.results[axis])}
     return frozenset(axis for axis, expression in enumerate(operand.results) if loops & loops_in(expression))
-
-
-def loops_in(expression: Affine) -> set[int]:
-    return {expression.number} if expression.kind == "variable" else set().union(*map(loops_in, expression.operands))
 
 
 def reoriented(op: Op, transpose: Box, aligned: list[int]) -> Op:

@@ -30,6 +30,10 @@ def projection(dimensions: int, results: Iterable[int | None]) -> AffineMap:
     return AffineMap(dimensions, tuple(picked), f"affine_map<({inputs}) -> ({outputs})>")
 
 
+def loops_in(expression: Affine) -> set[int]:
+    return {expression.number} if expression.kind == "variable" else set().union(*map(loops_in, expression.operands))
+
+
 def integers(op: Op, name: str) -> list[int]:
     return [int(entry) for entry in op.attributes.get(name, ())]
 
