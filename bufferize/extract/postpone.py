@@ -10,8 +10,9 @@ from bufferize.extract.evaluate import Solution
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.problem import Node, Problem
 from ir_bridge.ir.errors import BufferizeError
+from ir_bridge.model.behaviour import Hold, View
 from ir_bridge.model.places import Root
-from ir_bridge.model.plan import Kind
+from ir_bridge.model.plan import STAND_INS, Kind
 
 MOST_TRIALS, TRIAL_DECISIONS = 48, 40_000  # Fewer trials for a large program: each one visits all its decisions.
 
@@ -43,12 +44,20 @@ def postpone_windows(problem: Problem, start: Solution, enough: int, given_up: S
     return best
 
 
+def _takes_window(option: Node) -> bool:
+    """Before the larger buffer is needed, or after."""
+    maker = option.source.owner if option.source and option.kind is Kind.OVERWRITE else None
+    maker = maker.operands[0].owner if maker and isinstance(maker.behaviour, Hold) and maker.operands else maker
+    is_shared = option.kind in STAND_INS and not option.safe
+    return option.kind is Kind.INTO or is_shared or bool(maker and isinstance(maker.behaviour, View))
+
+
 def _proposals(problem: Problem, solution: Solution) -> Iterator[list[Node]]:
     """The options to give up so that one buffer of each summit is born after it: the largest, then the next."""
     lifetimes, places = solution.lifetimes, solution.plan.places
     early: dict[Root, list[tuple[int, Node]]] = defaultdict(list)
     for value, place in places.items():
-        options = [option for option in problem.forms[value].options if option.kind is Kind.INTO]
+        options = [option for option in problem.forms[value].options if _takes_window(option)]
         if options and size_of(value) < size_of(place.root.value):
             early[place.root] += [(lifetimes.timeline.starts[option.op], option) for option in options]
     by_summit = [
