@@ -15,6 +15,8 @@ WORTH_SLABS = 0.9
 PEAK_PRECISION = 0.01
 # How many restructured programs are planned, each with the estimate corrected by the one before.
 CORRECTIONS = 3
+# If the lowest estimate turns out too low, the search is repeated with tiles that count for so much more.
+TILE_DOUBTS = (0, 0.2, 1)
 # The search for tile loops overrates what the rest of a path will cost by this factor. That spares it most detours.
 GREED = 3
 # If a limit is at least this share of the default peak, other placements are searched before any restructuring.

@@ -14,7 +14,7 @@ from ir_bridge.model.behaviour import Hold, View
 from ir_bridge.model.places import Root
 from ir_bridge.model.plan import STAND_INS, Kind
 
-MOST_TRIALS, TRIAL_DECISIONS = 48, 40_000  # Fewer trials for a large program: each one visits all its decisions.
+MOST_TRIALS, TRIAL_DECISIONS = 48, 80_000  # Fewer trials for a large program: each one visits all its decisions.
 
 
 def postpone_windows(problem: Problem, start: Solution, enough: int, given_up: Sequence[Node] = ()) -> Solution:

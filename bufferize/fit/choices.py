@@ -40,6 +40,13 @@ class Choices:
         self.most = written.arithmetic * (1 + share)
         self.paths, self.within = cache(self._paths), cache(self._within)
         self._missed = -1  # The highest target that was missed. Such a search is the slowest.
+        self._doubt = 0.0
+
+    def doubt(self, share: float) -> None:
+        """From now on, tiles count for so much more than their estimate."""
+        self._doubt, self._missed = share, -1
+        self.within.cache_clear()
+        vars(self).pop("lowest", None)
 
     def _paths(self, graph: Graph) -> Paths:
         return Paths(graph, self.price, lambda chain: self.is_allowed(Choice(graph, (chain,), 0)), self.slabs)
@@ -86,8 +93,8 @@ class Choices:
         own = self.price(Work(repeated=max(0, graph.arithmetic - self.written.arithmetic)))
         if graph.peak <= target:
             yield Choice(graph, (), graph.peak, own)
-        elif path := self.paths(graph).cheapest(target, self.most - graph.arithmetic):
-            yield Choice(graph, path.chains, self.paths(graph).peak(path.chains), own + path.price)
+        elif path := self.paths(graph).cheapest(target, self.most - graph.arithmetic, self._doubt):
+            yield Choice(graph, path.chains, self.paths(graph).peak(path.chains, self._doubt), own + path.price)
 
     def _within(self, target: int) -> Choice | None:
         """The cheapest whose estimate is no higher."""

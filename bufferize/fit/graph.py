@@ -19,6 +19,7 @@ _ALIGNING = 16  # Bytes that wider elements may need besides, among an argument'
 class Memory(NamedTuple):
     profile: list[int]  # The bytes that are live at each step.
     slack: list[int]  # Those before each step that are not tensors yet: the rest of a pad or a concatenation.
+    doubt: float = 0  # Tiles count for so much more than their estimate.
 
 
 class Spare(NamedTuple):

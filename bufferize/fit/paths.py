@@ -42,7 +42,8 @@ class _Cursor(NamedTuple):
 def chain_peak(chain: Chain, memory: Memory, slack: int) -> int:
     """`slack` is that at its end. If the spare tensor has no room for it, the guests must leave."""
     outside = (memory.profile[step] - spared for step, spared in chain.outside)
-    return max(chain.peak + (slack > chain.lodged.left) * (slack + chain.lodged.taken), *outside, 0)
+    peak = chain.peak + int(memory.doubt * max(0, chain.peak - chain.whole))
+    return max(peak + (slack > chain.lodged.left) * (slack + chain.lodged.taken), *outside, 0)
 
 
 def _slack_before(chain: Chain, memory: Memory, slack: int) -> int:
@@ -69,18 +70,18 @@ class Paths:
         self.graph, self.price, self.is_allowed, self.seeds = graph, price, is_allowed, Seeds(graph, slabs)
         self._grown: dict[Seed, tuple[list[tuple[Chain, int]], Iterator[Chain]]] = {}
 
-    def cheapest(self, target: int, most_repeated: float) -> Path | None:
+    def cheapest(self, target: int, most_repeated: float, doubt: float) -> Path | None:
         """A pad or a concatenation can host its operands, unless it is in a loop. That couples distant chains.
 
         So the search runs as if all did, and then as if only the pads did. Each path is then estimated as it is, and
         if that is too high, the search aims lower.
         """
-        for memory in self._models:
+        for memory in (model._replace(doubt=doubt) for model in self._models):
             aim = target
             for _ in range(CORRECTIONS):
                 if (path := self._within_cap(memory, aim, most_repeated)) is None:
                     break
-                if self.peak(path.chains) <= target:
+                if self.peak(path.chains, doubt) <= target:
                     return path
                 aim = int(_peak(path.chains, memory) * (1 - 3 * PEAK_PRECISION))
         return None
@@ -102,8 +103,8 @@ class Paths:
         inside.difference_update(step for chain in chains for step, _ in chain.outside)
         return self.graph.memory(lambda step: step not in inside)
 
-    def peak(self, chains: tuple[Chain, ...]) -> int:
-        return _peak(chains, self._memory(chains))
+    def peak(self, chains: tuple[Chain, ...], doubt: float) -> int:
+        return _peak(chains, self._memory(chains)._replace(doubt=doubt))
 
     def _within_cap(self, memory: Memory, target: int, most_repeated: float) -> Path | None:
         """If the cheapest path repeats too much arithmetic, that gets dearer."""

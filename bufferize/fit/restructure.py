@@ -93,6 +93,10 @@ class Restructurer:
         found = {block: part.choices.cheapest(target) for block, part in self.parts.items()}
         return {b: one for b, one in found.items() if one.chains or one.graph is not self.parts[b].choices.written}
 
+    def doubt(self, share: float) -> None:
+        for part in self.parts.values():
+            part.choices.doubt(share)
+
     def peak(self, chosen: Chosen) -> int:
         """By the estimate, and of the highest block alone."""
         return max(((chosen.get(b) or part.choices.written).peak for b, part in self.parts.items()), default=0)

@@ -19,7 +19,7 @@ from bufferize.pipeline.planned import Bounds
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.verdict import check_restructured
 from bufferize.steering.restructuring import Asked
-from bufferize.tuning import CORRECTIONS, MOST_COUPLED, WITHIN_REACH
+from bufferize.tuning import CORRECTIONS, MOST_COUPLED, PEAK_PRECISION, TILE_DOUBTS, WITHIN_REACH
 from ir_bridge.describe.outlines import is_tensor
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.mlir.read import Module
@@ -121,15 +121,14 @@ class Fitting(Generic[P]):
         return chooser.outcome(chooser.chosen)
 
     def _descend(self, chooser: Chooser[tuple[str, str], Fitted[P]], limit: int) -> None:
-        """The lowest estimate may be the most wrong, so some up to its real peak are planned too."""
-        target = lowest = self.tiler.lowest
-        for number in range(CORRECTIONS):
-            names, estimate = self._draft(self.tiler, target, self._within(limit))
-            chooser.offer(names)
-            peak = best.peak if (best := chooser.outcome(chooser.chosen)) else 2 * estimate
-            if peak <= max(limit, lowest * 1.01):
+        """Most loops of the lowest estimate have tiles as long as it allows. If it is too low, theirs may be why."""
+        enough = max(limit, self.tiler.lowest * (1 + 2 * PEAK_PRECISION))
+        for doubt in TILE_DOUBTS:
+            if doubt:
+                self.tiler.doubt(doubt)
+            chooser.offer(self._draft(self.tiler, self.tiler.lowest, self._within(limit))[0])
+            if (best := chooser.outcome(chooser.chosen)) and best.peak <= enough:
                 return
-            target = lowest + (peak - lowest) * (number + 1) // CORRECTIONS
 
     def _approach(self, chooser: Chooser[tuple[str, str], Fitted[P]], limit: int, free: Fitted[P]) -> None:
         """Each estimate is corrected by the plan of the one before."""
@@ -137,11 +136,12 @@ class Fitting(Generic[P]):
         for _ in range(CORRECTIONS):
             names, estimate = self._draft(self.tiler, target, self._within(limit))
             fitted = chooser.offer(names)
-            if estimate > target or (fitted and fitted.peak <= limit):
+            if fitted and fitted.peak <= limit:
+                return
+            if estimate > target:
                 break
             target = estimate - max(1, (fitted or free).peak - limit)
-        else:
-            self._descend(chooser, limit)
+        self._descend(chooser, limit)
 
     def aiming(self, aim: int, start: Fitted[P]) -> Fitted[P]:
         """As for a limit, but what comes closest will do."""
