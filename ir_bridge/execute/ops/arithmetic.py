@@ -57,6 +57,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     **{f"math.{name}": getattr(np, name) for name in ("sin", "cos", "tan", "tanh", "sqrt", "copysign")},
     **{f"math.{name}": getattr(np, name) for name in ("floor", "ceil", "trunc")},
     "math.absf": np.abs,
+    "math.round": lambda x: np.copysign(np.trunc(np.abs(x)) + (np.abs(np.modf(x)[0]) >= 0.5), x),
     "math.roundeven": np.rint,
     "math.rsqrt": lambda value: np.reciprocal(np.sqrt(value)),
     "math.powf": np.power,
