@@ -33,6 +33,7 @@ def operators(m):
     yield m.conv(x, 5, (3, 2), dilation=(2, 2), activation=RELU_N1_TO_1, lowest=-128, per_channel=False, has_bias=False)
     yield m.conv(x, 8, stride=(2, 2), depthwise=True, activation=RELU)
     yield m.conv(x, 16, depthwise=True)
+    yield from (m.conv(x, 8, kernel, (2, 2), pad, depthwise=True) for kernel, pad in (((2, 3), VALID), ((3, 1), SAME)))
     yield m.conv(m.input(1, 9, 8, 1), 6, (4, 3), (2, 2), depthwise=True)
     yield m.dense(m.input(2, 1501), 7, per_channel=True)
     weights, bias = m.layer(x, (3, 3, 3, 8), 0)
@@ -76,7 +77,8 @@ def test_each_operator_gives_tflite_micros_bytes(tmp_path, dtype):
 
 def test_an_open_batch_is_one_unless_it_is_bounded(tmp_path):
     m = Model(open_batch=True)
-    contents = m.file(m.dense(m.pool("MAX", m.conv(m.input(1, 4, 4, 3), 4), (2, 2), (2, 2), activation=RELU6), 5))
+    x = m.conv(m.conv(m.input(1, 4, 4, 3), 4), 4, (1, 1), (2, 2), depthwise=True)
+    contents = m.file(m.dense(m.pool("MAX", x, (2, 2), (2, 2), activation=RELU6), 5))
     (path := tmp_path / "open.tflite").write_bytes(contents)
     assert "@main(%arg0: memref<1x4x4x3xi8>" in bufferize(path, Options(strategy="greedy")).output
     batch = [m.arguments() for _ in range(3)]

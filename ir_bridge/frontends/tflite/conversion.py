@@ -7,7 +7,7 @@ from typing import Any
 
 from ir_bridge.frontends import builder as b
 from ir_bridge.frontends.tflite.model import Graph, Model, Operator, Tensor, reading
-from ir_bridge.frontends.tflite.operators import lowering_of, obstacle, separate_activations
+from ir_bridge.frontends.tflite.operators import crop_inputs, lowering_of, obstacle, separate_activations
 from ir_bridge.frontends.tflite.rewriting import OURS, label, rewritten
 from ir_bridge.ir.dialects import IMPORTED, SCALE, ZERO_POINT
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
@@ -27,6 +27,7 @@ class Conversion:
                 raise self.refusal(operator.number, reason)
         for graph in model.graphs:
             separate_activations(graph)
+            crop_inputs(graph)
         operators = (own for graph in model.graphs for own in graph.operators)
         self.ours = {f"{label(own)}.{own.name}": own for own in operators if lowering_of(own)}
 

@@ -67,6 +67,24 @@ def separate_activations(graph: Graph) -> None:
             operator.outputs = [between]
 
 
+def crop_inputs(graph: Graph) -> None:
+    """TOSA wants a window to end at the image's edge. The converter sees to that only for other operators."""
+    for operator in [own for own in graph.operators if own.name == "DEPTHWISE_CONV_2D"]:
+        image, weights, result = (*operator.inputs, None, None)[:2] + (*operator.outputs, None)[:1]
+        if not (image and weights and result and {len(one.shape) for one in (image, weights, result)} == {4}):
+            continue
+        shape = list(image.shape)
+        for axis, name in ((1, "H"), (2, "W")):
+            stride, dilation = (operator.options.get(key, 1) for key in (f"Stride{name}", f"Dilation{name}Factor"))
+            read = (result.shape[axis] - 1) * stride + (weights.shape[axis] - 1) * dilation + 1
+            shape[axis] = min(shape[axis], max(1, read))
+        if tuple(shape) != image.shape and image.values is None:
+            graph.tensors.append(part := replace(image, shape=tuple(shape)))
+            before = replace(operator, name="crop", inputs=[image], outputs=[part], options={})
+            graph.operators.insert(graph.operators.index(operator), before)
+            operator.inputs[0] = part
+
+
 def _float(number: float) -> Any:
     return b.constant(number, ir.F32Type.get())
 
@@ -112,6 +130,15 @@ def _each(x: Any, compute: Callable[..., Any]) -> Any:
 def _activation(operator: Operator, kind: Any, x: Any) -> Any:
     result, limits = operator.outputs[0], _LIMITS[operator.options[_ACTIVATION]]
     return _clamped(x, *(_quantized(limit, result) if result.scale else limit for limit in limits))
+
+
+@_lowers("crop", _FLOAT, _BYTE)
+def _crop(operator: Operator, kind: Any, x: Any) -> Any:
+    batch = [b.size(x, 0)] * kind.is_dynamic_dim(0)
+    lists = {"static_offsets": [0] * kind.rank, "static_sizes": list(kind.shape), "static_strides": [1] * kind.rank}
+    attributes = {name: ir.DenseI64ArrayAttr.get(own) for name, own in lists.items()}
+    attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, len(batch), 0])
+    return b.create("tensor.extract_slice", [x, *batch], [kind], **attributes).result
 
 
 @_lowers("RELU6", _BYTE)

@@ -45,9 +45,15 @@ def rewritten(model: Model, hidden: Collection[Operator], keeps_batch_open: bool
 
     def tensor(one: Tensor, name: str) -> int:
         own = one.table
-        parts = {"Shape": 0, "Quantization": 4, "Sparsity": 6} | ({"ShapeSignature": 7} if keeps_batch_open else {})
+        is_open = [own.ShapeSignature(axis) < 0 for axis in range(own.ShapeSignatureLength() * keeps_batch_open)]
+        signature = [-1 if unknown else size for size, unknown in zip(one.shape, is_open, strict=False)]
         fields = {"Type": own.Type(), "Buffer": own.Buffer(), "IsVariable": own.IsVariable(), "HasRank": True}
-        fields |= {field: kept(own, slot) for field, slot in parts.items()}
+        fields |= {
+            "Shape": vector(one.shape, builder.PrependInt32),
+            "Quantization": kept(own, 4),
+            "Sparsity": kept(own, 6),
+        }
+        fields |= {"ShapeSignature": vector(signature, builder.PrependInt32)} if signature else {}
         return table("Tensor", Name=builder.CreateString(name), **fields)
 
     def graph(one: Graph) -> int:
