@@ -113,6 +113,7 @@ static float bz_expf(float x) {
   for (int n = 0; n < 13; n++) sum = terms[n] + bz_high(sum, (uint64_t)rest << 9);
   return (float)((uint32_t)(sum >> 32) | ((uint32_t)sum != 0)) * 0x1p-30f * bz_f32((uint32_t)(k + 127) << 23);
 #else
+  (void)bz_high;
   return expf(x);
 #endif
 }
