@@ -67,6 +67,8 @@ class Graph:
         self.reads = [[root for root in roots if root in self.defined] for roots in read]
         for step in range(len(self.steps)):
             self._house(step)
+        self.delivered = {*self._delivered()}
+        self.sizes |= dict.fromkeys(self.delivered, 0)
         self._bequeath()
 
     def root(self, value: Value) -> Value | None:
@@ -118,6 +120,13 @@ class Graph:
             if home := home or next(filter(None, map(self.home, alike)), None):
                 self.homes[result] = home
             self.sizes[result] = 0 if home or node.outline.is_given else bytes_of(result)
+
+    def _delivered(self) -> Iterator[Value]:
+        """The results of steps that are computed in an out parameter."""
+        for op in (node.op for node in self.steps if node.op.name == "bufferization.materialize_in_destination"):
+            root, is_passed = self.root(op.operands[0]), not is_tensor(op.operands[1]) and not op.operands[1].owner
+            if is_passed and root in self.defined and root and bytes_of(root) == bytes_of(op.operands[0]):
+                yield root
 
     def _bequeath(self) -> None:
         """Each result of the block may lie at the start of a writable tensor that nothing else needs by the end."""
@@ -215,7 +224,8 @@ class Graph:
     def touched(self) -> list[int]:
         """For each step, the largest tensor with a buffer that it reads or writes."""
         touched = ((*node.op.results, *reads) for node, reads in zip(self.steps, self.reads, strict=True))
-        return [max((bytes_of(v) for v in some if self.sizes[v] or v in self.heirs), default=0) for some in touched]
+        lent = self.heirs.keys() | self.delivered
+        return [max((bytes_of(v) for v in some if self.sizes[v] or v in lent), default=0) for some in touched]
 
     @cached_property
     def large(self) -> list[bool]:
