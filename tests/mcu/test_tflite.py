@@ -46,6 +46,9 @@ def operators(m):
     yield from (m.op(name, [x], x.shape) for name in ("RELU6", "HARD_SWISH", "ELU", "ABS"))
     yield from (m.op(name.upper(), [x, y], x.shape, name, fusedActivationFunction=RELU) for name in ("Add", "Mul"))
     yield m.op("MEAN", [x, m.integers([1, 2])], (1, 1, 1, 8), "Reducer", keepDims=True)
+    yield m.op(
+        "CONCATENATION", [x, m.pool("MAX", x, (3, 1), (2, 1))], m.like(x, (1, 10, 6, 8)), "Concatenation", axis=1
+    )
     yield moved("PAD", (1, 10, 7, 8), [[0, 0], [1, 2], [0, 1], [0, 0]])
     yield moved("RESIZE_NEAREST_NEIGHBOR", (1, 9, 13, 8), [9, 13], options="ResizeNearestNeighbor", alignCorners=True)
     yield moved("RESIZE_BILINEAR", (1, 11, 5, 8), [11, 5], options="ResizeBilinear", halfPixelCenters=True)

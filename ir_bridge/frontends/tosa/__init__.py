@@ -12,6 +12,7 @@ from ir_bridge.frontends.tosa.convolutions import lower_convolutions
 from ir_bridge.frontends.tosa.fusion import fuse_elementwise
 from ir_bridge.frontends.tosa.rescale import lower_rescales
 from ir_bridge.frontends.tosa.sums import lower_sums
+from ir_bridge.frontends.tosa.tensors import integer
 from ir_bridge.mlir.bindings import ir, run_passes
 
 _TO_LINALG = """
@@ -25,9 +26,16 @@ def lower_tosa(module: Any, bounded_axes: Callable[[str], set[int]]) -> None:
     lower_convolutions(module)
     lower_rescales(module)
     lower_sums(module)
+    b.replace_all(module, {"tosa.concat": _concat})
     run_passes(module, _TO_LINALG)
     fuse_elementwise(module)
     run_passes(module, "canonicalize")
     for op in b.named(module, "builtin.unrealized_conversion_cast"):
         if isinstance(op.result.type, ir.RankedTensorType):
             b.replace(op, lambda op: [b.convert("tensor.bitcast", op.operands[0], op.result.type)])
+
+
+def _concat(op: Any) -> b.Values:
+    """Upstream makes insertions of it, which no tile loop goes through."""
+    axis = ir.IntegerAttr.get(integer(64), op.attributes["axis"].value)
+    return [b.create("tensor.concat", list(op.operands), [op.result.type], dim=axis).result]
