@@ -14,32 +14,51 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from markdown_pages import block, blocks
+from markdown_pages import DOCS, block, blocks
 from support import EXAMPLES, ROOT, example, main
 
 from bufferize import CheckError, Options, bufferize
 from bufferize.inspection import list_rules
 
-# Other tests follow pipeline.md (tests/pipeline), c.md and memory.md (tests/device), research.md and report.md
-# (tests/research), tutorial.md (tests/bench), and the guides to frameworks (tests/frontends).
+FOLLOWED_ELSEWHERE = {
+    "c.md": "device/test_c.py",
+    "contract.md": "docs/test_blocks.py",
+    "jax.md": "frontends/test_guides.py",
+    "memory.md": "device/test_c.py",
+    "microcontroller.md": "mcu/test_board.py",
+    "onnx.md": "frontends/test_guides.py",
+    "pipeline.md": "pipeline/test_manual.py",
+    "pytorch.md": "frontends/test_guides.py",
+    "report.md": "research/test_research_manual.py",
+    "research.md": "research/test_research_manual.py",
+    "tutorial.md": "bench/test_tutorial.py",
+}
 PAGES = [
+    "benchmarks.md",
     "command.md",
     "experiment.md",
     "fit.md",
+    "layouts.md",
     "normalize-memrefs.md",
     "own-ops.md",
+    "rewrites.md",
     "rules.md",
+    "self-tests.md",
     "sweep.md",
     "tensor-output.md",
     "testing.md",
 ]
-TESTED_BELOW = ("dask scheduler", "// uninitialized-read", "the checker rejects the plan")
+TESTED_BELOW = ("dask scheduler", "// uninitialized-read", "the checker rejects the plan", "%local = memref.alloc")
 # Commands that take seconds to hours get further flags. Of two values for a flag, the last one counts.
 SHORTER = {
     "bufferize examples/cnn.mlir": "--budget 1",
     "bufferize fuzz": "--examples 2 --max-steps 2 --jobs 1",
-    "python benchmarks/fuzz_": "--examples 2 --budget 0",
+    "python benchmarks/compare.py": "one --rounds 1",
+    "python benchmarks/fit.py": "--curve examples/tiny.mlir curve.svg",
+    "python benchmarks/fuzz_": "--examples 2",
+    "python benchmarks/fuzz_rewrites.py": "--budget 0",
     "python benchmarks/mutate_rules.py": "--rule fresh-buffer --pool 2 --programs 1 --swaps 0",
+    "python benchmarks/scaling.py": "--axes --ops 50 --constants 0 --no-start-up",
     "python benchmarks/plant_faults.py": "--help",  # tests/core/test_benchmarks.py hunts a fault, which takes long.
 }
 ONE_PROGRAM = 'version = 1\nprograms = ["../examples/two_layers.mlir"]\nstrategies = ["greedy"]\n'
@@ -58,6 +77,8 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     Path("examples").symlink_to(EXAMPLES)
     Path("benchmarks").mkdir()
+    Path("one").mkdir()
+    Path("one/tiny.mlir").write_text(example("tiny"))
     Path("benchmarks/ablation.toml").write_text(f"{ONE_PROGRAM}[rule_sets]\nall = {{ without = {few_files()} }}")
     Path("mine.egg").write_text(block("rules.md", '"my-fill"'))
     Path("device.toml").write_text(block("research.md", "[weights]"))
@@ -125,6 +146,27 @@ def test_a_page_does_what_it_says(page, run):
             assert f'"{list_rules(None, Options(rules=[body]))[-1].name}"' in body
 
 
+def test_no_page_is_left_out():
+    with_blocks = {page.name for page in DOCS.glob("*.md") if any(blocks(page.name))}
+    assert with_blocks == {*PAGES, *FOLLOWED_ELSEWHERE}
+    for page, test in FOLLOWED_ELSEWHERE.items():
+        assert Path(page).stem in (ROOT / "tests" / test).read_text(encoding="utf-8")
+
+
+def test_the_contract_shows_a_signature_that_is_emitted():
+    source = """func.func @main(%a: tensor<8xf32>, %p: i1) -> tensor<8xf32> {
+      %table = arith.constant dense<[0., 1., 2., 3., 4., 5., 6., 7.]> : tensor<8xf32>
+      %r = arith.select %p, %a, %table : tensor<8xf32>
+      return %r : tensor<8xf32>
+    }"""
+    assert block("contract.md", "may_alias").partition("->")[2].strip() in bufferize(source).output
+
+
+def test_the_staging_buffer_is_not_copied_into():
+    output = bufferize(block("layouts.md", "%local = memref.alloc")).output
+    assert "ins(%arg0" in output and "memref.copy" not in output
+
+
 def test_the_fit_rule_runs_two_products_in_tiles():
     source = main("""(%x: !m, %w: !m, %y: !v, %row: !v READ_ONLY) -> !v
         %empty = tensor.empty() : !m
@@ -150,10 +192,10 @@ def test_the_wrong_rewrite_gets_the_error_that_is_shown():
         %t = linalg.transpose ins(%x : {cube}) outs(%e : {cube}) permutation = [1, 2, 0]
         %u = linalg.transpose ins(%t : {cube}) outs(%e : {cube}) permutation = [1, 2, 0]
         return %u : {cube}""")
-    rule = block("rules.md", '"my-cancel"').replace("(= q (Inverse p))", "")
+    rule = block("rewrites.md", '"my-cancel"').replace("(= q (Inverse p))", "")
     with pytest.raises(CheckError) as refusal:
         bufferize(source, Options(rules=[rule], without=["rearrange", "remap"]))
-    shown = block("rules.md", "the checker rejects the plan")
+    shown = block("rewrites.md", "the checker rejects the plan")
     assert refusal.value.message.split() == shown.partition("error:")[2].split()
 
 

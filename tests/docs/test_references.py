@@ -45,6 +45,17 @@ def test_the_index_lists_every_page():
     assert {page.name for page in DOCS.glob("*.md")} - set(links(DOCS / "README.md")) == {"README.md"}
 
 
+def test_the_readme_takes_its_figures_from_the_pages_that_measure_them():
+    checked = 0
+    for row in re.findall(r"^\|.*", prose(ROOT / "README.md").partition("\n## ")[0], re.MULTILINE):
+        if link := re.search(r"\]\((.*?)#", row):
+            measured = prose(ROOT / link[1])
+        for figure in re.findall(r"\| (\d+[.,]\d+) ", row):
+            assert f"| {figure} |" in measured, row
+            checked += 1
+    assert checked
+
+
 def test_every_flag_is_described(invoke):
     lines = re.findall(r"^  (--.*)", invoke("--help")[1], re.MULTILINE)
     described = set(re.findall(r"--[\w-]+", " ".join(map(prose, PAGES))))

@@ -9,7 +9,7 @@ from bufferize import BufferizeError, CheckError, Options, bufferize
 from bufferize.cli import main as command
 from bufferize.research import explain
 
-MANUAL = (ROOT / "docs" / "rules.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs" / "rewrites.md").read_text(encoding="utf-8")
 RULES = {re.search(r':name "(.*)"', text)[1]: text for text in re.findall(r"```lisp\n(.*?)```", MANUAL, re.DOTALL)}
 INPUTS = "(writes op h r) (reads op v) (tensor v k) (tensor h k) (named v) (computed v)"
 CUBE = "tensor<2x2x2xf32>"
