@@ -189,7 +189,8 @@ def _nearness(answer: Output | Unplanned) -> dict[str, int]:
 
 
 def _matched_ops(answer: Output | Unplanned) -> dict[str, frozenset[str]]:
-    return {rule: frozenset(tensor.op for tensor in tensors) for rule, tensors in answer.tensors.items()}
+    """With their ranks, so that a match at a new rank is varied as much as the usual one."""
+    return {rule: frozenset(f"{t.op} {len(t.shape)}" for t in tensors) for rule, tensors in answer.tensors.items()}
 
 
 def _cover(summary: Summary, program: Program, answer: Output | Unplanned, rules: Collection[str]) -> None:

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from bufferize.testing.generator import Program
 from bufferize.testing.generator.types import listed
+from ir_bridge.execute import CannotRun
 from ir_bridge.execute.reader import read_module
+from ir_bridge.ir.errors import BufferizeError
 
 _MAIN = re.compile(r"func\.func @main\((.*)\) -> \(.*\) \{\n((?s:.*))  return (.*) : (.*)\n\}\n\Z")
 _STATEMENT = re.compile(r"^  (?=%|\w+\.)", re.MULTILINE)  # Other lines at this depth go on with an op.
 _DEFINED = re.compile(r"((?:%\w+(?:, )?)+) = |")
+_BLOCK = re.compile(r"^(?=( *)(\S.*)\{\n(?:\1\^.*\n)?((?:\1  .*\n)+))", re.MULTILINE)
+_BINDER = re.compile(r"(?:%\w+(?:, )?)+ = |\^\w+\(.*|scf\.(?:forall|parallel) \(.*?\)")
 _NAME = re.compile(r"%\w+")
 _SCALAR_BODIES = ("linalg.", "tensor.pad", "tensor.generate")
 _TERMINATORS = ("yield", "return", "condition", "in_parallel", "br", "cond_br")
@@ -33,6 +38,49 @@ def _defined(statement: str) -> list[str]:
 
 
 def smaller(program: Program) -> Iterator[Program]:
+    lifted = []
+    for body in _inner_blocks(program.text):
+        with suppress(BufferizeError, CannotRun):  # Not every block can stand alone.
+            lifted += _lifted(program, body)
+    yield from sorted((one for one in lifted if one.ops < program.ops), key=lambda one: one.ops)
+    yield from _pruned(program)
+
+
+def _inner_blocks(text: str) -> Iterator[str]:
+    """The bodies of loops, branches and callees, indented as that of @main."""
+    for found in _BLOCK.finditer(text):
+        if not found[2].startswith("func.func @main("):
+            yield re.sub(rf"(?m)^{found[1]}", "", found[3])
+
+
+def _lifted(program: Program, body: str) -> list[Program]:
+    """With this block as @main. What it takes from outside becomes an argument, and a counter is 0."""
+    statements = _STATEMENT.split(body)[1:]
+    statements = [one for one in statements if one.split()[0].rpartition(".")[2] not in _TERMINATORS]
+    text = "".join(f"  {statement}" for statement in statements)
+    made = [name for statement in statements for name in _defined(statement) if name in program.types]
+    names = _NAME.findall(text)
+    bound = {name for found in _BINDER.findall(text) for name in _NAME.findall(found)}
+    parameters: dict[str, str | None] = {}
+    for name in (name for name in dict.fromkeys(names) if name not in bound):
+        if constant := re.search(rf"{name} = arith\.constant .*\n", program.text):
+            text = f"  {constant[0]}{text}"
+        elif kind := program.types.get(name):
+            parameters[f"{name}: {kind}"] = kind.given_shape
+        else:
+            parameters[f"{name}: {'i1' if name.startswith('%p') else 'index'}"] = "0"
+    if not (results := [name for name in made if names.count(name) == 1] or made[-1:]):
+        return []
+    types = listed(program.types[name] for name in results)
+    main = f"func.func @main({listed(parameters)}) -> ({types}) {{\n{text}  return {listed(results)} : {types}\n}}\n"
+    text = _with_symbols(program.text.rpartition("func.func @main(")[0], main)
+    inputs = {number: given for number, given in enumerate(parameters.values()) if given is not None}
+    lifted = replace(program, text=text, inputs=inputs, ops=_count_ops(text))
+    lifted.arguments()  # It raises unless the block is defined on them.
+    return [lifted]
+
+
+def _pruned(program: Program) -> Iterator[Program]:
     """Without one result, or one op of @main. Its results become arguments, and its operands may be returned."""
     found = _MAIN.search(program.text)
     assert found is not None

@@ -13,6 +13,7 @@ Recipe = list[bytes]
 _USUAL_CHOICES = 24  # Few steps read more of their bytes.
 _FEW_STEPS = 4  # A small program is quick to plan.
 _VARIED_SHARE = 2 / 3
+_RESHAPED_SHARE = 1 / 3  # Of the variations: the same steps on other shapes and types.
 _ATTEMPTS = 16  # To get a program that has not been tried.
 
 
@@ -102,6 +103,8 @@ class Steering:
         """With other shapes, or with a step dropped, added, repeated or making other choices."""
         start = int(kind_of(parent[0], self.table) == "shapes" and self.shapes is not None and len(parent) > 1)
         shapes, steps = parent[:start], parent[start:]
+        if len(steps) <= _FEW_STEPS and self.shapes is not None and chance.random() < _RESHAPED_SHARE:
+            return self._shapes(chance) + steps
         if chance.random() < 1 - 1 / len(steps):  # Most steps of a long recipe have no part in the match.
             steps = [step for step in steps if chance.random() < 1 / 2] or [chance.choice(steps)]
         for _ in range(chance.choice([1, 2, 2, 3])):

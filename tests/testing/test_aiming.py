@@ -113,6 +113,13 @@ def test_a_failure_is_shrunk_to_fewer_ops_than_one_step_writes():
     assert found.ops == 1 and "tensor.concat" in found.text
 
 
+def test_a_failure_in_a_loop_is_shrunk_to_the_ops_of_its_body():
+    skip = KINDS.keys() - {"forall", "tiled-for", "stencil-for"}
+    for number in range(4):
+        found = shrink(random_recipe(0, number, 2), lambda r: build(r, skip), lambda p: "extract_slice" in p.text, 1)
+        assert found.ops == 1, found.text
+
+
 def scaled(factor, element="f32"):
     kind, multiply = f"tensor<4x{element}>", "mulf" if element == "f32" else "muli"
     body = f"%k = arith.constant dense<{factor}> : {kind}\n%y = arith.{multiply} %x, %k : {kind}\nreturn %y : {kind}"

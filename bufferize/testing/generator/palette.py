@@ -36,7 +36,7 @@ class Palette:
 
 def drawn(b: Writer) -> Palette:
     """One shape and one element type, so that the ops line up. Each byte changes one thing about them."""
-    rank, is_cube, hidden = b.pick(_RANKS), b.one_in(3), b.pick([0, 0, 0, 0, 0, 255, 1, 2, None])
+    rank, is_cube, hidden = b.pick(_RANKS), b.one_in(2), b.pick([0, 0, 0, 0, 0, 255, 1, 2, None])
     element = b.pick(["f32", "i32", *ELEMENTS[7:]])
     sizes = [b.pick(_SIZES) for _ in range(max(_RANKS))]
     shapes = [_capped(sizes[:1] * other if is_cube else sizes[:other]) for other in range(max(_RANKS) + 1)]
