@@ -6,7 +6,7 @@ from math import prod
 
 from ir_bridge.frontends.tflite.model import Graph, Tensor
 
-_PER_OPERATOR = 64  # Less than any interpreter keeps of one.
+_PER_MODEL, _PER_OPERATOR = 512, 128  # Less than TFLite Micro keeps on x86-64, by more than our stack.
 _PER_CHANNEL = 8  # A convolution's multiplier and shift, which an interpreter works out in RAM.
 
 
@@ -25,7 +25,7 @@ def _least_arena(graph: Graph) -> int:
         changes[steps[0]] += _bytes(tensor)
         changes[steps[-1] + 1] -= _bytes(tensor)
     channels = sum(sum(own.outputs[0].shape[-1:]) for own in graph.operators if "CONV" in own.name and own.outputs)
-    return max(accumulate(changes)) + _PER_OPERATOR * len(graph.operators) + _PER_CHANNEL * channels
+    return max(accumulate(changes)) + _PER_MODEL + _PER_OPERATOR * len(graph.operators) + _PER_CHANNEL * channels
 
 
 def _bytes(tensor: Tensor) -> int:
