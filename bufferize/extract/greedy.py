@@ -270,7 +270,7 @@ class _Round:
         if option.decision in self.chosen:
             return 0
         if option.decision.kind != "destination":
-            return self._route_price(option)
+            return self._route_price(option) + option.cost * (option.kind is Kind.PASS)  # It may never swap.
         arrivals = self.choices.arrivals[option.op].options
         arrival = min((a.cost for a in arrivals if a not in self.banned and _go_together(option, a)), default=inf)
         step = option.cost + 4 if option.kind is Kind.INTO else STEP_PRICE

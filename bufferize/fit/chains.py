@@ -45,6 +45,7 @@ class Chain(NamedTuple):
     lodged: Lodged  # What `peak` leaves out.
     overwrites: bool  # An output takes the place of an input.
     border: int  # The bytes that its first step adds to a tensor, if that is a pad inside the loop.
+    entering: int  # The copied bytes of `work` that a longer chain could compute in their place.
 
 
 @dataclass
@@ -293,6 +294,7 @@ class Growth:
             lodged,
             any(v.type == w.type for v, w in containers.items()),
             self._border(),
+            sum(size for one in self.passes for value, size in one.copied.items() if value in graph.defined),
         )
 
     def _border(self) -> int:

@@ -204,9 +204,8 @@ class _Search:
         if path.repeated + repeated > self.most:
             self.has_hit_cap |= repeated <= self.most
             return
-        self.push(
-            chain.start, path, _Cursor([seed, *shorter], rolling, position + 1), price + self.surcharge * repeated
-        )
+        lasting = price - self.paths.price(Work(copied=chain.entering)) + self.surcharge * repeated
+        self.push(chain.start, path, _Cursor([seed, *shorter], rolling, position + 1), lasting)
         if (
             chain.is_loop
             and peak <= self.target

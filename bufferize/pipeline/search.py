@@ -51,8 +51,11 @@ class Search:
             self.best = priced(self.problem, first, self.options)
         self.offer(others)
         if is_brief:
-            if self.excess(self.best) and not extraction.is_final:
-                self.offer([postpone_windows(self.problem, first, self.options.memory_limit or 0)])
+            for enough in dict.fromkeys((self.options.memory_limit or 0, 0)):  # The layout may need some room too.
+                if self.excess(self.best) and not extraction.is_final:
+                    self.offer([found := postpone_windows(self.problem, first, enough)])
+                    if found.lifetimes.peak > enough:
+                        break
             if self.best.overfull(self.options):
                 raise self.refusal()
             return

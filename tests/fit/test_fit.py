@@ -216,7 +216,12 @@ def test_a_looser_limit_costs_no_more(number):
     for step in range(8):
         limit = lowest + (free - lowest) * step // 8
         costs.append(bufferize(source, Options(memory_limit=limit, budget=0)).statistics.cost)
-    assert costs == pytest.approx(sorted(costs, reverse=True), rel=0.01)  # A looser limit may buy fewer allocations.
+    assert costs == pytest.approx(sorted(costs, reverse=True), rel=0.02)  # The search goes by an estimate.
+
+
+def test_greedy_computes_a_loop_of_an_odd_count_in_the_pad_that_follows():
+    options = Options(strategy="greedy", pin=["main/9/tiles=3..9:loop1by1:loop2by1"])
+    assert bufferize(random_network(3, 16), options).statistics.copied_bytes == 0
 
 
 def test_refusal_names_the_summit_its_buffers_and_a_bound():

@@ -30,7 +30,7 @@ def in_c(source, values, flags=QUICK):
 
 def test_generated_programs_agree(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    outcomes = [importlib.import_module("fuzz_c").outcome(0, number, 5) for number in range(8)]
+    outcomes = [importlib.import_module("fuzz_c").outcome(0, number, 5) for number in range(10)]
     assert [problem for _, problem in outcomes if problem] == [] and outcomes.count(("agree", "")) >= 4
 
 

@@ -9,7 +9,7 @@ from bufferize import BufferizeError, CheckError, Options, bufferize
 from bufferize.cli import main as command
 from bufferize.research import explain
 
-MANUAL = (ROOT / "docs" / "rewrites.md").read_text(encoding="utf-8")
+MANUAL = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("rules.md", "rewrites.md"))
 RULES = {re.search(r':name "(.*)"', text)[1]: text for text in re.findall(r"```lisp\n(.*?)```", MANUAL, re.DOTALL)}
 INPUTS = "(writes op h r) (reads op v) (tensor v k) (tensor h k) (named v) (computed v)"
 CUBE = "tensor<2x2x2xf32>"
@@ -105,10 +105,10 @@ def test_constructor_that_the_emitter_does_not_know_is_an_error_at_the_rule_file
         bufferize(TEMPORARY, Options(rules=[path]))
 
 
-def test_file_holds_rewrites_or_placements():
-    both = RULES["my-narrow"] + RULES["my-stack"]
-    with pytest.raises(BufferizeError, match="'my-stack' places buffers, in a file of rewrites"):
-        bufferize(TEMPORARY, Options(rules=[both]))
+def test_one_file_holds_rewrites_and_placements():
+    both = {"without": ["narrow"], "rules": [RULES["my-narrow"] + RULES["my-stack"]]}
+    assert checked(SLICED, **both).peak == ROW
+    assert "alloca" in checked(TEMPORARY, **both).output
 
 
 @pytest.mark.parametrize(
