@@ -12,6 +12,7 @@ from bufferize.extract.postpone import postpone_windows
 from bufferize.extract.problem import Node, Problem, cost_of
 from bufferize.extract.relaxation import Infeasible, PeakCut, Relaxation
 from bufferize.extract.reorder import lower_peak
+from bufferize.tuning import MOST_COUPLED
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.places import Root
@@ -19,8 +20,6 @@ from ir_bridge.model.plan import Kind
 
 # Work units for one round outside the solver: a fixed part, and a part per decision.
 ROUND_WORK, DECISION_WORK, MOST_ROUND_WORK = 0.05, 1 / 400, 20
-# The peak couples all decisions. Past this many, it is optimized only on request, and otherwise just priced.
-MOST_COUPLED = 600
 DECISIONS_PER_UNIT = 100  # Of the budget. In a function with more, large parts are left unsolved.
 LEAST_GAIN = 0.03  # Of the cost. Once no proof is in reach, a round must promise that much.
 PEAK_SHARE = 0.15  # Of the budget, where the peak is not requested: its constraints converge slowly and gain little.

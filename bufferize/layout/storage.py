@@ -29,7 +29,7 @@ from ir_bridge.ir.ops import Block, Op
 from ir_bridge.ir.types import BYTE
 from ir_bridge.model.behaviour import Branch
 from ir_bridge.model.extents import element_alignment
-from ir_bridge.model.indices import Index, is_static, may_be_negative, product
+from ir_bridge.model.indices import Index, bounds, is_static, may_be_negative, product
 from ir_bridge.model.layouts import is_dense, layout_of
 from ir_bridge.model.places import Origin, Root, leaves
 from ir_bridge.model.plan import Arena, Permissions, Plan, Suballocation
@@ -417,6 +417,8 @@ class _Planner:
             rooms = (self._room(max(bundle.members, key=self._size)) or 0 for bundle in bundles)
             padded = [self.function.sizes.integers.formulas.padded(room, unit) for room in rooms]
             starts, arena.ends = stack(hulls, offsets, padded)
+            if (most := max(bounds(end)[1] for end in arena.ends)) < inf:  # Then the peak is printed as a bound.
+                arena.size = int(most)
         return arena, {
             root: Suballocation(arena, offset + within, bundle.rules.get(root) or self._hoisting_rule(root), start)
             for bundle, offset, start in zip(bundles, offsets, starts, strict=True)

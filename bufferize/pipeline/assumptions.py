@@ -85,6 +85,8 @@ def _assumed_in(one: Planned) -> Iterator[str]:
     uncounted = _uncounted_blocks(function)
     if one.is_recursive:
         yield from ("peak_bytes", "allocations", "allocated_bytes", "copied_bytes")
+    if any(_is_unbounded(arena.ends) for arena in plan.arenas()):
+        yield from ("peak_bytes", "allocated_bytes")
     if not (uncounted or any(map(_is_assumed, function.tensors))):
         return
     yield from ("cost", "arithmetic_written", "arithmetic_emitted")

@@ -40,6 +40,21 @@ def test_without_bounds_one_arena_serves_every_size():
         assert ran.peak <= theirs.peak * 1.1 + 192
 
 
+def test_the_printed_peak_counts_the_padding_of_an_arena_that_is_sized_on_entry():
+    source = main("""(%a: !v, %n: index) -> f32
+        %r = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %f0) -> f32 {
+          %size = affine.min affine_map<(i)[n] -> (3, n - i)>(%i)[%n]
+          %t = tensor.splat %sum[%size] : !d
+          %u = math.exp %t : !d
+          %x = tensor.extract %u[%c0] : !d
+          scf.yield %x : f32
+        }
+        return %r : f32""")
+    result = bufferized(source)
+    assert "memref<?xi8>" in result.output and "peak_bytes" not in result.statistics.assumed
+    assert executed(source, result, {1: "5"}).peak == result.statistics.peak_bytes
+
+
 def test_a_limit_holds_at_the_bound():
     result = bufferized(attention(), max_dim=["0:0=16"], memory_limit=6000, strict=True, budget=1)
     assert executed(attention(), result, {0: "16x8"}).peak == result.statistics.peak_bytes <= 6000
