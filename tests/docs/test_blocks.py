@@ -21,6 +21,7 @@ from bufferize import CheckError, Options, bufferize
 from bufferize.inspection import list_rules
 
 FOLLOWED_ELSEWHERE = {
+    "architecture.md": "docs/test_blocks.py",
     "c.md": "device/test_c.py",
     "contract.md": "docs/test_blocks.py",
     "jax.md": "frontends/test_guides.py",
@@ -160,6 +161,15 @@ def test_the_contract_shows_a_signature_that_is_emitted():
       return %r : tensor<8xf32>
     }"""
     assert block("contract.md", "may_alias").partition("->")[2].strip() in bufferize(source).output
+
+
+def test_the_architecture_shows_the_example_and_its_e_graph(run):
+    for line in block("architecture.md", "%zeros").splitlines():
+        assert re.search(".*".join(map(re.escape, line.split("…"))), example("tiny"))
+    follow_commands(block("architecture.md", "bufferize egraph"), "", run)
+    drawn, shown = (path.read_text() for path in (Path("egraph.svg"), DOCS / "egraph.svg"))
+    parts = r'palegreen|>[^<]+(?=</text>)'
+    assert re.findall(parts, drawn) == re.findall(parts, shown)
 
 
 def test_the_staging_buffer_is_not_copied_into():
