@@ -10,7 +10,7 @@ from bufferize.extract.evaluate import Solution
 from bufferize.extract.greedy import Greedy
 from bufferize.extract.problem import Node, Problem
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.model.behaviour import Hold, View
+from ir_bridge.model.behaviour import Hold, Spelled, View
 from ir_bridge.model.places import Root
 from ir_bridge.model.plan import STAND_INS, Kind
 
@@ -68,6 +68,9 @@ def _proposals(problem: Problem, solution: Solution) -> Iterator[list[Node]]:
         ]
         for time, roots in lifetimes.summits(lifetimes.peak - 1)
     ]
+    grown = {o: None for root in early for _, o in early[root] if isinstance(o.op.behaviour, Spelled)}
+    if any(option in grown for some in by_summit for options in some for option in options):
+        yield list(grown)  # A concatenation that grows in place has its final size from the start.
     for rank in zip_longest(*by_summit, fillvalue=list[Node]()):
         yield (bans := [option for options in rank for option in options])
         windows = {option.target for option in bans}  # Failing that, the pieces are copied.

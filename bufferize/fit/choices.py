@@ -93,8 +93,9 @@ class Choices:
         own = self.price(Work(repeated=max(0, graph.arithmetic - self.written.arithmetic)))
         if graph.peak <= target:
             yield Choice(graph, (), graph.peak, own)
-        elif path := self.paths(graph).cheapest(target, self.most - graph.arithmetic, self._doubt):
-            yield Choice(graph, path.chains, self.paths(graph).peak(path.chains, self._doubt), own + path.price)
+        elif found := self.paths(graph).cheapest(target, self.most - graph.arithmetic, self._doubt):
+            path, peak = found
+            yield Choice(graph, path.chains, peak, own + path.price)
 
     def _within(self, target: int) -> Choice | None:
         """The cheapest whose estimate is no higher."""

@@ -70,21 +70,25 @@ class Paths:
         self.graph, self.price, self.is_allowed, self.seeds = graph, price, is_allowed, Seeds(graph, slabs)
         self._grown: dict[Seed, tuple[list[tuple[Chain, int]], Iterator[Chain]]] = {}
 
-    def cheapest(self, target: int, most_repeated: float, doubt: float) -> Path | None:
-        """A pad or a concatenation can host its operands, unless it is in a loop. That couples distant chains.
+    def cheapest(self, target: int, most_repeated: float, doubt: float) -> tuple[Path, int] | None:
+        """With its peak. A pad or a concatenation can host its operands, unless it is in a loop.
 
-        So the search runs as if all did, and then as if only the pads did. Each path is then estimated as it is, and
-        if that is too high, the search aims lower.
+        That couples distant chains. So the search runs as if all did, and then as if only the pads did. Each path is
+        then estimated as it is, and if that is too high, the search aims lower. A path that fits only if the planner
+        gives up the concatenations' windows is the last resort, since it may not find out which.
         """
-        for memory in (model._replace(doubt=doubt) for model in self._models):
-            aim = target
+        last_resort, every = None, self._models[0][0]
+        for hosts, model in self._models:
+            aim, memory = target, model._replace(doubt=doubt)
             for _ in range(CORRECTIONS):
                 if (path := self._within_cap(memory, aim, most_repeated)) is None:
                     break
-                if self.peak(path.chains, doubt) <= target:
-                    return path
+                if (peak := self._estimate(path, every, doubt)) <= target:
+                    return path, peak
+                if not last_resort and hosts is not every and (peak := self._estimate(path, hosts, doubt)) <= target:
+                    last_resort = path, peak
                 aim = int(_peak(path.chains, memory) * (1 - 3 * PEAK_PRECISION))
-        return None
+        return last_resort
 
     def least_prices(self, memory: Memory, target: int) -> list[int]:
         """Of the steps before each one. Those that are over the target must run in tiles."""
@@ -93,18 +97,17 @@ class Paths:
         return [0, *accumulate(rate * n * (live > target) for n, live in zip(sizes, memory.profile, strict=True))]
 
     @cached_property
-    def _models(self) -> list[Memory]:
+    def _models(self) -> list[tuple[set[int], Memory]]:
+        """Each with the steps that host."""
         graph = self.graph
-        apart = graph.memory(lambda step: graph.steps[step].outline.form is Form.PADS)
-        return [graph.hosted, *[apart] * (apart != graph.hosted)]
+        pads = {step for step, node in enumerate(graph.steps) if node.outline.form is Form.PADS}
+        apart = graph.memory(pads.__contains__)
+        return [({*range(len(graph.steps))}, graph.hosted), *[(pads, apart)] * (apart != graph.hosted)]
 
-    def _memory(self, chains: tuple[Chain, ...]) -> Memory:
-        inside = {step for chain in chains for step in range(chain.start, chain.seed.step + 1)}
-        inside.difference_update(step for chain in chains for step, _ in chain.outside)
-        return self.graph.memory(lambda step: step not in inside)
-
-    def peak(self, chains: tuple[Chain, ...], doubt: float) -> int:
-        return _peak(chains, self._memory(chains)._replace(doubt=doubt))
+    def _estimate(self, path: Path, hosts: set[int], doubt: float) -> int:
+        inside = {step for chain in path.chains for step in range(chain.start, chain.seed.step + 1)}
+        inside.difference_update(step for chain in path.chains for step, _ in chain.outside)
+        return _peak(path.chains, self.graph.memory((hosts - inside).__contains__)._replace(doubt=doubt))
 
     def _within_cap(self, memory: Memory, target: int, most_repeated: float) -> Path | None:
         """If the cheapest path repeats too much arithmetic, that gets dearer."""
