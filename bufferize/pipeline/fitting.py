@@ -17,7 +17,6 @@ from bufferize.pipeline.fitted import Fitted, P
 from bufferize.pipeline.limits import OverLimit, over_limit
 from bufferize.pipeline.planned import Bounds
 from bufferize.pipeline.progress import Stages
-from bufferize.pipeline.verdict import check_restructured
 from bufferize.steering.restructuring import Asked
 from bufferize.tuning import CORRECTIONS, MOST_COUPLED, PEAK_PRECISION, TILE_DOUBTS, WITHIN_REACH
 from ir_bridge.describe.outlines import is_tensor
@@ -69,6 +68,8 @@ class Fitting(Generic[P]):
         return self.planned(restructurer, restructurer.decided(self.asked.wanted), self.options, False)
 
     def planned(self, restructurer: Restructurer, chosen: Chosen, options: Options, is_brief: bool) -> Fitted[P]:
+        from bufferize.pipeline.verdict import check_restructured  # It imports NumPy, and slabs seldom pay.
+
         with self.stages.timed("fit"):
             written = restructurer.written(chosen, options.trust)
         written.module.written = self.source.input  # Its ops are named as the input does.

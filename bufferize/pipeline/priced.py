@@ -6,7 +6,6 @@ from numbers import Integral
 
 from bufferize.cost.lifetimes import Lifetimes
 from bufferize.cost.price import usage_of
-from bufferize.cost.whole import callee_price, whole_plan
 from bufferize.extract.evaluate import Solution
 from bufferize.extract.problem import Problem
 from bufferize.layout.storage import lay_out
@@ -45,6 +44,8 @@ def priced(problem: Problem, solution: Solution, options: Options, plan: Plan | 
     usage, penalty = usage_of(plan, lifetimes, problem.costs), sum(map(problem.costs.penalty, plan.forms.values()))
     price = usage.price + problem.costs.peak_price * usage.peak
     if cost := options.plan_cost:
+        from bufferize.cost.whole import callee_price, whole_plan  # Most runs need none of it.
+
         own = call_own("plan cost", cost, whole_plan(plan, lifetimes, usage, problem.costs))
         if not isinstance(own, Integral) or int(own) < 0:
             raise mistake("plan cost", cost, f"must return a whole number from 0 up, but gave {own!r:.60}")

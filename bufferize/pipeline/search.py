@@ -15,7 +15,6 @@ from bufferize.extract.postpone import postpone_windows
 from bufferize.extract.problem import Problem
 from bufferize.options import Options
 from bufferize.pipeline.limits import over_limit, over_space_limit
-from bufferize.pipeline.own_strategy import own_solution
 from bufferize.pipeline.priced import Priced as Priced
 from bufferize.pipeline.priced import priced as priced
 from ir_bridge.ir.errors import BufferizeError
@@ -44,6 +43,8 @@ class Search:
     def run(self, extraction: Extraction, is_brief: bool = False) -> None:
         """A brief search only gives up windows for a lower peak, and may end above the limit."""
         if callable(extractor := self.options.strategy) and not extraction.is_final:
+            from bufferize.pipeline.own_strategy import own_solution  # Most runs need none of it.
+
             extraction = Extraction([own_solution(self.problem, extractor, self.options, self.tick)], is_final=True)
         first, *others = sorted(extraction.candidates, key=lambda solution: solution.cost)
         self.best, self._seen = priced(self.problem, first, self.options, extraction.laid_out), {first}
