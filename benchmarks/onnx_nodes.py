@@ -17,6 +17,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import onnx
 from onnx.backend.test.case import node
+from onnx.reference import ReferenceEvaluator
 
 from bufferize import BufferizeError, bufferize
 from ir_bridge.execute import CannotRun, Crashed, TimedOut, run
@@ -68,6 +69,12 @@ def results(model, inputs):
     return [y.view(bfloat16) if is_so else y for y, is_so in zip(arrays, is_bfloat16, strict=True)]
 
 
+def reference(model, inputs):
+    """Some tests expect an operator's exact result of a graph that spells it out with more rounding."""
+    names = (value.name for value in model.graph.input)
+    return ReferenceEvaluator(model).run(None, dict(zip(names, map(as_array, inputs), strict=False)))
+
+
 def difference(actual, expected, rtol, atol):
     """In words, or None. Floats of 16 bits get two units of their last place, since both sides are rounded."""
     for slot, (ours, right) in enumerate(zip(actual, expected, strict=True)):
@@ -93,7 +100,7 @@ def operators(graph):
 
 
 def verdict(case, **variation):
-    """One of right, refused, unnamed, wrong, crashed and hung, and what there is to say about it."""
+    """Right, as the reference, refused, unnamed, wrong, crashed or hung, and what there is to say about it."""
     atol = INVERSE_DFT_NOISE if case.name.startswith("test_dft_inverse") else case.atol
     for inputs, expected in case.data_sets:
         try:
@@ -106,7 +113,8 @@ def verdict(case, **variation):
         except (CannotRun, Crashed) as error:
             return "crashed", str(error)
         if found := difference(actual, list(map(as_array, expected)), case.rtol, atol):
-            return "wrong", found
+            is_alike = not difference(actual, reference(case.model, inputs), case.rtol, atol)
+            return "as the reference" if is_alike else "wrong", found
     return "right", ""
 
 
@@ -135,7 +143,7 @@ def main():
         f"onnx {onnx.__version__}: {counts.total()} tests, "
         + ", ".join(f"{n} {kind}" for kind, n in counts.most_common())
     )
-    return int(bool(counts.keys() - {"right", "refused"}))
+    return int(bool(counts.keys() - {"right", "as the reference", "refused"}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Seeded samples of the two benchmarks that docs/onnx.md names."""
+"""Seeded samples of benchmarks/onnx_nodes.py and benchmarks/onnx_sweep.py."""
 
 import random
 import sys
