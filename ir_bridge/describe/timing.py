@@ -16,7 +16,7 @@ def is_terminator(op: Op) -> bool:
 
 
 def _tensors(d: Describer, op: Op) -> list[Value]:
-    values = (d.get(value) for value in captured(op) if value not in d.opaque and value not in d.poison)
+    values = (d.renamed.get(value, value) for value in captured(op) if value not in d.poison)
     return [v for v in values if v.buffered and not (v.owner and isinstance(v.owner.behaviour, Constant))]
 
 

@@ -143,3 +143,17 @@ def test_an_op_that_stays_on_tensors_keeps_its_properties():
 def test_a_module_whose_context_allows_no_unregistered_op():
     source = program(CARRIED["llvm"], AROUND["loop"])
     assert "overflow<nsw, nuw>" in str(bufferize(ir.Module.parse(source, new_context())).output)
+
+
+def test_a_task_may_use_a_tensor_whose_op_stays_on_tensors():
+    source = """func.func @main(%n: index) -> f32 {
+      %t = arith.constant dense<1.0> : tensor<2xf32>
+      %token, %value = async.execute -> !async.value<f32> {
+        %x = tensor.extract %t[%n] : tensor<2xf32>
+        async.yield %x : f32
+      }
+      %r = async.await %value : !async.value<f32>
+      return %r : f32
+    }"""
+    output = bufferize(source, Options(dialects=["func", "tensor", "async"])).output
+    assert output.index("to_buffer") < output.index("memref.load") < output.index("async.await")
