@@ -77,18 +77,20 @@ class Paths:
         then estimated as it is, and if that is too high, the search aims lower. A path that fits only if the planner
         gives up the concatenations' windows is the last resort, since it may not find out which.
         """
+        best: tuple[Path, int] | None = None
         last_resort, every = None, self._models[0][0]
         for hosts, model in self._models:
-            aim, memory = target, model._replace(doubt=doubt)
+            aim, memory, below = target, model._replace(doubt=doubt), best[0].price if best else inf
             for _ in range(CORRECTIONS):
-                if (path := self._within_cap(memory, aim, most_repeated)) is None:
+                if (path := self._within_cap(memory, aim, most_repeated, below)) is None:
                     break
                 if (peak := self._estimate(path, every, doubt)) <= target:
-                    return path, peak
+                    best = path, peak
+                    break
                 if not last_resort and hosts is not every and (peak := self._estimate(path, hosts, doubt)) <= target:
                     last_resort = path, peak
                 aim = int(_peak(path.chains, memory) * (1 - 3 * PEAK_PRECISION))
-        return last_resort
+        return best or last_resort
 
     def least_prices(self, memory: Memory, target: int) -> list[int]:
         """Of the steps before each one. Those that are over the target must run in tiles."""
@@ -109,10 +111,10 @@ class Paths:
         inside.difference_update(step for chain in path.chains for step, _ in chain.outside)
         return _peak(path.chains, self.graph.memory((hosts - inside).__contains__)._replace(doubt=doubt))
 
-    def _within_cap(self, memory: Memory, target: int, most_repeated: float) -> Path | None:
-        """If the cheapest path repeats too much arithmetic, that gets dearer."""
+    def _within_cap(self, memory: Memory, target: int, most_repeated: float, below: float) -> Path | None:
+        """If the cheapest path repeats too much arithmetic, that gets dearer; unless it only had to beat a price."""
         search = _Search(self, memory, target, most_repeated, 0)
-        if (path := search.run()) or not search.has_hit_cap:
+        if (path := search.run(below)) or below < inf or not search.has_hit_cap:
             return path
         leanest = _Search(self, memory, target, most_repeated, 2**40).run()
         surcharge = 16 * self.price(Work(repeated=1)) + 1
@@ -162,10 +164,10 @@ class _Search:
         key = path.price + self.surcharge * path.repeated + price + GREED * self.ahead[step]
         heappush(self.heap, (key, next(self.tickets), step, path, cursor))
 
-    def run(self) -> Path | None:
+    def run(self, below: float = inf) -> Path | None:
         seeds, ends = self.paths.seeds, self._ends()
         self.push(len(self.paths.graph.steps), Path())
-        while self.heap:
+        while self.heap and self.heap[0][0] < below:
             key, _, step, path, cursor = heappop(self.heap)
             if cursor:
                 self.grow(key, path, cursor)

@@ -168,7 +168,7 @@ def test_the_architecture_shows_the_example_and_its_e_graph(run):
         assert re.search(".*".join(map(re.escape, line.split("…"))), example("tiny"))
     follow_commands(block("architecture.md", "bufferize egraph"), "", run)
     drawn, shown = (path.read_text() for path in (Path("egraph.svg"), DOCS / "egraph.svg"))
-    parts = r'palegreen|>[^<]+(?=</text>)'
+    parts = r"palegreen|>[^<]+(?=</text>)"
     assert re.findall(parts, drawn) == re.findall(parts, shown)
 
 

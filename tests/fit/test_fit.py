@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 from networks_to_fit import SKIP, SQUARE, convolutions, mlp, product, there_and_back, updates
-from support import bufferized, checked, main
+from support import bufferized, checked, example, main
 
 from bufferize import BufferizeError, CheckError, Options, UsageError, Weights, bufferize
 from bufferize.fit import rolling, tiles, windows
@@ -217,6 +217,11 @@ def test_a_looser_limit_costs_no_more(number):
         limit = lowest + (free - lowest) * step // 8
         costs.append(bufferize(source, Options(memory_limit=limit, budget=0)).statistics.cost)
     assert costs == pytest.approx(sorted(costs, reverse=True), rel=0.02)  # The search goes by an estimate.
+
+
+def test_a_concatenation_joins_a_loop_where_that_is_cheaper_than_its_windows():
+    tight, loose = (bufferize(example("cnn"), Options(memory_limit=n, strategy="greedy")) for n in (21_060, 24_112))
+    assert loose.statistics.cost <= tight.statistics.cost
 
 
 def test_greedy_computes_a_loop_of_an_odd_count_in_the_pad_that_follows():
