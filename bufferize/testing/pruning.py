@@ -12,7 +12,7 @@ from ir_bridge.execute.reader import read_module
 from ir_bridge.ir.errors import BufferizeError
 
 _MAIN = re.compile(r"func\.func @main\((.*)\) -> \(.*\) \{\n((?s:.*))  return (.*) : (.*)\n\}\n\Z")
-_STATEMENT = re.compile(r"^  (?=%|\w+\.)", re.MULTILINE)  # Other lines at this depth go on with an op.
+_STATEMENT = re.compile(r"^  (?=%|\w+\.|return\b)", re.MULTILINE)  # Other lines at this depth go on with an op.
 _DEFINED = re.compile(r"((?:%\w+(?:, )?)+) = |")
 _BLOCK = re.compile(r"^(?=( *)(\S.*)\{\n(?:\1\^.*\n)?((?:\1  .*\n)+))", re.MULTILINE)
 _BINDER = re.compile(r"(?:%\w+(?:, )?)+ = |\^\w+\(.*|scf\.(?:forall|parallel) \(.*?\)")

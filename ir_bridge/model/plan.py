@@ -80,9 +80,7 @@ class Arena:
     on_stack: bool = False
     takes_guests: bool = False  # It has buffers of the default memory space too, which are cheaper here.
     unit: int = 1  # Each offset in it is a multiple of this, and its own address must be.
-    ends: tuple[
-        Index, ...
-    ] = ()  # If any, their greatest is its size on entry. `size` is a bound or a guess.
+    ends: tuple[Index, ...] = ()  # If any, their greatest is its size on entry. `size` is a bound or a guess.
     passed_at: int | None = None  # Its offset in the workspace, if it lies in the one that the caller passes.
     lanes: tuple[Lane, ...] = ()  # There, each iteration of these parallel loops has a copy of it.
 

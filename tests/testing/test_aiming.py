@@ -9,7 +9,8 @@ from support import main
 from bufferize import CheckError, Options, bufferize
 from bufferize.testing import Tolerance, programs, verify
 from bufferize.testing.aiming import aimed_target
-from bufferize.testing.generator import KINDS, build
+from bufferize.testing.generator import KINDS, Program, build
+from bufferize.testing.generator.types import TensorType
 from bufferize.testing.pruning import smaller
 from bufferize.testing.recipes import Steering, random_recipe
 from bufferize.testing.shrinking import shrink
@@ -118,6 +119,21 @@ def test_a_failure_in_a_loop_is_shrunk_to_the_ops_of_its_body():
     for number in range(4):
         found = shrink(random_recipe(0, number, 2), lambda r: build(r, skip), lambda p: "extract_slice" in p.text, 1)
         assert found.ops == 1, found.text
+
+
+def test_the_body_of_a_callee_is_tried_alone():
+    kind = TensorType((4,), "f32", (False,))
+    text = f"""func.func private @f(%t0: {kind}) -> ({kind}) {{
+  %t1 = arith.negf %t0 : {kind}
+  return %t1 : {kind}
+}}
+func.func @main(%t2: {kind}) -> ({kind}) {{
+  %t3 = func.call @f(%t2) : ({kind}) -> ({kind})
+  return %t3 : {kind}
+}}
+"""
+    program = Program(text, {}, 2, frozenset(), {f"%t{n}": kind for n in range(4)})
+    assert any(one.ops == 1 and "negf" in one.text and "@f" not in one.text for one in smaller(program))
 
 
 def scaled(factor, element="f32"):

@@ -231,12 +231,18 @@ def arith(b: Builder) -> None:
 
 
 def transpose(b: Builder) -> None:
-    transposed(b, b.any_tensor(lambda shape: len(shape) > 1))
+    result = transposed(b, b.any_tensor(lambda shape: len(shape) > 1))
+    if b.one_in(3):  # Rules that cancel or merge ops look for one that repeats.
+        _permuted(b, used(result), b.permutations[result.type.rank])
 
 
 def transposed(b: Builder, source: Value) -> Value:
     order = b.pick(list(itertools.permutations(range(source.type.rank)))[1:])
     order = b.permutations[len(order)] = b.permutations.get(len(order), order) if b.one_in(3) else order
+    return _permuted(b, source, order)
+
+
+def _permuted(b: Builder, source: Value, order: tuple[int, ...]) -> Value:
     init = b.destination(source.type.with_axes(order))
     return b.define(
         f"linalg.transpose ins({source.typed}) outs({init.typed}) permutation = [{listed(order)}]", init.type
