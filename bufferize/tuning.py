@@ -46,5 +46,7 @@ PLAN_WORK = 100
 TINY = 80
 # Of the price: the least that a trial must promise in any other function.
 WORTH_A_TRIAL = 0.01
+# How often a trial of several rewrites is repeated without those that cannot be built.
+MOST_REPAIRS = 4
 # Ops. A larger function is planned once, with the rewrites that are sure to pay.
 MOST_PLANNED_TWICE = 10_000

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bufferize.cost.branches import Rivals
+from bufferize.cost.branches import Interval, Rivals
 from bufferize.cost.holding import Stay
 from bufferize.cost.lifetimes import OWN, Held, Lifetimes, live_bytes
 from bufferize.cost.repeats import repeated_work
@@ -18,7 +18,6 @@ from ir_bridge.model.places import Origin, Root
 from ir_bridge.model.plan import Arena, Kind, Plan, Primitive, Suballocation
 
 Suballocations = dict[Root, Suballocation]
-Interval = tuple[int, int, int]  # The first step, the last, and bytes.
 
 
 @dataclass(slots=True)

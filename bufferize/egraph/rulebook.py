@@ -13,8 +13,7 @@ from bufferize.egraph.routing import DECLARATIONS, crossing, routes
 from bufferize.options import UsageError
 from ir_bridge.ir.did_you_mean import nearest_hint
 from ir_bridge.ir.errors import BufferizeError, SourceLocation
-from ir_bridge.model.plan import PERMISSIONS as PERMISSIONS
-from ir_bridge.model.plan import Kind
+from ir_bridge.model.plan import PERMISSIONS, Kind
 
 # Those of `targets` are added for one form of output.
 FOLDERS = ("core", "rewrites", "placement", "permissions", "fit")

@@ -13,9 +13,9 @@ from typing import Any
 
 from bufferize.egraph import native as bindings
 from bufferize.egraph.facts import Facts
-from bufferize.egraph.rulebook import PERMISSIONS, Rulebook, RuleFile, load, rule_error, run_error
+from bufferize.egraph.rulebook import Rulebook, RuleFile, load, rule_error, run_error
 from ir_bridge.ir.errors import BufferizeError
-from ir_bridge.model.plan import Kind, Term
+from ir_bridge.model.plan import PERMISSIONS, Kind, Term
 
 DECISIONS = ("Destination", "Arrival", "Form", "Reaches")
 CONSTRAINTS = ("requires", "needs", "excludes", "competes", "impossible", "conflict")

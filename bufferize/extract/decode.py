@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from bufferize.cost.work import CostModel
 from bufferize.egraph.facts import Facts, published
-from bufferize.egraph.rulebook import OPTIONS_OF, PERMISSIONS, Rulebook
+from bufferize.egraph.rulebook import OPTIONS_OF, Rulebook
 from bufferize.egraph.saturate import Saturated
 from bufferize.extract.dependences import Dependences
 from bufferize.extract.problem import CLOBBERS, Decision, Node, Problem, violation
@@ -15,7 +15,7 @@ from ir_bridge.model.behaviour import Access, Alias, Branch, BufferSwap, Hold, I
 from ir_bridge.model.function import Function
 from ir_bridge.model.indices import Shape
 from ir_bridge.model.places import Box, Reshape, Step
-from ir_bridge.model.plan import AROUND, FILLING, STAND_INS, STORAGE, Kind, Permissions, Term
+from ir_bridge.model.plan import AROUND, FILLING, PERMISSIONS, STAND_INS, STORAGE, Kind, Permissions, Term
 from ir_bridge.model.settings import memory_space
 
 _NAMES = {kind: re.sub("(?<=[a-z])(?=[A-Z])", "-", kind.value).lower() for kind in Kind}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from bufferize.fit.chains import Chain, Seed
 from bufferize.fit.choices import Choice
@@ -53,7 +54,7 @@ def decided(function: str, written: Graph, wanted: dict[str, str]) -> Choice | N
     places = {node.op.label: step for step, node in enumerate(graph.steps)}
     named = [(step, name) for label, step in places.items() if (name := f"{function}/{label}/tiles") in wanted]
     chains = tuple(_chain(graph, places, step, name, wanted.pop(name)) for step, name in named)
-    if any(after.start < before.seed.end for before, after in zip(chains, chains[1:], strict=False)):  # noqa: RUF007
+    if any(after.start < before.seed.end for before, after in pairwise(chains)):
         raise BufferizeError(f"two tile loops of '{function}' take the same ops")
     return Choice(graph, chains, 0) if chains or graph is not written else None
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bufferize.layout.hosts import Floor, Tenancy
-from bufferize.layout.packing import Item, pack
+from bufferize.layout.packing import Item, height, pack
 from ir_bridge.model.places import Root
 
 
@@ -47,7 +47,7 @@ def pack_bundles(bundles: list[Bundle], unit: int, budget: float, room: int | No
     if not (by_hulls or all(bundle.is_full for bundle in bundles)):
         for keys in ([-hull.size for hull in hulls], [hull.start for hull in hulls]):
             layouts.append(_first_fit(bundles, sorted(range(len(bundles)), key=keys.__getitem__), unit))
-    return min(layouts, key=lambda offsets: max(at + hull.size for at, hull in zip(offsets, hulls, strict=True)))
+    return min(layouts, key=lambda offsets: height(hulls, offsets))
 
 
 def _first_fit(bundles: list[Bundle], order: list[int], unit: int) -> list[int]:

@@ -77,9 +77,9 @@ class Fitting(Generic[P]):
         with self.stages.timed("check"):
             check_restructured(written, self.book, options.trust)
         fitted = Fitted(written.module, self.plan(written.module, options, is_brief))
-        fired = restructurer.fired
+        fired, floor, highest = restructurer.fired, restructurer.floor[0], fitted.highest
         for one in fitted.planning.planned.values():  # Its own bounds hold only for this program.
-            one.bounds = Bounds(0, restructurer.floor[0] * (one is fitted.highest), 0)
+            one.bounds = Bounds(0, floor * (one is highest), 0)
             one.fired, fired = one.fired + fired, Counter()
         return fitted
 

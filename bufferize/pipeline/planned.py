@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from bufferize.extract.problem import Problem
-from bufferize.pipeline.search import Priced
+from bufferize.pipeline.priced import Priced
 from ir_bridge.ir.attributes import string
 from ir_bridge.ir.ops import Op
 from ir_bridge.model.behaviour import Call, Summary

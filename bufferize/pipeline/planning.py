@@ -68,7 +68,6 @@ class Planner:
         self.module: Module
         self.planned: Plans = {}
         self.declared: dict[Op, Summary] = {}
-        self.warnings: list[str] = []
         self._is_free, self._is_brief = choose is None, False
         self._known: dict[Hashable, Plans] = {}  # By all that the plans of some functions depend on.
         self._smaller: dict[str, str] = {}  # The plan that the shipped rules give alone.
@@ -83,9 +82,9 @@ class Planner:
     def entries(self) -> Decisions:
         found = (plan_entries(one.problem, one.best.solution.chosen) for one in self.planned.values())
         detours = [detour for some in self.module.detours.values() for detour in some]
-        rules = {
-            one.identifier: {r for d in detours if d.identifier == one.identifier for r in d.rules} for one in detours
-        }
+        rules: dict[str, set[str]] = defaultdict(set)
+        for one in detours:
+            rules[one.identifier].update(one.rules)
         restructuring = {one.identifier: PlanEntry(one.option, tuple(sorted(rules[one.identifier]))) for one in detours}
         helpers = {f"{call}/{INLINING}": PlanEntry(INLINE, ()) for call in self.module.inlined}
         plan = Decisions(entry for entries in (helpers, restructuring, *found) for entry in entries.items())

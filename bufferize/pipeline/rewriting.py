@@ -12,7 +12,7 @@ from bufferize.extract.offers import Offer
 from bufferize.options import Work
 from bufferize.pipeline.chooser import Candidate, Chooser
 from bufferize.pipeline.planned import Bounds, Considered, Planned
-from bufferize.tuning import ASKED_WORK, CORRECTIONS, MOST_PLANNED_TWICE, PLAN_WORK, TINY, TRIAL_WORK, WORTH_A_TRIAL
+from bufferize.tuning import ASKED_WORK, MOST_PLANNED_TWICE, MOST_REPAIRS, PLAN_WORK, TINY, TRIAL_WORK, WORTH_A_TRIAL
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.graphs import post_order
 from ir_bridge.ir.ops import Op, Value
@@ -51,7 +51,7 @@ class Trials:
 
     def _usable(self, chooser: Chooser[Offer, Attempt], chosen: Chosen) -> Chosen:
         """Without the first few that cannot be built, which would spoil the trial for all."""
-        for _ in range(CORRECTIONS + 1):
+        for _ in range(MOST_REPAIRS):
             faulty = () if chooser.outcome(chosen) else getattr(chooser.outcomes[chosen], "rewrites", ())
             chosen = chooser.chosen | {offer for offer in chosen if offer.rewrite not in faulty}
         return chosen

@@ -85,7 +85,7 @@ def run(module: Module, options: Options, stages: Stages, choose: Chooser | None
     planner.plan_module(module)
     with stages.timed("emit"):
         output, remarks = _output(module, planner)
-    return Result(output, planner.entries, planner.statistics, tuple(remarks), tuple(planner.warnings))
+    return Result(output, planner.entries, planner.statistics, tuple(remarks))
 
 
 def _output(module: Module, planner: Planner) -> tuple[Any, list[str]]:

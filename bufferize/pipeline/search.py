@@ -15,8 +15,7 @@ from bufferize.extract.postpone import postpone_windows
 from bufferize.extract.problem import Problem
 from bufferize.options import Options
 from bufferize.pipeline.limits import over_limit, over_space_limit
-from bufferize.pipeline.priced import Priced as Priced
-from bufferize.pipeline.priced import priced as priced
+from bufferize.pipeline.priced import Priced, priced
 from ir_bridge.ir.errors import BufferizeError
 
 MOST_PROVED = 200  # Decisions. A larger function is not listed selection by selection.

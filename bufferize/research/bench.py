@@ -14,9 +14,9 @@ from bufferize.options import Options
 from bufferize.pipeline.functions import Chooser
 from bufferize.pipeline.planned import Planned
 from bufferize.pipeline.planning import Planner
+from bufferize.pipeline.priced import priced
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import emit
-from bufferize.pipeline.search import priced
 from bufferize.pipeline.statistics import Statistics
 from bufferize.pipeline.tensor_output import tensor_options
 from bufferize.steering.rewrites import Wishes

@@ -21,7 +21,8 @@ def consequence(costs: CostModel, before: Priced, after: Priced, site: Site, is_
             parts.append(f"{other} would copy {size:,} bytes" + " more" * (other in old))
     if is_copy and not parts and new[site] >= old[site]:
         parts.append("the same bytes would still be copied here")
-    for other, size in (_buffers(after) - _buffers(before)).most_common(1):
+    further = _buffers(after) - _buffers(before)
+    for other, size in further.most_common(1):
         parts.append(f"{other} would need a buffer of {size:,} bytes" + " instead" * (not is_copy))
     if (more := after.usage.peak - before.usage.peak) > 0:
         parts.append(f"the peak would rise by {more:,} bytes")
@@ -33,7 +34,7 @@ def consequence(costs: CostModel, before: Priced, after: Priced, site: Site, is_
     parts += [f"{more_work['strided']:,} more bytes would be accessed with a stride"] * ("strided" in more_work)
     parts += [f"{more_work['written']:,} more bytes would be written"] * (not parts and "written" in more_work)
     parts += ["a copy or a fill would be split into more ops"] * (not parts and "extra_ops" in more_work)
-    if parts and not is_copy and after.usage.peak == before.usage.peak and not _buffers(after) - _buffers(before):
+    if parts and not is_copy and after.usage.peak == before.usage.peak and not further:
         parts.append("the peak would stay")
     if parts or after.price < before.price:
         return "; ".join(parts)

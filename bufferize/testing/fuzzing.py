@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from bufferize.testing.generator import MAX_STEPS, Program, build
 from bufferize.testing.permissions import Donated
 from bufferize.testing.recipes import Recipe, Steering
-from bufferize.testing.recipes import random_recipe as random_recipe
 from bufferize.testing.shrinking import shrink
 from bufferize.testing.targets import Output, Refusal, Target, Tensor, Unplanned, portable, run_target
 from bufferize.testing.verification import EXACT, Problem, Tolerance, Verdict, verify

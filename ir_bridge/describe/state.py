@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ir_bridge.describe.functions import WRITABLE
-from ir_bridge.describe.state_sizes import STATE as STATE
+from ir_bridge.describe.state_sizes import STATE
 from ir_bridge.ir.attributes import dictionaries, is_donor, segment_sizes, string
 from ir_bridge.ir.errors import BufferizeError
 from ir_bridge.ir.ops import Block, Op, Value, used_values

@@ -7,7 +7,7 @@ from math import isfinite, prod
 from typing import Any
 
 from ir_bridge.describe.out_params import RESULT
-from ir_bridge.describe.state import STATE
+from ir_bridge.describe.state_sizes import STATE
 from ir_bridge.emit.entry import public_functions
 from ir_bridge.emit.freestanding import ACCESS, SIZES
 from ir_bridge.emit.signatures import WORKSPACE, WORKSPACE_ALIGNMENT

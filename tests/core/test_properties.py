@@ -14,13 +14,13 @@ from bufferize.check import check
 from bufferize.egraph.rulebook import SCHEDULE, rule_files
 from bufferize.extract import Extraction, extract
 from bufferize.inspection import egraph
+from bufferize.pipeline.priced import priced
 from bufferize.pipeline.progress import Stages
 from bufferize.pipeline.run import load, run
-from bufferize.pipeline.search import priced
 from bufferize.research.bench import Bench
 from bufferize.testing import verify
-from bufferize.testing.fuzzing import random_recipe
 from bufferize.testing.generator import build
+from bufferize.testing.recipes import random_recipe
 from ir_bridge.mlir.printing import to_text
 
 FACTOR = int(os.environ.get("EXAMPLES_FACTOR", "1"))

@@ -9,8 +9,8 @@ from support import checked, function, main
 
 from bufferize import Options, bufferize
 from bufferize.testing import verify
-from bufferize.testing.fuzzing import random_recipe
 from bufferize.testing.generator import build
+from bufferize.testing.recipes import random_recipe
 
 
 def mlir_opt(text, flags):

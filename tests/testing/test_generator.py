@@ -8,10 +8,10 @@ from hypothesis import HealthCheck, find, given, settings
 from one_shot import one_shot
 
 from bufferize.testing import evaluate, programs, verify
-from bufferize.testing.fuzzing import random_recipe
 from bufferize.testing.generator import KINDS, STEP_BYTES, build, kind_table
 from bufferize.testing.generator.writer import kind_of
 from bufferize.testing.oracle import run_oracle
+from bufferize.testing.recipes import random_recipe
 from ir_bridge.execute import run
 from ir_bridge.execute.lowering import copy_before_write
 from ir_bridge.execute.reader import read_module
